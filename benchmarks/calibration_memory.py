@@ -35,7 +35,8 @@ def batches(data: Path, count: int) -> Iterator[Array]:
 
 
 def export(model: Path, data: Path, count: int) -> None:
-    from edgeproof.training.export import Inference, export_network
+    from edgeproof.training.export import export_network
+    from edgeproof.training.inference import Inference
     from edgeproof.training.networks import NetworkSpec
 
     spec = NetworkSpec(

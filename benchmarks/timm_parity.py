@@ -15,7 +15,8 @@ from PIL import Image
 
 from edgeproof.data.decode import decode
 from edgeproof.study.model import Model
-from edgeproof.training.export import Inference, export_network
+from edgeproof.training.export import export_network
+from edgeproof.training.inference import Inference
 from edgeproof.training.labels import output_names
 from edgeproof.training.networks import NetworkSpec
 from edgeproof.training.start import starting_network

@@ -1,5 +1,5 @@
 import sys
 
-from edgeproof.cli.app import main
+from edgeproof.cli.app import script
 
-sys.exit(main())
+sys.exit(script())

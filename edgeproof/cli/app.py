@@ -1,5 +1,6 @@
 """The `edgeproof` command. Exit status: 0 done, 1 a stage or a gate failed, 2 bad input."""
 
+import gc
 import importlib
 import os
 import sys
@@ -37,6 +38,14 @@ def build(wanted: str | None) -> App:
                 command = getattr(importlib.import_module(f"edgeproof.cli.{name}"), name)
                 app.command(command, group=group, sort_key=position)
     return app
+
+
+def script() -> int:
+    """`main` in a process of its own, where most objects come from imports and stay to the end."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()  # or the interpreter would search them for garbage as it exits
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -17,7 +17,6 @@ from edgeproof.flows import faults, keys
 from edgeproof.flows.child import Listener
 from edgeproof.flows.machine import Machine
 from edgeproof.flows.machine_lock import machine_lock
-from edgeproof.flows.server_process import temporary_server_paused
 from edgeproof.tasks import stage_kind
 
 
@@ -81,8 +80,7 @@ class _Attempt(Listener):
         for pause in (*faults.PAUSES, None):
             child = machine.child(self.stage.runtime if kind.runs_on == "target" else None)
             try:
-                hush = temporary_server_paused() if kind.exclusive else contextlib.nullcontext()
-                with machine_lock(kind.exclusive, self._check), hush:
+                with machine_lock(kind.exclusive, self._check):
                     if kind.exclusive and self._has_moved(machine):
                         return
                     self._deadline = time.monotonic() + 60 * self.limit[1]

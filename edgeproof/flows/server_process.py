@@ -1,28 +1,21 @@
 """A Prefect server in a process of its own, which ends when its parent does, even after `kill -9`."""
 
-import ctypes
 import os
-import shutil
 import signal
 import socket
-import sqlite3
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from contextvars import ContextVar
-from importlib import metadata
+from contextlib import contextmanager
 from pathlib import Path
 
-from edgeproof import settings
 from edgeproof.errors import InputError
 from edgeproof.flows.child import python_command
+from edgeproof.memory import collector_paused
 from edgeproof.scratch import scratch_folder
 
-_TEMPLATE = "EDGEPROOF_SERVER_TEMPLATE"
-_PR_SET_PDEATHSIG = 1
-_temporary: ContextVar[subprocess.Popen[bytes] | None] = ContextVar("temporary", default=None)
+_THROWAWAY = "EDGEPROOF_THROWAWAY_DATABASE"
 
 
 @contextmanager
@@ -64,55 +57,40 @@ def temporary_server() -> Iterator[tuple[str, Path]]:
         variables = {
             "PREFECT__SERVER_EPHEMERAL": "1",
             "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{folder / 'prefect.db'}",
-            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
             "PREFECT_SERVER_UI_ENABLED": "false",
-            _TEMPLATE: str(settings.home() / f"prefect-{metadata.version('prefect')}-empty.db"),
+            _THROWAWAY: str(folder / "prefect.db"),
         }
-        with server_process("127.0.0.1", 0, folder, variables) as (process, port):
-            token = _temporary.set(process)
-            try:
-                yield f"http://127.0.0.1:{port}/api", folder / "server.log"
-            finally:
-                _temporary.reset(token)
-
-
-@contextmanager
-def temporary_server_paused() -> Iterator[None]:
-    """For a timing: the server's idle loops can double the p99 of a model that uses every core."""
-    process = _temporary.get()
-    if process:
-        process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        if process:
-            process.send_signal(signal.SIGCONT)
+        with server_process("127.0.0.1", 0, folder, variables) as (_, port):
+            yield f"http://127.0.0.1:{port}/api", folder / "server.log"
 
 
 def main() -> None:
-    if sys.platform == "linux":  # a paused process cannot notice for itself that its parent has died
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    # Prefect's migrations are most of a cold start, so a temporary server keeps a copy of its empty database.
-    template = Path(os.environ[_TEMPLATE]) if _TEMPLATE in os.environ else None
-    database = Path(os.environ["PREFECT_HOME"]) / "prefect.db"
-    if template and template.exists():
-        shutil.copyfile(template, database)
-        os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
+    with collector_paused():
+        import uvicorn
+        from prefect.server.api.server import create_app
 
-    import uvicorn
-    from prefect.server.api.server import create_app
+        app = create_app(final=True)
+    if throwaway := os.environ.get(_THROWAWAY):
+        _create_tables(throwaway)
+    # The lifespan migrates the database and runs the background services: schedules, automations, history.
+    # A temporary server needs none, and their idle loops can double the p99 of a model that uses every core.
+    config = uvicorn.Config(app, log_level="warning", lifespan="off" if throwaway else "on")
+    uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])
 
-    class Server(uvicorn.Server):
-        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-            await super().startup(sockets)
-            if self.started and template and not template.exists():
-                with closing(sqlite3.connect(database)) as connection:
-                    connection.execute("VACUUM INTO ?", [f"{database}.copy"])
-                Path(f"{database}.copy").replace(template)
 
-    config = uvicorn.Config(create_app(final=True), log_level="warning", lifespan="on")
-    Server(config).run([socket.socket(fileno=int(sys.argv[1]))])
+def _create_tables(database: str) -> None:
+    """Straight from Prefect's models. Its migrations would take as long as all the rest of the start."""
+    from prefect.server.database.orm_models import Base
+    from sqlalchemy import URL, create_engine
+    from sqlalchemy.schema import CreateIndex, CreateTable
+
+    with create_engine(URL.create("sqlite", database=database)).begin() as connection:
+        connection.exec_driver_sql("PRAGMA synchronous = OFF")
+        for table in Base.metadata.tables.values():
+            connection.execute(CreateTable(table))
+            for index in table.indexes:
+                connection.execute(CreateIndex(index, if_not_exists=True))  # some are declared twice
 
 
 def _die_with_parent() -> None:

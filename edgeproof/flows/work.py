@@ -15,6 +15,7 @@ from edgeproof.db.store import Store
 from edgeproof.errors import InputError
 from edgeproof.flows.child import Listener
 from edgeproof.hashing import hash_file
+from edgeproof.memory import keep_freed_memory
 from edgeproof.scratch import scratch_folder
 from edgeproof.study.model import Model
 from edgeproof.study.protocol import Protocol
@@ -44,6 +45,8 @@ def perform(parent: Listener, stage_id: int, attempt_id: int) -> None:
                 f'{socket.gethostname()}, a worker of pool "{stage.pool}", cannot see the dataset'
                 f" {protocol.dataset.path}. Mount it at that path, or give the study another `pool`."
             )
+        if "torch" in kind.libraries:
+            keep_freed_memory()
         output = kind.work(job)
         hashes = {name: store.put(_as_file(content, scratch)) for name, content in output.files.items()}
         attempts.publish(

@@ -10,9 +10,9 @@ def work(job: Job) -> Output:
     runtime = job.protocol.target(job.place.target).runtime
     emulated = job.info("engine")["emulated"]
     with runtimes.get(runtime).load(job.input("engine")) as engine:
-        return score(
-            job, job.pack("images"), engine.classes, engine.infer, engine.max_batch, runtime, emulated
-        )
+        pack = job.pack("images")
+        logits = map(engine.infer, pack.batches(engine.max_batch))
+        return score(job, pack, engine.classes, logits, runtime, emulated)
 
 
 STAGE = StageKind(

@@ -53,7 +53,8 @@ def _work(job: Job) -> Output:
             weights, Manifest.read(job.input("classes")).classes, preprocessing, images
         )
     else:
-        from edgeproof.training.export import Inference, export_network
+        from edgeproof.training.export import export_network
+        from edgeproof.training.inference import Inference
         from edgeproof.training.networks import load_network
 
         network, spec = load_network(job.input("weights"))

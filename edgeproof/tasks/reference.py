@@ -14,8 +14,6 @@ from edgeproof.tasks.stage import Input, Output, Place, StageKind
 if TYPE_CHECKING:
     from edgeproof.tasks.job import Job
 
-BATCH_SIZE = 32
-
 
 def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
     return {
@@ -26,14 +24,15 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
 
 def _work(job: Job) -> Output:
     from edgeproof.training import hardware
-    from edgeproof.training.export import Inference
+    from edgeproof.training.inference import Inference, pack_logits
     from edgeproof.training.networks import load_network
 
     config, pack = job.protocol.config(job.place.config), job.pack("pack")
     network, spec = load_network(job.input("weights"))
     inference = Inference(network, pack.preprocessing.image_size, config.test_flip, config.test_scales)
     device = hardware.training_device()
-    output = score(job, pack, spec.classes, inference.on(device), BATCH_SIZE, "pytorch")
+    logits = pack_logits(inference, pack, device, frozen=config.freeze_backbone)
+    output = score(job, pack, spec.classes, logits, "pytorch")
     return replace(output, device=hardware.device_name(device))
 
 

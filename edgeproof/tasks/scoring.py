@@ -1,7 +1,7 @@
 """Scoring a model on a pack, whichever runtime computes its logits."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,32 +13,30 @@ from edgeproof.stats.scores import class_scores, predict
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output
 
-Infer = Callable[[NDArray[np.float32]], NDArray[np.float32]]
-
 
 def score(
     job: Job,
     pack: Pack,
     classes: Sequence[str],
-    infer: Infer,
-    batch_size: int,
+    batches: Iterable[NDArray[np.float32]],
     runtime: str,
     emulated: bool = False,
 ) -> Output:
-    """Rows for SQL, and for the verdict the same predictions as arrays, in the pack's order."""
+    """From batches of logits in the pack's order: rows for SQL, and the same as arrays for the verdict."""
     labels = _labels(pack, classes)
     parts, done = [], 0
-    for batch in pack.batches(batch_size):
-        logits = infer(batch)
-        if logits.shape != (len(batch), len(classes)):
+    for logits in batches:
+        if logits.shape[1:] != (len(classes),):
             raise StageError(f"The model gave logits of shape {logits.shape} for {len(classes)} classes.")
         if not np.isfinite(logits).all():
             raise StageError(
                 "The model's outputs hold NaN or infinity. Check its training curve in `curves`."
             )
-        parts.append(predict(logits, labels[done : done + len(batch)]))
-        done += len(batch)
+        parts.append(predict(logits, labels[done : done + len(logits)]))
+        done += len(logits)
         job.progress(done / len(pack), f"{done} of {len(pack)} images")
+    if done != len(pack):
+        raise StageError(f"The model gave {done} rows of logits for {len(pack)} images.")
     predicted, confidence, rank = (np.concatenate(column) for column in zip(*parts, strict=True))
 
     arrays = job.scratch / "predictions.npz"

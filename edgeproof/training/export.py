@@ -3,7 +3,6 @@
 import io
 import json
 import warnings
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,44 +15,9 @@ from torch import nn
 from edgeproof.data.preprocess import Preprocessing
 from edgeproof.errors import StageError
 from edgeproof.training.graphs import BATCH, INPUT, OPSET, OUTPUT, TOLERANCE, finished, largest_error
+from edgeproof.training.inference import Inference
 from edgeproof.training.networks import NetworkSpec
 from edgeproof.training.qat import LearnedRange, layer_inputs
-
-
-class Inference(nn.Module):
-    """A network with its test-time flips and scales, which are part of the graph so that they are timed."""
-
-    def __init__(self, network: nn.Module, image_size: int, flip: bool, scales: Sequence[float]) -> None:
-        super().__init__()
-        self.network = network
-        self.image_size = image_size
-        self.flip = flip
-        self.sizes = [round(image_size * scale) for scale in scales]
-        self.eval()
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        if self.flip:
-            images = torch.cat([images, images.flip(3)])
-        first, *others = (self._logits_at(size, images) for size in self.sizes)
-        logits = sum(others, first) / len(self.sizes) if others else first
-        return logits.reshape(2, -1, int(logits.shape[1])).mean(0) if self.flip else logits
-
-    def on(self, device: torch.device) -> Callable[[NDArray[np.float32]], NDArray[np.float32]]:
-        """Batches to logits, in true float32: a GPU would otherwise take TF32 for convolutions."""
-        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-        def infer(images: NDArray[np.float32]) -> NDArray[np.float32]:
-            with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                logits: NDArray[np.float32] = self(torch.from_numpy(images).to(device)).cpu().numpy()
-            return logits
-
-        return infer
-
-    def _logits_at(self, size: int, images: torch.Tensor) -> torch.Tensor:
-        if size != self.image_size:
-            images = nn.functional.interpolate(images, (size, size), mode="bilinear")
-        logits: torch.Tensor = self.network(images)
-        return logits
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from edgeproof.data.manifest import Manifest
 from edgeproof.data.preprocess import Preprocessing
 from edgeproof.errors import InputError
 from edgeproof.training import hardware, optimize
-from edgeproof.training.feeds import FeatureFeed, Feed, ImageFeed, features_and_logits, in_order, shuffled
+from edgeproof.training.features import FeatureFeed, last_step
+from edgeproof.training.feeds import Feed, ImageFeed, in_order, shuffled
 from edgeproof.training.images import Images
 from edgeproof.training.loop import Loop
 from edgeproof.training.networks import Normalize, head_layers
@@ -66,7 +67,10 @@ def training_loop(
     val: Feed = val_images
     augmented = recipe.augmentation.changes_images
     same_each_epoch = not (augmented or recipe.quantization_aware or teacher)
-    if recipe.freeze_backbone and same_each_epoch and (head := _last_step(model, heads, train_images)):
+    head = None
+    if recipe.freeze_backbone and same_each_epoch:
+        head = last_step(model, heads, next(train_images.batches(in_order(2, 2)))[0])
+    if head:
         train = FeatureFeed(model, head, train_images)
         val = FeatureFeed(model, head, val_images) if data.val.images else val
         model = head
@@ -108,14 +112,3 @@ def _image_feed(
 ) -> ImageFeed:
     images = Images(data.dataset, split, data.view, whole=augmentation.crop_area < 1)
     return ImageFeed(images, augmentation, device, hardware.loader_workers(device))
-
-
-@torch.no_grad()
-def _last_step(model: nn.Module, heads: list[nn.Module], images: ImageFeed) -> nn.Linear | None:
-    """The head, if the logits are its output and nothing more. SqueezeNet, for one, pools afterwards."""
-    head = heads[0]
-    if len(heads) > 1 or not isinstance(head, nn.Linear):
-        return None
-    pixels, _ = next(images.batches(in_order(2, 2)))
-    features, logits = features_and_logits(model, head, pixels)
-    return head if features.ndim == 2 and torch.equal(head(features), logits) else None

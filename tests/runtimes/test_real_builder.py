@@ -63,7 +63,8 @@ def build():
 def exported(architecture, flip=False, scales=(1.0,)):
     import torch
 
-    from edgeproof.training.export import Inference, export_network
+    from edgeproof.training.export import export_network
+    from edgeproof.training.inference import Inference
     from edgeproof.training.networks import NetworkSpec
 
     torch.manual_seed(0)

@@ -10,7 +10,8 @@ from sklearn.datasets import load_sample_images
 from edgeproof.data.manifest import Item, Manifest
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
-from edgeproof.training.export import Inference, export_network
+from edgeproof.training.export import export_network
+from edgeproof.training.inference import Inference
 from edgeproof.training.networks import NetworkSpec
 from edgeproof.training.start import starting_network
 from edgeproof.training.trainer import TrainingData, training_loop

@@ -8,7 +8,8 @@ import torch
 from edgeproof.data.manifest import Manifest
 from edgeproof.errors import InputError, StageError
 from edgeproof.training import cache, hardware, images, trainer
-from edgeproof.training.feeds import FeatureFeed, ImageFeed, in_order, shuffled
+from edgeproof.training.features import FeatureFeed
+from edgeproof.training.feeds import ImageFeed, in_order, shuffled
 from tests.training.helpers import CLASSES, as_bytes, finish, new_loop, new_network, small_config
 
 

@@ -12,8 +12,9 @@ from edgeproof.hashing import hash_file
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
 from edgeproof.training.cautions import beside_published, cautions
-from edgeproof.training.export import Inference, export_network
+from edgeproof.training.export import export_network
 from edgeproof.training.graphs import open_session
+from edgeproof.training.inference import Inference
 from edgeproof.training.networks import NetworkSpec
 from edgeproof.training.start import starting_network
 from edgeproof.training.weights import resolve

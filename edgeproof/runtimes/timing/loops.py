@@ -1,18 +1,17 @@
 """The loops that take timings."""
 
-import gc
 import itertools
 import math
 import time
 from array import array
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeproof.memory import collector_paused
 from edgeproof.runtimes.interface import Engine, Floats, Pass
 
 ROUNDS = 5
@@ -84,7 +83,7 @@ def take(
     fewest = math.ceil(timings / ROUNDS)
     most = fewest * MOST_TIMINGS if capped else math.inf
     total_ms, device_ms, done_at, counts = array("d"), array("d"), array("d"), []
-    with _collector_off():
+    with collector_paused():  # A collection of Python's garbage is our pause, not the engine's.
         started_at = time.monotonic()
         for number in range(1, ROUNDS + 1):
             count, round_end = 0, started_at + seconds * number / ROUNDS
@@ -98,15 +97,3 @@ def take(
             after_round(last)
     rounds = np.repeat(np.arange(1, ROUNDS + 1, dtype=np.int64), counts)
     return Series(np.array(total_ms), np.array(device_ms), rounds, np.array(done_at), started_at)
-
-
-@contextmanager
-def _collector_off() -> Iterator[None]:
-    """A collection of Python's garbage is our pause, not the engine's."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()

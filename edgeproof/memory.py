@@ -1,0 +1,32 @@
+"""Keeping Python's collector and the C allocator out of the way of heavy work."""
+
+import ctypes
+import gc
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of glibc's malloc.h
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def keep_freed_memory() -> None:
+    """For the rest of this process, which must not be one whose speed or memory is being measured.
+
+    PyTorch frees a step's activations and glibc returns them to the kernel, which then zeroes them again for
+    the next step. That is a tenth of training on a CPU, and a fifth of inference.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
