@@ -54,14 +54,21 @@ def images(_, folder):
     for count in (3_000, 30_000):
         data = make_dataset(folder / f"data{count}", test=count // len(CLASSES))
         seconds, peak = whole_run(folder / f"home{count}", write_study(folder, data))
-        print(f"{count:,} test images: {seconds:.0f} s, {peak:.0f} MB")
+        print(
+            f"{count:,} test images: {seconds:.0f} s, {_in_stages():.0f} s of them in stages, {peak:.0f} MB"
+        )
 
 
 def stages(_, folder):
     data = make_dataset(folder / "data")
-    for seeds in (2, 26):
+    for seeds in (3, 36):
         seconds, _ = whole_run(folder / f"home{seeds}", write_study(folder, data, seeds=list(range(seeds))))
-        print(f"{len(rows('SELECT * FROM stages'))} stages: {seconds:.0f} s")
+        count = len(rows("SELECT * FROM stages"))
+        print(f"{count} stages: {seconds:.0f} s, {_in_stages():.0f} s of them in stages")
+
+
+def _in_stages():
+    return rows("SELECT sum(seconds) AS seconds FROM stages")[0]["seconds"]
 
 
 def recipes(_, folder):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
 from collections import defaultdict
@@ -82,6 +83,22 @@ def calibrate(model: onnx.ModelProto, batches: Iterable[Array]) -> Calibration:
         ranges[LEARNED] = {name: learned.get(name, ends) for name, ends in ranges[DEFAULT_METHOD].items()}
     means = {output: [float(f"{x:.5g}") for x in total / n_images] for output, total in sums.items()}
     return Calibration(n_images, ranges, means, macs)
+
+
+def observed_digest(model: onnx.ModelProto) -> str:
+    """A hash of all that `calibrate` sees of a model. It is equal for the seeds of a frozen backbone.
+
+    No range is taken of the logits, so the values of the weights that only they depend on are left out.
+    """
+    seen = onnx.ModelProto()
+    seen.CopyFrom(model)
+    graph = Graph(seen)
+    last = graph.producer.get(graph.outputs[0])
+    if last is not None and last.op_type == "Gemm" and not graph.readers(last.output[0]):
+        for name in last.input[1:]:
+            if name in graph.initializers and graph.only_reader(name):
+                graph.initializers[name].ClearField("raw_data")
+    return hashlib.sha256(seen.SerializeToString()).hexdigest()
 
 
 def _layers_to_quantize(graph: Graph) -> list[Layer]:

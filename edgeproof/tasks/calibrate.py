@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
     return {
-        "graph": Input("export", place, "onnx"),
+        "observed": Input("export", place, "observed"),
+        "graph": Input("export", place, "onnx", keyed=False),
         "calibration": Input("pack", replace(place, split="calibration"), "pack"),
     }
 

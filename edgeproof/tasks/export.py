@@ -42,6 +42,8 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
+    from edgeproof.quantize.calibration import observed_digest
+
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
     preprocessing = config.preprocessing(weights)
     images = next(job.pack("sample").batches(CHECKED_IMAGES))
@@ -68,12 +70,13 @@ def _work(job: Job) -> Output:
         "file_sha256": weights.sha256 if weights.library == "onnx" else None,
         "logit_error": error,
     }
-    return Output(files={"onnx": model.SerializeToString()}, rows={tables.export: [row]})
+    files = {"onnx": model.SerializeToString(), "observed": observed_digest(model).encode()}
+    return Output(files=files, rows={tables.export: [row]})
 
 
 STAGE = StageKind(
     name="export",
-    version=1,
+    version=2,
     scope=("model", "config", "seed"),
     work=_work,
     inputs=_inputs,

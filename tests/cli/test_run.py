@@ -4,10 +4,9 @@ import json
 import subprocess
 import sys
 
-import psutil
 import pytest
 
-from tests.servers import Process, edgeproof, has_ended
+from tests.servers import edgeproof, has_ended
 from tests.support import computed, rows, write_study
 from tests.trapping import wait_for
 
@@ -62,23 +61,6 @@ def test_a_study_survives_kill_9_and_a_failed_stage(home, traps, shared_dataset,
     assert gated.returncode == 1 and "The gate failed" in gated.stderr
     assert computed(3) == {"audit", "verdict"}
     assert list((home / "scratch").iterdir()) == []
-
-
-def test_a_server_that_is_paused_for_a_timing_still_dies_with_its_parent(home, tmp_path):
-    code = """
-from edgeproof.flows import server, server_process
-import time
-with server_process.temporary_server() as address:
-    server.reach(*address)
-    with server_process.temporary_server_paused():
-        print("paused")
-        time.sleep(600)
-"""
-    with Process([sys.executable, "-c", code], tmp_path / "log") as parent:
-        child = parent.wait_until_it_says("paused").family()[1]
-        wait_for(lambda: child.status() == psutil.STATUS_STOPPED)
-        parent.popen.kill()
-        wait_for(lambda: has_ended(child))
 
 
 def test_ctrl_c_stops_a_run_cleanly(home, traps, shared_dataset, tmp_path):

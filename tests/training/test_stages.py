@@ -1,9 +1,11 @@
 """The training stages inside whole studies."""
 
 import json
+from itertools import product
 
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from edgeproof.flows import plan as planner
 from edgeproof.flows.machine import Machine
@@ -164,6 +166,28 @@ def test_qat_and_distillation_run_to_results_and_share_the_plain_training(run):
     assert teacher == output_of(taught, "export teacher/taught/seed0", "weights")
     student = output_of(taught, "export student/taught/seed0", "weights")
     assert student != output_of(plain, "export student/plain/seed0", "weights")
+
+
+def test_the_seeds_of_a_frozen_backbone_share_their_calibration_and_keep_their_own_answers(run, studies):
+    save_file(new_network(classes=["a", "b"])[0].state_dict(), studies / "backbone.safetensors")
+    model = {"name": "own", "weights": "timm:test_resnet", "checkpoint": "backbone.safetensors"}
+    frozen = {"name": "frozen", **QUICK, "augment": "none", "freeze_backbone": True}
+    configs = [frozen, frozen | {"name": "flipped", "test_flip": True}]
+    run_id = run(models=[model], configs=configs, seeds=[0, 1], targets=on_cpu("fp32", "int8"))
+    assert "calibrate own/frozen/seed0" in computed(run_id)
+    assert "calibrate own/frozen/seed1" not in computed(run_id)
+
+    def confidences(config, seed, runtime):
+        found = rows(
+            "SELECT confidence FROM predictions JOIN evaluations USING (evaluation_id)"
+            f" WHERE run_id = {run_id} AND config = '{config}' AND seed = {seed}"
+            f" AND runtime = '{runtime}' AND precision = 'fp32' ORDER BY path"
+        )
+        return [row["confidence"] for row in found]
+
+    for place in product(("frozen", "flipped"), (0, 1)):
+        assert confidences(*place, "pytorch") == pytest.approx(confidences(*place, "onnxruntime"), abs=1e-5)
+    assert confidences("frozen", 0, "pytorch") != pytest.approx(confidences("frozen", 1, "pytorch"), abs=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
