@@ -16,8 +16,8 @@ def compare(a: str, b: str, /, *, min_gain: float | None = None, json: JsonFlag 
     """Is A more accurate than B, by more than noise?
 
     Args:
-        a: A CSV file with the columns path, label, predicted and optionally seed. Or a stored candidate, as
-            RUN:model/config/target/precision, where all but the model may be left out.
+        a: A CSV file with the columns path, label, predicted and optionally seed and leaked. Or a stored
+            candidate, as RUN:model/config/target/precision, where all but the model may be left out.
         b: The same.
         min_gain: The smallest lead that matters, as a fraction. Left out, A's study's, or 0 for a file.
     """

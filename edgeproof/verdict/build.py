@@ -28,7 +28,7 @@ def build_verdict(evidence: Evidence) -> Verdict:
         study=evidence.protocol.name,
         started_at=evidence.started_at,
         targets=targets,
-        ranking=rank_models(evidence, holdout.judged()) if holdout else None,
+        ranking=rank_models(evidence, holdout.judged()) if holdout and not holdout.leaked.all() else None,
         test=test,
         notes=notes.collect(evidence, test, targets),
         failures=list(evidence.failures),

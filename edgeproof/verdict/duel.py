@@ -42,9 +42,9 @@ class Side:
 
     @classmethod
     def from_file(cls, file: Path) -> "Side":
-        labels, right = read_predictions(file)
+        labels, right, leaked = read_predictions(file)
         images = [Item(path=path, label=label, sha256=path) for path, label in labels.items()]
-        return cls(str(file), images, right, np.zeros(len(images), bool))
+        return cls(str(file), images, right, leaked)
 
     @classmethod
     def from_run(cls, run: StoredRun, key: Key) -> "Side":

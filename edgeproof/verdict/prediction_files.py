@@ -1,9 +1,11 @@
-"""Predictions from any tool, as a CSV file: path, label, predicted and, optionally, seed."""
+"""Predictions from any tool, as a CSV file: path, label, predicted and, optionally, seed and leaked."""
 
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +19,17 @@ REQUIRED = {
     "label": ("true_label", "true", "truth", "ground_truth", "target", "y_true"),
     "predicted": ("prediction", "pred", "predicted_label", "predicted_class", "y_pred"),
 }
+_YES, _NO = ("1", "true", "yes"), ("0", "false", "no", "")
 
 
-def read_predictions(file: Path) -> tuple[dict[str, str], Array]:
-    """Each image's label by its path and, as (seeds, images) in that order, which predictions are right."""
-    sheet = read_sheet(file, REQUIRED, {"seed": ()})
+class Predictions(NamedTuple):
+    labels: dict[str, str]  # by path; the arrays' images are in this order
+    right: Array  # (seeds, images)
+    leaked: Array
+
+
+def read_predictions(file: Path) -> Predictions:
+    sheet = read_sheet(file, REQUIRED, {"seed": (), "leaked": ()})
     paths, labels, predicted = ([_unguarded(cell) for cell in sheet.columns[name]] for name in REQUIRED)
     paths = [posixpath.normpath(path.replace("\\", "/")) for path in paths]
     _check_spelling(sheet, labels, predicted)
@@ -47,7 +55,20 @@ def read_predictions(file: Path) -> tuple[dict[str, str], Array]:
                 f"{file}: seed {seed} has no row for {words.listed(lacking, 4)}. "
                 "Every seed must be scored on the same images."
             )
-    return label_of, np.array([[right[path] for path in label_of] for right in by_seed.values()])
+    leaked = {paths[row] for row in _leaked_rows(sheet)}
+    return Predictions(
+        label_of,
+        np.array([[right[path] for path in label_of] for right in by_seed.values()]),
+        np.array([path in leaked for path in label_of]),
+    )
+
+
+def _leaked_rows(sheet: Sheet) -> Iterator[int]:
+    for row, cell in enumerate(sheet.columns.get("leaked", ())):
+        if _loosely(cell) in _YES:
+            yield row
+        elif _loosely(cell) not in _NO:
+            raise InputError(f'{sheet.where(row)}: leaked is "{cell}". Write 1 or 0.')
 
 
 def _unguarded(cell: str) -> str:

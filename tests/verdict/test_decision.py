@@ -179,6 +179,12 @@ def test_leaks_are_left_out_and_the_verdict_says_if_they_change_it():
     assert not verdict_on(("a", 0.99, 9), holdout=make_holdout(50, leaked=range(50))).qualifies
 
 
+def test_models_are_not_ranked_on_leaked_images_alone():
+    models = ("a", 0.99, 9), ("b", 0.5, 9)
+    assert verdict_on(*models, holdout=make_holdout(50, leaked=range(50))).ranking is None
+    assert verdict_on(*models, holdout=make_holdout(50, leaked=range(5))).ranking.standings[0].model == "a"
+
+
 def test_copies_of_test_images_cannot_establish_a_requirement():
     trial = make_trial(HOLDOUT, "a", np.tile(right_on(0.92, 250), 20))
     for units, qualifies in ((None, True), (np.arange(N) % 250, False)):

@@ -39,6 +39,13 @@ def test_files_are_joined_by_path_however_they_were_saved(compare, text):
     )
 
 
+@pytest.mark.parametrize("marks", [("0", "1", "0", "0"), ("FALSE", "True", "", "no")])
+def test_images_that_a_file_marks_as_leaked_are_left_out(compare, marks):
+    result = compare("\n".join(map(",".join, zip(A.splitlines(), ("Leaked", *marks), strict=True))))
+    assert (result["n_images"], result["difference_with_leaks"]["value"]) == (3, 0.5)
+    assert result["difference"] == pytest.approx(1 / 3)
+
+
 def test_seeds_may_come_in_any_order(compare):
     rows = [f"{row},{seed}" for seed, text in enumerate((A, B)) for row in text.splitlines()[1:]]
     result = compare("\n".join(["path,label,predicted,seed", *sorted(rows)]))
@@ -57,6 +64,7 @@ def test_seeds_may_come_in_any_order(compare):
         ("path,label,predicted,seed\n1,a,a,0\n2,a,a,0\n1,a,a,1\n", "seed 1 has no row for 2"),
         ("path,label,predicted,seed\n1,a,a,0\n1,b,a,1\n", "line 3: 1 has the label"),
         ("path,label,predicted,seed\n1,a,a,0\n2,a,a,\n", "line 3: this row has no seed"),
+        ("path,label,predicted,leaked\n1,a,a,maybe\n", 'line 2: leaked is "maybe"'),
         ("path,label\n1,a\n", "predicted"),
     ],
 )
