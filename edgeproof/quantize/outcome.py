@@ -9,8 +9,8 @@ from typing import Any
 import onnx
 
 from edgeproof.quantize.fidelity import Fidelity
+from edgeproof.study.requirements import COLLAPSE_BELOW
 
-COLLAPSE_BELOW = 0.9  # Of FP32's top-1.
 _MOSTLY_INT8 = 0.9  # Of the multiply-accumulates.
 
 

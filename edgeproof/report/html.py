@@ -4,9 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from edgeproof.report import charts, tables
+from edgeproof.report import charts, pages, tables
 from edgeproof.verdict import words
 from edgeproof.verdict.schema import Focus, Verdict
 
@@ -27,14 +25,8 @@ class Matrix:
 
 def render(verdict: Verdict, thumbnails: Mapping[str, str]) -> str:
     """`thumbnails` holds base64 JPEG files by path. An image without one is shown by its path."""
-    environment = Environment(
-        loader=PackageLoader("edgeproof.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(
+    return pages.fill(
+        "verdict/page.html",
         words=words,
         tables=tables,
         charts=charts,
@@ -42,9 +34,8 @@ def render(verdict: Verdict, thumbnails: Mapping[str, str]) -> str:
         verdict=verdict,
         thumbnails=thumbnails,
         colours=charts.model_colours([weights.model for weights in verdict.weights]),
+        protocol=json.dumps(verdict.protocol, indent=2, ensure_ascii=False),
     )
-    protocol = json.dumps(verdict.protocol, indent=2, ensure_ascii=False)
-    return environment.get_template("verdict/page.html").render(protocol=protocol)
 
 
 def confusion_matrix(focus: Focus) -> Matrix:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from edgeproof.data.audit.records import Audit, Leak
 from edgeproof.data.decode import decode, read_bytes
+from edgeproof.report import pages
 
 MOST_IN_SECTION = 500
 THUMBNAIL = 256
@@ -47,14 +46,8 @@ def render(audit: Audit, dataset: Path) -> str:
         image.save(file, "JPEG", quality=80 if max(image.size) == THUMBNAIL else 95)
         return base64.b64encode(file.getvalue()).decode()
 
-    environment = Environment(
-        loader=PackageLoader("edgeproof.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("pairs.html").render(
+    return pages.fill(
+        "pairs.html",
         name=dataset.name,
         audit=audit,
         summary=summary(audit),

@@ -4,6 +4,9 @@ from pydantic import PositiveFloat
 
 from edgeproof.study.section import Fraction, Section
 
+COLLAPSE_BELOW = 0.9
+"""Whatever a study requires, a precision that keeps less than this share of FP32's top-1 has collapsed."""
+
 
 class Requirements(Section):
     top1: Fraction | None = None

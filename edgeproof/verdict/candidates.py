@@ -6,13 +6,10 @@ from statistics import median
 from edgeproof.stats.bounds import Estimate, Kept, Share, WorstClass, against_floor, macro_share
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.settle import remedy
-from edgeproof.study.requirements import Requirements
+from edgeproof.study.requirements import COLLAPSE_BELOW, Requirements
 from edgeproof.verdict import words
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Trial, pair_up
 from edgeproof.verdict.schema import Candidate, Check, Figure, SeedScore, Status, Timing
-
-COLLAPSE = 0.9
-"""A precision that keeps less than this share of FP32's top-1 has collapsed."""
 
 
 def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, rivals: int) -> Candidate:
@@ -65,7 +62,7 @@ def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, r
         size_mb=size_mb,
         checks=checks,
         status=_overall(checks),
-        collapsed=trial.key.precision != "fp32" and kept is not None and kept.value < COLLAPSE,
+        collapsed=trial.key.precision != "fp32" and kept is not None and kept.value < COLLAPSE_BELOW,
     )
 
 
