@@ -35,23 +35,26 @@ NORMALIZE = [
     transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
 ]
 BICUBIC = transforms.InterpolationMode.BICUBIC
-CENTRE = transforms.Compose(
-    [transforms.Resize(int(SIZE / 0.95), BICUBIC), transforms.CenterCrop(SIZE), *NORMALIZE]
-)
 RANDOM = transforms.Compose(
     [
-        transforms.RandomResizedCrop(SIZE, (0.25, 1), interpolation=BICUBIC),
+        transforms.RandomResizedCrop(SIZE, (0.35, 1), interpolation=BICUBIC),
         transforms.RandomHorizontalFlip(),
         *NORMALIZE,
     ]
 )
 
 
+def centre(augment):
+    """Random crops enlarge objects, so after them the central crop is tighter, as edgeproof's is."""
+    resize = int(SIZE / (0.81 if augment else 0.95))
+    return transforms.Compose([transforms.Resize(resize, BICUBIC), transforms.CenterCrop(SIZE), *NORMALIZE])
+
+
 def loader(images, **options):
     return DataLoader(images, BATCH, num_workers=2, persistent_workers=True, **options)
 
 
-def split(data, name, classes, transform=CENTRE):
+def split(data, name, classes, transform):
     images = ImageFolder(data / name, transform)
     images.target_transform = [classes.index(own) for own in images.classes].__getitem__
     return images
@@ -63,9 +66,9 @@ def train(data, classes, seed, bf16, epochs, augment, frozen=False):
     if frozen:
         model.requires_grad_(False).get_classifier().requires_grad_(True)
     batches = loader(
-        split(data, "train", classes, RANDOM if augment else CENTRE), shuffle=True, drop_last=True
+        split(data, "train", classes, RANDOM if augment else centre(augment)), shuffle=True, drop_last=True
     )
-    validation = loader(split(data, "val", classes))
+    validation = loader(split(data, "val", classes, centre(augment)))
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2 if frozen else 2e-3, epochs * len(batches))
     best = -1
@@ -95,11 +98,11 @@ class Calibration(CalibrationDataReader):
         return batch and {"images": batch[0].numpy()}
 
 
-def deploy(model, data, classes, folder):
+def deploy(model, images, folder):
     files = {"fp32": folder / "fp32.onnx", "int8": folder / "int8.onnx"}
     example, axes = (torch.zeros(1, 3, SIZE, SIZE),), {"images": {0: "batch"}}
     torch.onnx.export(model, example, files["fp32"], input_names=["images"], dynamic_axes=axes, dynamo=False)
-    calibration = Calibration(split(data, "train", classes))
+    calibration = Calibration(images)
     quantize_static(
         files["fp32"], files["int8"], calibration, per_channel=True, activation_type=QuantType.QUInt8
     )
@@ -136,12 +139,14 @@ def main():
     )
     arguments = parser.parse_args()
     classes = ImageFolder(arguments.data / "train").classes
-    test, results = loader(split(arguments.data, "test", classes)), []
+    results = []
     for name, config in CONFIGS[arguments.work].items():
+        view = centre(config["augment"])
+        test = loader(split(arguments.data, "test", classes, view))
         for seed in SEEDS:
             with tempfile.TemporaryDirectory() as folder:
                 model = train(arguments.data, classes, seed, arguments.bf16, **config)
-                sessions = deploy(model, arguments.data, classes, Path(folder))
+                sessions = deploy(model, split(arguments.data, "train", classes, view), Path(folder))
             for precision, top1 in accuracies(sessions, test).items():
                 latency = p99_ms(sessions[precision]) if seed == SEEDS[0] else None  # seeds share a speed
                 results.append({"config": name, "precision": precision, "top1": top1, "p99_ms": latency})
