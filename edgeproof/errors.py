@@ -15,3 +15,8 @@ class StageError(EdgeproofError):
 
 class TransientError(EdgeproofError):
     """A passing fault, such as a dropped connection: the stage is tried again after a pause."""
+
+
+def first_line(error: BaseException | None) -> str:
+    """What a library's exception says, without the dump that often follows."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -11,7 +11,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError
 
 from edgeproof import settings
 from edgeproof.db import schema
-from edgeproof.errors import InputError
+from edgeproof.errors import InputError, first_line
 from edgeproof.redact import redact
 
 _WRITERS_LOCK = 0x65646765  # any constant that other programs on the same PostgreSQL are unlikely to pick
@@ -82,7 +82,7 @@ def _open(text: str, upgrade: bool) -> Database:
     try:
         schema.require_current(db, upgrade)
     except DatabaseError as error:
-        cause = redact(str(error.orig).splitlines()[0])
+        cause = redact(first_line(error.orig))
         raise UnreachableError(
             f"Cannot open the database {db}: {cause}\nCheck EDGEPROOF_DATABASE_URL, and that its server runs."
         ) from None

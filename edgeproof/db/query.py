@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from edgeproof.db.connect import Database, connect
 from edgeproof.db.schema import VIEWS
-from edgeproof.errors import InputError
+from edgeproof.errors import InputError, first_line
 
 if TYPE_CHECKING:
     import pandas
@@ -44,7 +44,7 @@ def select_rows(sql: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]
                     (tuple(float(v) if isinstance(v, Decimal) else v for v in row) for row in cursor),
                 )
         except (db.engine.dialect.loaded_dbapi.Error, sqlite3.Warning) as error:
-            raise _refusal(str(error).splitlines()[0]) from None
+            raise _refusal(first_line(error)) from None
 
 
 def _read_only_cursor(db: Database, connection: Any) -> Any:

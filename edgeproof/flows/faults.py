@@ -11,7 +11,7 @@ from typing import TypeVar
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from edgeproof.db.connect import UnreachableError
-from edgeproof.errors import EdgeproofError, TransientError
+from edgeproof.errors import EdgeproofError, TransientError, first_line
 from edgeproof.redact import redact
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def cause(error: BaseException) -> str:
     if isinstance(error, EdgeproofError):
         text = str(error)
     elif isinstance(error, DBAPIError):
-        text = f"The database failed: {str(error.orig).splitlines()[0]}"
+        text = f"The database failed: {first_line(error.orig)}"
     elif isinstance(error, OSError) and error.errno in _FULL:
         text = "The disk is full. Free some space (`edgeproof gc` helps), then retry."
     elif isinstance(error, ModuleNotFoundError):

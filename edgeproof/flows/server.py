@@ -12,7 +12,7 @@ from uuid import UUID
 import httpx
 
 from edgeproof import settings
-from edgeproof.errors import InputError
+from edgeproof.errors import InputError, first_line
 from edgeproof.processes import is_alive_here, this_process
 from edgeproof.redact import redact
 
@@ -89,7 +89,7 @@ def reach(url: str, log: Path | None = None) -> str:
             ending = redact(log.read_text(errors="replace"))[-2000:]
             raise InputError(f"Prefect's server did not start. Its log ends:\n{ending}") from None
         raise NoAnswerError(
-            f"No Prefect server answers at {url}: {(str(error) or 'time-out').splitlines()[0]}\n"
+            f"No Prefect server answers at {url}: {first_line(error)}\n"
             "Start it with `edgeproof up`, or correct PREFECT_API_URL, which ends in /api."
         ) from None
 

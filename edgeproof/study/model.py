@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from edgeproof.data.preprocess import CropMode, Interpolation, Preprocessing
+from edgeproof.errors import StageError
 from edgeproof.study.section import Name, Section, UserPath, _absolute
 
 
@@ -140,3 +141,8 @@ class Weights(BaseModel):
     def identity(self) -> dict[str, Any]:
         """What decides the numbers that a network starts with. A file's place does not."""
         return self.model_dump(include={"library", "architecture", "tag", "origin", "sha256", "labels"})
+
+    def require_unchanged(self, sha256: str) -> None:
+        """`sha256` is that of the user's file as a stage has just read it."""
+        if sha256 != self.sha256:
+            raise StageError(f"{self.source} has changed since this run started. Run the study again.")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from edgeproof.data.preprocess import Preprocessing
-from edgeproof.errors import StageError
+from edgeproof.errors import StageError, first_line
 from edgeproof.training.graphs import BATCH, INPUT, OPSET, OUTPUT, TOLERANCE, finished, largest_error
 from edgeproof.training.inference import Inference
 from edgeproof.training.networks import NetworkSpec
@@ -44,7 +44,7 @@ def export_network(
             _name_weights(model)
             error = largest_error(model, images, expected)
         except Exception as fault:  # the exporters and ONNX Runtime raise many types
-            faults.append(f"{exporter}: {str(fault).strip().partition(chr(10))[0]}")
+            faults.append(f"{exporter}: {first_line(fault)}")
             continue
         if error <= TOLERANCE:
             if ranges:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
-from edgeproof.errors import InputError
+from edgeproof.errors import InputError, first_line
 from edgeproof.hashing import hash_file
 from edgeproof.study.model import Model, PreprocessingKeys, Weights
 from edgeproof.training.labels import read_labels
@@ -96,7 +96,7 @@ def read_checkpoint(path: Path) -> State:
             f"{path.name} holds something other than tensors, so it is not loaded. {fix}"
         ) from None
     except Exception as error:  # each way of being damaged raises another type
-        cause = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
+        cause = first_line(error).partition(". ")[0]
         raise InputError(f"Cannot read {path.name} as a checkpoint ({cause}). {fix}") from None
     if isinstance(state, dict):
         state = next((state[key] for key in _NESTS if isinstance(state.get(key), dict)), state)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper, version_converter
 
 from edgeproof.data.preprocess import Preprocessing
-from edgeproof.errors import InputError, StageError
+from edgeproof.errors import InputError, first_line
 from edgeproof.hashing import hash_file
 from edgeproof.study.model import Model, PreprocessingKeys, Weights
 from edgeproof.training import graphs
@@ -81,8 +81,7 @@ def import_graph(
     """The graph with our names, opset, batch and class order, and how far its outputs are from the file's."""
     path = Path(str(weights.source))
     model, sha256 = _read(path)
-    if sha256 != weights.sha256:
-        raise StageError(f"{path} has changed since this run started. Run the study again.")
+    weights.require_unchanged(sha256)
     columns = outputs_for(classes, weights)
     _drop_final_softmax(model)
     expected = _run(model, path, images)[:, columns]
@@ -93,7 +92,7 @@ def import_graph(
         error = graphs.largest_error(model, images, expected)
         cause = f"its logits would change by {error:.2g} of the largest"
     except Exception as fault:  # the converter and ONNX Runtime raise many types
-        error, cause = float("inf"), _first_line(fault)
+        error, cause = float("inf"), first_line(fault)
     if error > graphs.TOLERANCE:
         raise InputError(
             f"{path.name} cannot be run in batches at opset {graphs.OPSET}: {cause}\n"
@@ -114,7 +113,7 @@ def _read(path: Path) -> tuple[onnx.ModelProto, str]:
         onnx.load_external_data_for_model(model, str(path.parent))
         onnx.checker.check_model(model)
     except Exception as error:  # protobuf and the checker share no base class
-        raise InputError(f"Cannot read {path.name} as an ONNX model: {_first_line(error)}") from None
+        raise InputError(f"Cannot read {path.name} as an ONNX model: {first_line(error)}") from None
     types = {tensor.data_type for tensor in model.graph.initializer}
     quantized = any("Quantize" in node.op_type or "QLinear" in node.op_type for node in model.graph.node)
     if quantized or onnx.TensorProto.FLOAT16 in types:
@@ -160,7 +159,7 @@ def _run(model: onnx.ModelProto, path: Path, images: NDArray[np.float32]) -> NDA
         session = graphs.open_session(model)
         outputs = [session.run(None, {value.name: np.stack([image] * batch)})[0] for image in images]
     except Exception as error:  # ONNX Runtime's errors derive from Exception itself
-        raise InputError(f"ONNX Runtime cannot run {path.name}: {_first_line(error)}") from None
+        raise InputError(f"ONNX Runtime cannot run {path.name}: {first_line(error)}") from None
     first = np.asarray(outputs[0])
     if (
         first.dtype != np.float32
@@ -231,7 +230,3 @@ def _with_our_ends(model: onnx.ModelProto, path: Path, columns: list[int], n_out
         graph.node.append(helper.make_node("Gather", ["outputs", "columns"], [graphs.OUTPUT], axis=1))
     source.name, graph.output[0].name = graphs.INPUT, graphs.OUTPUT
     return model
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -8,7 +8,7 @@ from urllib.parse import urlparse
 import torch
 from torch import nn
 
-from edgeproof.errors import InputError, StageError
+from edgeproof.errors import InputError, StageError, first_line
 from edgeproof.hashing import hash_file
 from edgeproof.study.model import Weights
 from edgeproof.training.labels import outputs_for
@@ -52,15 +52,10 @@ def starting_network(weights: Weights, spec: NetworkSpec, seed: int, *, will_tra
     return Start(network, sha256, new_head=not rows)
 
 
-def unchanged_file(weights: Weights, found: str) -> None:
-    if found != weights.sha256:
-        raise StageError(f"{weights.source} has changed since this run started. Run the study again.")
-
-
 def _own_state(weights: Weights) -> tuple[State, str]:
     path = Path(str(weights.source))
     state = read_checkpoint(path)
-    unchanged_file(weights, sha256 := hash_file(path))
+    weights.require_unchanged(sha256 := hash_file(path))
     return state, sha256
 
 
@@ -89,9 +84,8 @@ def _download(weights: Weights) -> Path:
             torch.hub.download_url_to_file(source, str(path), progress=False)
         return path
     except Exception as error:  # urllib, the hub's client and its HTTP library share no base class
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise StageError(
-            f"Cannot download {weights.name} from {source}: {cause}\n"
+            f"Cannot download {weights.name} from {source}: {first_line(error)}\n"
             "Retry once this machine can reach it, or fetch the file elsewhere and name it as `checkpoint`."
         ) from None
 
