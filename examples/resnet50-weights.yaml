@@ -1,5 +1,5 @@
 # "ResNet-50" names weights five points apart. This scores three of them, untrained, each with its own preprocessing.
-# Put ImageNet as it is distributed, or folders named by synset (n01440764), in data/imagenet.
+# Put ImageNet as it is distributed, or folders named by synset (n01440764), in data/imagenet, beside this file.
 name: resnet50-weights
 dataset:
   path: data/imagenet

@@ -1,5 +1,6 @@
 """What the README and the manual tell a user to type."""
 
+import json
 import re
 import shlex
 import shutil
@@ -17,6 +18,7 @@ from edgeproof.flows.freeze import freeze
 from edgeproof.flows.machine import Machine
 from edgeproof.flows.plan import plan
 from edgeproof.study.load import load_study, validate_study
+from examples import grocery50
 from tests.support import QUICK_TIMING, make_dataset, rows, run_study, tiny_study, write_study
 
 CHECKOUT = Path(__file__).parents[1]
@@ -44,7 +46,7 @@ def machine(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def desk(machine, tmp_path_factory):
-    """The folder and the two runs that the manual's examples speak of, with tiny models behind the names."""
+    """The folder and the three runs that the manual speaks of, with tiny models behind the names."""
     folder = tmp_path_factory.mktemp("desk")
     data = make_dataset(folder / "data" / "shelf")
     models = [
@@ -57,6 +59,12 @@ def desk(machine, tmp_path_factory):
         run_study(
             write_study(folder, data, name="shelf", models=models, configs=configs, targets=targets), machine
         )
+    tutorial = YAML(typ="safe").load(CHECKOUT / "examples" / "rank-stability.yaml") | {"seeds": [0]}
+    tutorial["models"] = [models[0] | {"name": model["name"]} for model in tutorial["models"]]
+    tutorial["configs"] = [config | {"image_size": 32, "epochs": 1} for config in tutorial["configs"]]
+    tutorial["targets"][0]["timing"] = QUICK_TIMING
+    (folder / "study.yaml").write_text(json.dumps(tutorial))
+    run_study(folder / "study.yaml", machine)
     (folder / "study.yaml").unlink()
     shutil.copy(data / "test" / "apple" / "0.png", folder / "photo.jpg")
     for name in ("theirs.csv", "ours.csv"):
@@ -117,3 +125,20 @@ def test_the_examples_plan(machine, example, trainings, engines):
     study = load_study(CHECKOUT / "examples" / f"{example}.yaml")
     kinds = Counter(stage.columns["kind"] for stage in plan(freeze(study, example, machine)))
     assert (kinds["fine_tune"], kinds["build"], kinds["benchmark"]) == (trainings, engines, engines)
+
+
+def test_grocery50_is_flattened_from_the_published_layout(tmp_path, monkeypatch):
+    def make(source):
+        monkeypatch.setattr(sys, "argv", ["grocery50.py", str(source), str(tmp_path / "shelf")])
+        grocery50.main()
+
+    for split, count in grocery50.IMAGES.items():
+        for product, size in {"Fruit/Kiwi": count - 1, "Fruit/Pear/Anjou": 1, "Fruit/Lime": 2}.items():
+            (folder := tmp_path / "dataset" / split / product).mkdir(parents=True)
+            for number in range(size):
+                (folder / f"{number}.jpg").touch()
+    with pytest.raises(SystemExit, match="2"):
+        make(tmp_path)
+    make(tmp_path / "dataset")
+    made = Counter("/".join(image.parts[-3:-1]) for image in tmp_path.glob("shelf/*/*/*"))
+    assert (made["val/Kiwi"], made["val/Anjou"], made.total()) == (190, 1, 3324)
