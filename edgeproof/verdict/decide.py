@@ -94,14 +94,15 @@ def _no_winner(candidates: Sequence[Candidate], target: str, n_absent: int) -> D
     )
 
 
-def _distance(candidate: Candidate) -> tuple[bool, float]:
-    """How far the bounds are from the limits that they fail to clear, as a share of those limits."""
-    gap = 0.0
-    for check in candidate.checks:
-        bound = check.high if check.requirement in words.CEILINGS else check.low
-        if check.status != "met":
-            gap += 1.0 if bound is None else abs(bound - check.limit) / max(check.limit, bound, 1e-9)
-    return candidate.status == "missed", gap
+def _distance(candidate: Candidate) -> tuple[bool, int, float]:
+    """How many estimates fall short, then how far the bounds are from their limits, as shares of them."""
+    short, gap = 0, 0.0
+    for check in (check for check in candidate.checks if check.status != "met"):
+        is_ceiling = check.requirement in words.CEILINGS
+        bound = check.high if is_ceiling else check.low
+        short += check.value is None or (check.value > check.limit) == is_ceiling
+        gap += 1.0 if bound is None else abs(bound - check.limit) / max(check.limit, bound, 1e-9)
+    return candidate.status == "missed", short, gap
 
 
 def _credentials(winner: Candidate) -> str:

@@ -179,6 +179,13 @@ def test_leaks_are_left_out_and_the_verdict_says_if_they_change_it():
     assert not verdict_on(("a", 0.99, 9), holdout=make_holdout(50, leaked=range(50))).qualifies
 
 
+def test_an_open_candidate_whose_estimates_pass_is_nearer_than_one_whose_do_not():
+    verdict = verdict_on(
+        ("short", 0.899, 10), ("close", 0.95, 29.9), requirements={"top1": 0.9, "p99_ms": 30}
+    )
+    assert "close FP32 is nearest" in verdict.targets[0].decision.reason
+
+
 def test_models_are_not_ranked_on_leaked_images_alone():
     models = ("a", 0.99, 9), ("b", 0.5, 9)
     assert verdict_on(*models, holdout=make_holdout(50, leaked=range(50))).ranking is None
