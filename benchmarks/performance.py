@@ -5,6 +5,8 @@ make bench DATA=path/to/grocery50 [ONLY="full frozen ..."]
 Each measurement starts from an empty home. Leave the machine alone meanwhile.
 """
 
+import contextlib
+import io
 import json
 import os
 import statistics
@@ -51,15 +53,17 @@ def study(data, folder, work):
 
 def script(data, work, *flags):
     seconds, output = timed(*BASELINE, data, work, *flags)
-    return seconds, pandas.DataFrame(json.loads(output.splitlines()[-1])).groupby(
-        ["config", "precision"]
-    ).top1.mean()
+    return seconds, mean_top1(pandas.DataFrame(json.loads(output.splitlines()[-1])))
+
+
+def mean_top1(results):
+    return results.groupby(["config", "precision"]).top1.mean()
 
 
 def race(data, folder, work):
     theirs, their_top1 = script(data, work)
     ours, _ = timed(*EDGEPROOF, "run", study(data, folder, work))
-    our_top1 = edgeproof.query("SELECT * FROM results").groupby(["config", "precision"]).top1.mean()
+    our_top1 = mean_top1(edgeproof.query("SELECT * FROM results"))
     print(f"script {theirs:.0f} s, edgeproof {ours:.0f} s: {theirs / ours:.2f} times as fast")
     print(pandas.DataFrame({"script": their_top1, "edgeproof": our_top1}).round(4))
     spent = edgeproof.query("SELECT kind, seconds FROM stages").groupby("kind").seconds.sum()
@@ -85,9 +89,10 @@ def frozen(data, folder):
         return f"{statistics.median(timed(*EDGEPROOF, *arguments)[0] for _ in range(3)):.2f} s"
 
     print("unchanged, with the temporary server:", median("run", folder / "study.yaml"))
-    with start_up(folder / "up.log", free_port())[0]:
+    with contextlib.redirect_stdout(io.StringIO()), start_up(folder / "up.log", free_port())[0]:
         time.sleep(5)  # its workers are still starting
-        print("unchanged, with a running server:", median("run", folder / "study.yaml"))
+        served = median("run", folder / "study.yaml")
+    print("unchanged, with a running server:", served)
     for arguments in (["--help"], ["status"], ["sql", "SELECT * FROM results"]):
         print(f"{arguments[0]}:", median(*arguments))
 
@@ -100,11 +105,12 @@ PARTS = {
 
 def main():
     data, *chosen = sys.argv[1:]
+    if unknown := set(chosen) - set(PARTS):
+        sys.exit(f"There is no part {min(unknown)}. ONLY takes: {' '.join(PARTS)}.")
     for name in ("EDGEPROOF_DATABASE_URL", "EDGEPROOF_ARTIFACTS", "PREFECT_API_URL"):
         os.environ.pop(name, None)
-    timed(
-        sys.executable, "-c", "import timm; timm.create_model('resnet18.a1_in1k', pretrained=True)"
-    )  # the download
+    # Neither side is charged for the download.
+    timed(sys.executable, "-c", "import timm; timm.create_model('resnet18.a1_in1k', pretrained=True)")
     for name in chosen or PARTS:
         print(f"\n== {name}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
