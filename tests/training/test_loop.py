@@ -167,7 +167,7 @@ def test_cached_features_train_the_head_as_the_whole_network_would(colours, monk
     finish(new_loop(colours, network=new_network()[0], seed=1, freeze_backbone=True))
     assert len(decodes) == 2  # only the look at the head
 
-    monkeypatch.setattr(trainer, "_last_step", lambda *_: None)
+    monkeypatch.setattr(trainer, "last_step", lambda *_: None)
     assert isinstance(finish(new_loop(colours, network=whole, freeze_backbone=True)).train, ImageFeed)
     torch.testing.assert_close(cached.fc.weight, whole.fc.weight, atol=1e-3, rtol=0)
 
