@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -94,6 +95,7 @@ def _check_spelling(sheet: Sheet, labels: list[str], predicted: list[str]) -> No
 
 
 def _loosely(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name).rstrip(".")
     if number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name):
         return number[1]
     return re.sub(r"[\s_-]+", " ", name.casefold())

@@ -59,6 +59,8 @@ def test_seeds_may_come_in_any_order(compare):
         (A.replace("4.jpg,NA", "4.jpg,007"), "with another label: 1, x/4.jpg"),
         (A + "x/1.jpg,NA,NA\n", "line 6: x/1.jpg is listed again"),
         (A.replace("NA,NA", "NA,na"), '"na" looks like the label "NA"'),
+        (A.replace("NA,NA", "NA,NA."), '"NA." looks like the label "NA"'),
+        (A.replace("NA,NA", "NA,\uff2e\uff21"), 'looks like the label "NA"'),
         (A.replace("007,007", "007,7.0"), '"7.0" looks like the label "007"'),
         ("path,label,predicted\nx/1.jpg,cat,3\n", "no prediction is among the labels"),
         ("path,label,predicted,seed\n1,a,a,0\n2,a,a,0\n1,a,a,1\n", "seed 1 has no row for 2"),
