@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from edgeproof.data.decode import decode
-from edgeproof.data.preprocess import Preprocessing
+from edgeproof.images.decode import decode
 from edgeproof.quantize.calibration import calibrate
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.session import batch_size
+from edgeproof.study.preprocessing import Preprocessing
 
 PREPROCESSING = Preprocessing(
     image_size=224, resize=256, interpolation="bilinear", mean=(0.5, 0.5, 0.5), std=(0.25, 0.25, 0.25)
@@ -35,9 +35,9 @@ def batches(data: Path, count: int) -> Iterator[Array]:
 
 
 def export(model: Path, data: Path, count: int) -> None:
+    from edgeproof.models.networks import NetworkSpec
     from edgeproof.training.export import export_network
     from edgeproof.training.inference import Inference
-    from edgeproof.training.networks import NetworkSpec
 
     spec = NetworkSpec(
         library="torchvision", architecture="resnet50", tag="", image_size=None, classes=list("abcde")

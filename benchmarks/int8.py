@@ -20,37 +20,37 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from edgeproof.data.decode import decode
-from edgeproof.data.manifest import Item
-from edgeproof.data.preprocess import Preprocessing
-from edgeproof.data.sampling import spread_over_classes
+from edgeproof.images.decode import decode
+from edgeproof.images.manifest import Item
+from edgeproof.images.sampling import spread_over_classes
 from edgeproof.quantize.calibration import calibrate
-from edgeproof.quantize.fidelity import Sample, spread
+from edgeproof.quantize.fidelity import Probe, spread
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.int8 import Quantizer
 from edgeproof.quantize.packs import SAMPLE_IMAGES
 from edgeproof.quantize.search import search
 from edgeproof.quantize.session import batch_size, open_session
+from edgeproof.study.preprocessing import Preprocessing
 
 TENSORRT = "edgeproof, TensorRT graph"
 
 
-def load(folder: Path, classes: list[str], preprocessing: Preprocessing, count: int | None = None) -> Sample:
+def load(folder: Path, classes: list[str], preprocessing: Preprocessing, count: int | None = None) -> Probe:
     items = [
         Item(path=str(path), label=path.parent.name, sha256=str(path.relative_to(folder)))
         for path in sorted(folder.glob("*/*"))
     ]
     items = spread_over_classes(items, count, seed=0) if count else items
     crops = np.stack([preprocessing.crop(decode(Path(item.path).read_bytes())) for item in items])
-    return Sample(crops, preprocessing.normalize, np.array([classes.index(item.label) for item in items]))
+    return Probe(crops, preprocessing.normalize, np.array([classes.index(item.label) for item in items]))
 
 
-def batches(images: Sample) -> Iterator[Array]:
+def batches(images: Probe) -> Iterator[Array]:
     size = batch_size(*images.crops.shape[1:3])
     return (images.normalize(images.crops[at : at + size]) for at in range(0, len(images.crops), size))
 
 
-def stock(model: onnx.ModelProto, images: Sample) -> tuple[onnx.ModelProto, str]:
+def stock(model: onnx.ModelProto, images: Probe) -> tuple[onnx.ModelProto, str]:
     """As its documentation advises for a CPU: Q/DQ, uint8 activations, per-channel int8 weights, min-max."""
     from onnxruntime import quantization
 
@@ -68,7 +68,7 @@ def stock(model: onnx.ModelProto, images: Sample) -> tuple[onnx.ModelProto, str]
         return onnx.load(result), "minmax"
 
 
-def ours(model: onnx.ModelProto, images: Sample, val: Sample, runtime: str) -> tuple[onnx.ModelProto, str]:
+def ours(model: onnx.ModelProto, images: Probe, val: Probe, runtime: str) -> tuple[onnx.ModelProto, str]:
     quantizer = Quantizer(model, calibrate(model, batches(images)), runtime)
     outcome = search(quantizer, val, partial(batches, images))
     chosen = outcome.chosen
@@ -105,7 +105,7 @@ def main() -> None:
     val, test = (load(arguments.data / split, *form) for split in ("val", "test"))
     assert val.labels is not None
     rows = spread(len(val.crops), SAMPLE_IMAGES)
-    val = Sample(val.crops[rows], val.normalize, val.labels[rows])
+    val = Probe(val.crops[rows], val.normalize, val.labels[rows])
     makers: dict[str, Callable[[onnx.ModelProto], tuple[onnx.ModelProto, str]]] = {
         "stock quantize_static": partial(stock, images=images),
         "edgeproof, ONNX Runtime graph": partial(ours, images=images, val=val, runtime="onnxruntime"),

@@ -27,8 +27,8 @@ import numpy as np
 from cyclopts import App
 from PIL import Image, ImageEnhance, ImageOps
 
-from edgeproof.data import decode
 from edgeproof.data.audit.run import audit
+from edgeproof.images import decode
 from edgeproof.study.dataset import Dataset
 
 app = App(help=__doc__, help_format="plaintext")

@@ -12,9 +12,9 @@ from sqlalchemy import text
 import edgeproof
 from edgeproof.db import stages as stage_rows
 from edgeproof.db.connect import connect
-from edgeproof.flows.child import Listener
-from edgeproof.flows.execute import execute_stage
-from edgeproof.flows.machine import Machine
+from edgeproof.scheduler.child import Listener
+from edgeproof.scheduler.execute import execute_stage
+from edgeproof.scheduler.machine import Machine
 from tests.servers import Postgres
 from tests.support import CLASSES, make_dataset, picture, rows, run_study, sql_recipes, start_run, write_study
 

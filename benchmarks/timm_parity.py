@@ -13,14 +13,14 @@ import timm
 import torch
 from PIL import Image
 
-from edgeproof.data.decode import decode
+from edgeproof.images.decode import decode
+from edgeproof.models.labels import output_names
+from edgeproof.models.networks import NetworkSpec
+from edgeproof.models.start import starting_network
+from edgeproof.models.weights import resolve
 from edgeproof.study.model import Model
 from edgeproof.training.export import export_network
 from edgeproof.training.inference import Inference
-from edgeproof.training.labels import output_names
-from edgeproof.training.networks import NetworkSpec
-from edgeproof.training.start import starting_network
-from edgeproof.training.weights import resolve
 
 
 def compare(name: str, paths: list[Path]) -> None:

@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edgeproof.data.manifest import Item, Manifest
 from edgeproof.hashing import hash_file
+from edgeproof.images.manifest import Item, Manifest
+from edgeproof.models.weights import resolve
 from edgeproof.study.config import PRESETS, Config
 from edgeproof.study.model import Model
 from edgeproof.training.feeds import ImageFeed, shuffled
 from edgeproof.training.images import Images
-from edgeproof.training.weights import resolve
 
 
 def images_per_second(feed: ImageFeed, config: Config) -> float:

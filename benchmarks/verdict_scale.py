@@ -19,12 +19,12 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Row, Table, insert
 
-from edgeproof.data.manifest import Item, Manifest
 from edgeproof.db import stages
 from edgeproof.db.connect import connect, now
 from edgeproof.db.store import Store
 from edgeproof.db.tables import audit, core, timing
-from edgeproof.flows.freeze import record
+from edgeproof.images.manifest import Item, Manifest
+from edgeproof.planning.rounds import record
 from edgeproof.study.protocol import Protocol
 
 IMAGES, CLASSES = 50_000, 1000
@@ -150,7 +150,7 @@ def measure() -> None:
         )
 
     start = time.perf_counter()
-    from edgeproof.db.evidence import load_evidence
+    from edgeproof.queries.evidence import load_evidence
     from edgeproof.report.rows import rows
     from edgeproof.verdict.build import build_verdict
 

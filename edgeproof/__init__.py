@@ -4,13 +4,14 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from edgeproof.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from edgeproof.db.query import query
     from edgeproof.errors import InputError
     from edgeproof.flows.api import run
     from edgeproof.stats.compare import compare
 
-__version__ = "0.1.0"
 __all__ = ["InputError", "compare", "query", "run"]
 
 # These libraries read their telemetry switches when they are imported, so the switches are set here.

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 
 def hash_file(path: Path) -> str:
@@ -18,5 +18,11 @@ def hash_file(path: Path) -> str:
 
 def hash_json(value: Any) -> str:
     """The same for equal values, whatever the order of their keys. Pydantic models count as their JSON."""
-    text = json.dumps(to_jsonable_python(value), sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()
+    plain = json.loads(to_json(value), parse_float=_number)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def _number(text: str) -> float:
+    """1.0 is 1: a study file and the form spell the same number differently."""
+    number = float(text)
+    return int(number) if number.is_integer() else number

@@ -9,12 +9,13 @@ from PIL import Image
 
 from edgeproof.db.connect import connect
 from edgeproof.db.query import select_rows
-from edgeproof.flows.advance import advance
-from edgeproof.flows.child import Listener
-from edgeproof.flows.drive import drive
-from edgeproof.flows.execute import execute_stage
-from edgeproof.flows.freeze import freeze, record
-from edgeproof.flows.machine import Machine
+from edgeproof.planning.rounds import record
+from edgeproof.scheduler.advance import advance
+from edgeproof.scheduler.child import Listener
+from edgeproof.scheduler.drive import drive
+from edgeproof.scheduler.execute import execute_stage
+from edgeproof.scheduler.freeze import freeze
+from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
 
 CLASSES = ("apple", "bean", "cherry", "date", "elder", "fig")

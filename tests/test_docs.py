@@ -14,9 +14,9 @@ from ruamel.yaml import YAML
 
 from edgeproof.cli.app import build, main
 from edgeproof.db.schema import VIEWS
-from edgeproof.flows.freeze import freeze
-from edgeproof.flows.machine import Machine
-from edgeproof.flows.plan import plan
+from edgeproof.planning.plan import plan
+from edgeproof.scheduler.freeze import freeze
+from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study, validate_study
 from examples import grocery50
 from tests.support import QUICK_TIMING, make_dataset, rows, run_study, tiny_study, write_study
@@ -123,7 +123,7 @@ def test_every_view_is_in_the_manual():
 )
 def test_the_examples_plan(machine, example, trainings, engines):
     study = load_study(CHECKOUT / "examples" / f"{example}.yaml")
-    kinds = Counter(stage.columns["kind"] for stage in plan(freeze(study, example, machine)))
+    kinds = Counter(stage.kind for stage in plan(freeze(study, example, machine)))
     assert (kinds["fine_tune"], kinds["build"], kinds["benchmark"]) == (trainings, engines, engines)
 
 

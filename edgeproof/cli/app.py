@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from edgeproof import __version__
 from edgeproof.cli.output import err
 from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.redact import redact
+from edgeproof.version import __version__
 
 COMMANDS = {
     "Run a study": ("demo", "init", "audit", "weights", "run", "status", "retry"),
@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         err.print(redact(str(error)))
         return 2 if isinstance(error, InputError) else 1
     except Exception as error:
-        from edgeproof.flows import faults
+        from edgeproof.scheduler import faults
 
         if not (faults.is_passing(error) or isinstance(error, OSError)):
             raise

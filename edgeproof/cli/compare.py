@@ -40,7 +40,7 @@ def compare(a: str, b: str, /, *, min_gain: float | None = None, json: JsonFlag 
 def _sides(*names: str) -> list["Side"]:
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
-    from edgeproof.db.evidence import load_stored_run
+    from edgeproof.queries.evidence import load_stored_run
     from edgeproof.verdict.duel import Side
     from edgeproof.verdict.naming import find_candidate
 

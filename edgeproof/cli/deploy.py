@@ -20,8 +20,8 @@ def deploy(study: Path, /, *, cron: str | None = None, timezone: str = "UTC", re
         Time the engines again on every run.
     """
     from edgeproof.flows import deployments, relay, server
-    from edgeproof.flows.freeze import check_dataset, freeze, git_commit
-    from edgeproof.flows.machine import Machine
+    from edgeproof.scheduler.freeze import check_dataset, freeze, git_commit
+    from edgeproof.scheduler.machine import Machine
     from edgeproof.study.load import load_study
 
     parsed = load_study(study)

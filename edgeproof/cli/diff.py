@@ -16,7 +16,7 @@ def diff(first: str, second: str, /, *, write_study: Path | None = None, json: J
     """
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
-    from edgeproof.db.evidence import load_stored_run
+    from edgeproof.queries.evidence import load_stored_run
     from edgeproof.report.comparisons import show_diff
     from edgeproof.verdict.ablation import one_at_a_time
     from edgeproof.verdict.diff import diff_runs

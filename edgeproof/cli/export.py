@@ -2,16 +2,16 @@
 
 from json import loads
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from edgeproof.cli.output import JsonFlag, err, out, print_json
+from edgeproof.study.runtimes import RUNTIMES, RuntimeName
 
 if TYPE_CHECKING:
-    from sqlalchemy import Row
-
     from edgeproof.db.connect import Database
+    from edgeproof.db.rows import RunRow
     from edgeproof.verdict.shipment import Shipment
 
 
@@ -21,7 +21,7 @@ def export(
     *,
     to: Path,
     precision: Literal["fp32", "fp16", "int8"] | None = None,
-    runtime: Annotated[Literal["onnxruntime", "tensorrt"] | None, Parameter(name="--for")] = None,
+    runtime: Annotated[RuntimeName | None, Parameter(name="--for")] = None,
     candidate: str | None = None,
     json: JsonFlag = False,
 ) -> int:
@@ -38,9 +38,9 @@ def export(
 
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
-    from edgeproof.db.evidence import load_evidence
+    from edgeproof.queries.evidence import load_evidence
+    from edgeproof.queries.verdicts import require_verdict
     from edgeproof.report import bundle
-    from edgeproof.report.stored import require_verdict
     from edgeproof.verdict.shipment import plan_shipment
 
     db = connect()
@@ -68,7 +68,7 @@ def export(
     return int(is_gate and shipment.own is not None and shipment.own.status != "met")
 
 
-def _graph(db: "Database", run: "Row[Any]", shipment: "Shipment") -> bytes:
+def _graph(db: "Database", run: "RunRow", shipment: "Shipment") -> bytes:
     """Adds the quantizer's warnings, if it has any, to the shipment's."""
     import onnx
 
@@ -84,7 +84,7 @@ def _graph(db: "Database", run: "Row[Any]", shipment: "Shipment") -> bytes:
         graph, info = int8_graph(
             db, run, model=key.model, config=key.config, seed=seed, runtime=shipment.runtime
         )
-        shipment.warnings.extend(info.get("warnings", ()))
+        shipment.warnings.extend(info.warnings)
         return graph
     sha256 = runs.artifact(db, run.run_id, "export", "onnx", model=key.model, config=key.config, seed=seed)
     assert sha256  # Some engine of this seed was evaluated.
@@ -104,7 +104,7 @@ def _engine(db: "Database", run_id: int, shipment: "Shipment") -> dict[str, byte
     if shipment.trial is None or sha256 is None:
         return {}
     header, payload = engine_file.read(Store(db).fetch(sha256))
-    files = {engine_file.PAYLOADS[header.runtime]: payload}
+    files = {RUNTIMES[header.runtime].payload: payload}
     if "model.engine" in files:
         files["engine.json"] = header.model_dump_json(indent=2, exclude={"classes", "preprocessing"}).encode()
     return files

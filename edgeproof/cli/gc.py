@@ -22,10 +22,11 @@ def gc(*, keep: int | None = None, delete: bool = False, json: JsonFlag = False)
     from edgeproof.db import stages, upkeep
     from edgeproof.db.connect import connect
     from edgeproof.db.store import Store
+    from edgeproof.tasks import kept_for_history
 
     if keep is not None and not 1 <= keep <= stages.MAX_ID:
         raise InputError(f"--keep is {keep}. Write how many runs of each study to keep: 1 or more.")
-    blobs = list((upkeep.free if delete else upkeep.unneeded)(Store(connect()), keep))
+    blobs = list((upkeep.free if delete else upkeep.unneeded)(Store(connect()), keep, kept_for_history()))
     size = sum(blob.n_bytes for blob in blobs)
     if json:
         print_json({"deleted": delete, "artifacts": len(blobs), "n_bytes": size})

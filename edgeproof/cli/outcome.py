@@ -4,9 +4,9 @@ from edgeproof.cli.output import err, out, print_json
 from edgeproof.cli.status import print_failures, tally
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
-from edgeproof.db.status import run_status
+from edgeproof.queries.status import run_status
+from edgeproof.queries.verdicts import load_verdict
 from edgeproof.report import terminal
-from edgeproof.report.stored import load_verdict
 
 
 def conclude(run_id: int, json: bool, gate: bool = False) -> int:

@@ -26,7 +26,7 @@ def report(
     """
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
-    from edgeproof.report.stored import load_thumbnails, require_verdict
+    from edgeproof.queries.verdicts import load_thumbnails, require_verdict
     from edgeproof.report.terminal import show
 
     db = connect()

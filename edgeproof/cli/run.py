@@ -36,7 +36,7 @@ def run(
 
 
 def _dry_run(study: Path, remeasure: bool, json: bool) -> int:
-    from edgeproof.flows.dry_run import dry_run
+    from edgeproof.scheduler.dry_run import dry_run
 
     stages = dry_run(study, remeasure)
     if json:

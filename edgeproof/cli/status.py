@@ -20,7 +20,7 @@ def status(run: str | None = None, /, *, json: JsonFlag = False) -> int:
     """
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
-    from edgeproof.db.status import run_status
+    from edgeproof.queries.status import run_status
 
     db = connect()
     if runs.find(db, run).state == "running":

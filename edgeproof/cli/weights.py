@@ -13,8 +13,8 @@ def weights(name: str, /, *, json: JsonFlag = False) -> int:
     name
         For example torchvision:resnet50/DEFAULT or timm:resnet50.a1_in1k.
     """
+    from edgeproof.models.weights import resolve
     from edgeproof.study.model import Model
-    from edgeproof.training.weights import resolve
 
     found = resolve(Model(name="model", weights=name))
     if json:

@@ -9,13 +9,13 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, exists, insert, select
 
-from edgeproof import __version__
 from edgeproof.db import checkpoints, leases, stages
 from edgeproof.db.connect import now
 from edgeproof.db.store import Store
 from edgeproof.db.tables.core import attempt, blob, output, result
 from edgeproof.errors import TransientError
 from edgeproof.processes import this_process
+from edgeproof.version import __version__
 
 _ROWS_PER_INSERT = 5000
 

@@ -3,11 +3,12 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, select, update
 
 from edgeproof import settings
-from edgeproof.db import stages
+from edgeproof.db import rows, stages
 from edgeproof.db.connect import Database, now
+from edgeproof.db.rows import AttemptRow
 from edgeproof.db.tables.core import attempt
 from edgeproof.errors import EdgeproofError
 from edgeproof.processes import is_dead
@@ -22,9 +23,9 @@ def deadline(connection: Connection) -> datetime:
     return now(connection) + timedelta(seconds=settings.lease_seconds())
 
 
-def held(connection: Connection, attempt_id: int) -> Row[Any]:
+def held(connection: Connection, attempt_id: int) -> AttemptRow:
     """The attempt, if it may still write. A lease that has run out is good until `expire` takes it away."""
-    found = connection.execute(select(attempt).where(attempt.c.attempt_id == attempt_id)).one()
+    found = rows.one(AttemptRow, connection, select(attempt).where(attempt.c.attempt_id == attempt_id))
     if found.state != "running":
         raise LeaseLostError
     return found
@@ -37,7 +38,7 @@ def renew(db: Database, attempt_id: int, progress: str | None) -> None:
         connection.execute(this.values(lease_until=deadline(connection), progress=progress))
 
 
-def close(connection: Connection, running: Row[Any], state: str, **values: Any) -> None:
+def close(connection: Connection, running: AttemptRow, state: str, **values: Any) -> None:
     seconds = (now(connection) - running.started_at).total_seconds()
     this = update(attempt).where(attempt.c.attempt_id == running.attempt_id)
     connection.execute(this.values(state=state, seconds=seconds, progress=None, **values))
@@ -48,7 +49,7 @@ def expire(connection: Connection) -> None:
     moment = now(connection)
     # Nobody could renew while the server was down, so after a restart everyone gets one more lease.
     is_fair = _uptime(connection) > timedelta(seconds=settings.lease_seconds())
-    for running in connection.execute(select(attempt).where(attempt.c.state == "running")).all():
+    for running in rows.every(AttemptRow, connection, select(attempt).where(attempt.c.state == "running")):
         if (is_fair and running.lease_until < moment) or is_dead(running.process):
             error = f"Its process on {running.host} died or lost the database."
             close(connection, running, "lost", error=error)

@@ -1,62 +1,40 @@
-"""Runs: recording a plan, finding a run, stopping it, and opening it again for a retry."""
+"""Runs: starting one, finding it, stopping it, and opening it again for a retry."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
-from edgeproof import __version__, settings
-from edgeproof.db import leases, stages
+from edgeproof import settings
+from edgeproof.db import leases, rows, stages
 from edgeproof.db.connect import Database, now
-from edgeproof.db.tables.core import attempt, output, run, stage, stage_input
+from edgeproof.db.rows import AttemptRow, RunRow, StageRow
+from edgeproof.db.tables.core import attempt, output, run, stage
 from edgeproof.errors import InputError
 from edgeproof.processes import is_dead, this_process
+from edgeproof.version import __version__
 
 RETRYABLE = ("failed", "cancelled")
 
 
-@dataclass(frozen=True)
-class Edge:
-    source: int  # a position in the plan
-    output: str
-    keyed: bool
-
-
-@dataclass(frozen=True)
-class PlannedStage:
-    columns: Mapping[str, Any]
-    inputs: Mapping[str, Edge]
-
-
-def create(connection: Connection, plan: Sequence[PlannedStage], **columns: Any) -> int:
-    moment = now(connection)
-    columns |= {"state": "running", "edgeproof_version": __version__, "started_at": moment}
+def create(connection: Connection, **columns: Any) -> int:
+    """A run with no stages yet: `plans.extend` adds them, in the same transaction."""
+    columns |= {"state": "running", "edgeproof_version": __version__, "started_at": now(connection)}
     run_id: int = connection.execute(insert(run).returning(run.c.run_id), columns).scalar_one()
-    fresh = {"run_id": run_id, "state": "waiting", "changed_at": moment}
-    connection.execute(insert(stage), [{**planned.columns, **fresh} for planned in plan])
-    ids = [row.stage_id for row in stages.in_states(connection, run_id, "waiting")]
-    edges = [
-        {"stage_id": stage_id, "role": role, "source_id": ids[e.source], "output": e.output, "keyed": e.keyed}
-        for stage_id, planned in zip(ids, plan, strict=True)
-        for role, e in planned.inputs.items()
-    ]
-    connection.execute(insert(stage_input), edges)
     drive(connection, run_id)
     return run_id
 
 
-def get(connection: Connection, run_id: int) -> Row[Any]:
-    return connection.execute(select(run).where(run.c.run_id == run_id)).one()
+def get(connection: Connection, run_id: int) -> RunRow:
+    return rows.one(RunRow, connection, select(run).where(run.c.run_id == run_id))
 
 
-def read(db: Database, run_id: int) -> Row[Any]:
+def read(db: Database, run_id: int) -> RunRow:
     with db.read() as connection:
         return get(connection, run_id)
 
 
-def find(db: Database, name: str | None) -> Row[Any]:
+def find(db: Database, name: str | None) -> RunRow:
     """The run that a command's RUN names: an id, a study's latest run or, with no name, the latest of all."""
     latest = select(run).order_by(run.c.run_id.desc()).limit(1)
     queries = [latest] if name is None else [latest.where(run.c.study == name)]
@@ -64,7 +42,7 @@ def find(db: Database, name: str | None) -> Row[Any]:
         queries.insert(0, latest.where(run.c.run_id == int(name)))
     with db.read() as connection:
         for query in queries:
-            if found := connection.execute(query).one_or_none():
+            if found := rows.first(RunRow, connection, query):
                 return found
         studies = ", ".join(
             connection.scalars(select(run.c.study).distinct().order_by(run.c.study).limit(20))
@@ -76,8 +54,8 @@ def find(db: Database, name: str | None) -> Row[Any]:
     raise InputError(f'There is no run or study "{name}". The studies are: {studies}.')
 
 
-def running(connection: Connection) -> list[Row[Any]]:
-    return list(connection.execute(select(run).where(run.c.state == "running")))
+def running(connection: Connection) -> list[RunRow]:
+    return rows.every(RunRow, connection, select(run).where(run.c.state == "running"))
 
 
 def artifact(db: Database, run_id: int, kind: str, name: str, **place: Any) -> str | None:
@@ -108,9 +86,9 @@ def release(connection: Connection, run_id: int) -> bool:
     return bool(connection.execute(mine.values(driver=None)).rowcount)
 
 
-def is_driven(connection: Connection, found: Row[Any]) -> bool:
+def is_driven(connection: Connection, found: RunRow) -> bool:
     """Silence counts for less than with a lease: a lost attempt is redone, but an interrupted run is over."""
-    if found.driver is None or is_dead(found.driver):
+    if found.driver is None or found.driver_seen_at is None or is_dead(found.driver):
         return False
     patience = timedelta(seconds=10 * settings.lease_seconds())
     return bool(found.driver == this_process() or found.driver_seen_at > now(connection) - patience)
@@ -143,7 +121,7 @@ def sweep(connection: Connection) -> None:
                 stop(connection, found.run_id, "interrupted")
 
 
-def retryable(connection: Connection, stage_id: int) -> Row[Any]:
+def retryable(connection: Connection, stage_id: int) -> StageRow:
     """The stage, or an error that says why a retry would not help it."""
     found = stages.get(connection, stage_id)
     if found.state in RETRYABLE:
@@ -166,7 +144,7 @@ def reopen(connection: Connection, stage_id: int) -> None:
     in_run = stage.c.run_id == found.run_id
     # Stages that wait for another failure are blocked again by the next `promote`.
     again = (stage.c.stage_id == stage_id) | stage.c.state.in_(("blocked", "cancelled"))
-    _withdraw(connection, in_run & (again | (stage.c.kind == stages.LAST_KIND)), "waiting")
+    _withdraw(connection, in_run & (again | stage.c.closing), "waiting")
     change(connection, found.run_id, state="running", finished_at=None)
     stages.promote(connection, found.run_id)
 
@@ -178,6 +156,8 @@ def _end(connection: Connection, run_id: int, state: str) -> bool:
 
 def _withdraw(connection: Connection, which: ColumnElement[bool], state: str) -> None:
     theirs = attempt.c.stage_id.in_(select(stage.c.stage_id).where(which))
-    for held in connection.execute(select(attempt).where(theirs, attempt.c.state == "running")).all():
+    for held in rows.every(
+        AttemptRow, connection, select(attempt).where(theirs, attempt.c.state == "running")
+    ):
         leases.close(connection, held, "cancelled")
     stages.move_all(connection, which, state, result_id=None, reused=False, losses=0, flow_run_id=None)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, inspect
 
-from edgeproof import __version__
 from edgeproof.errors import InputError
+from edgeproof.version import __version__
 
 if TYPE_CHECKING:
     from edgeproof.db.connect import Database

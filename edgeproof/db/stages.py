@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, select, update
+from sqlalchemy import ColumnElement, Connection, exists, select, update
 
+from edgeproof.db import rows
 from edgeproof.db.connect import Database, now
+from edgeproof.db.rows import StageRow
 from edgeproof.db.tables.core import attempt, output, result, stage, stage_input
 from edgeproof.errors import InputError
 
 OPEN = ("waiting", "ready", "queued", "running")
-LAST_KIND = "verdict"  # it waits for every other stage, and runs however they ended
 MAX_LOSSES = 3
 MAX_ID = 2**31 - 1
 
@@ -25,28 +26,28 @@ class ResolvedInput:
     device_id: str | None  # set where the input is tied to a device, as an engine is
 
 
-def get(connection: Connection, stage_id: int) -> Row[Any]:
+def get(connection: Connection, stage_id: int) -> StageRow:
     found = None
     if abs(stage_id) <= MAX_ID:
-        found = connection.execute(select(stage).where(stage.c.stage_id == stage_id)).one_or_none()
+        found = rows.first(StageRow, connection, select(stage).where(stage.c.stage_id == stage_id))
     if found is None:
         raise InputError(f"There is no stage {stage_id}. `edgeproof status RUN` lists a run's stages.")
     return found
 
 
-def read(db: Database, stage_id: int) -> Row[Any]:
+def read(db: Database, stage_id: int) -> StageRow:
     with db.read() as connection:
         return get(connection, stage_id)
 
 
-def in_states(connection: Connection, run_id: int, *states: str) -> list[Row[Any]]:
+def in_states(connection: Connection, run_id: int, *states: str) -> list[StageRow]:
     """In the plan's order, in which a stage comes after its inputs."""
     query = select(stage).where(stage.c.run_id == run_id, stage.c.state.in_(states))
-    return list(connection.execute(query.order_by(stage.c.stage_id)))
+    return rows.every(StageRow, connection, query.order_by(stage.c.stage_id))
 
 
 def inputs(connection: Connection, stage_id: int) -> dict[str, ResolvedInput]:
-    rows = connection.execute(
+    found = connection.execute(
         select(stage_input, output.c.sha256, result.c.result_id, result.c.info, attempt.c.device_id)
         .join(stage, stage.c.stage_id == stage_input.c.source_id)
         .join(result, result.c.result_id == stage.c.result_id)
@@ -54,7 +55,7 @@ def inputs(connection: Connection, stage_id: int) -> dict[str, ResolvedInput]:
         .join(output, (output.c.result_id == result.c.result_id) & (output.c.name == stage_input.c.output))
         .where(stage_input.c.stage_id == stage_id)
     )
-    return {r.role: ResolvedInput(r.sha256, r.result_id, r.info, r.keyed, r.device_id) for r in rows}
+    return {r.role: ResolvedInput(r.sha256, r.result_id, r.info, r.keyed, r.device_id) for r in found}
 
 
 def change(connection: Connection, stage_id: int, **values: Any) -> None:
@@ -100,10 +101,12 @@ def promote(connection: Connection, run_id: int) -> None:
     doomed = waiting & has_input.where(source.c.state.in_(("failed", "blocked")))
     while move_all(connection, doomed, "blocked"):
         pass
-    is_last = stage.c.kind == LAST_KIND
-    move_all(connection, waiting & ~is_last & ~has_input.where(source.c.state != "done"), "ready")
-    unfinished = exists().where(
-        source.c.run_id == run_id, source.c.kind != LAST_KIND, source.c.state.in_(OPEN)
-    )
-    if not connection.scalar(select(unfinished)):
-        move_all(connection, waiting & is_last, "ready")
+    move_all(connection, waiting & ~stage.c.closing & ~has_input.where(source.c.state != "done"), "ready")
+
+
+def awaiting_close(connection: Connection, run_id: int) -> StageRow | None:
+    """The run's closing stage, if it is waiting and every other stage has ended."""
+    unfinished = exists().where(stage.c.run_id == run_id, ~stage.c.closing, stage.c.state.in_(OPEN))
+    if connection.scalar(select(unfinished)):
+        return None
+    return next(iter(in_states(connection, run_id, "waiting")), None)

@@ -1,18 +1,17 @@
 """Verifying stored artifacts, and freeing those that no kept run needs."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Select, delete, exists, func, select, update
 
+from edgeproof.db import rows
 from edgeproof.db.holders import holder
+from edgeproof.db.rows import BlobRow
 from edgeproof.db.store import LostArtifactError, Store
 from edgeproof.db.tables.core import attempt, blob, checkpoint, output, run, stage
-
-# Small, and read by `report`, `compare` and `diff`, so they stay for every run.
-_HISTORY = ("audit", "reference", "evaluate", "benchmark", "verdict")
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,18 @@ def check(store: Store) -> Checked:
     return Checked(len(stored), sum(found.n_bytes for found in stored), sorted(damaged))
 
 
-def unneeded(store: Store, keep: int | None) -> list[Row[Any]]:
+def unneeded(store: Store, keep: int | None, history: Collection[str]) -> list[BlobRow]:
+    """`history` names the kinds of stage whose files stay for every run."""
     with store.db.read() as connection:
-        return list(connection.execute(select(blob).where(_is_unneeded(keep))))
+        return rows.every(BlobRow, connection, select(blob).where(_is_unneeded(keep, history)))
 
 
-def free(store: Store, keep: int | None) -> Iterator[Row[Any]]:
+def free(store: Store, keep: int | None, history: Collection[str]) -> Iterator[BlobRow]:
     """Each blob is judged again under the writers' lock, because a study may have reused it meanwhile."""
-    for candidate in unneeded(store, keep):
+    for candidate in unneeded(store, keep, history):
         this = blob.c.sha256 == candidate.sha256
         with store.db.write() as connection:
-            found = connection.execute(select(blob).where(this, _is_unneeded(keep))).one_or_none()
+            found = rows.first(BlobRow, connection, select(blob).where(this, _is_unneeded(keep, history)))
             if found is None:
                 continue
             connection.execute(delete(checkpoint).where(checkpoint.c.sha256 == found.sha256))
@@ -58,14 +58,14 @@ def free(store: Store, keep: int | None) -> Iterator[Row[Any]]:
     _shrink(store)
 
 
-def _is_unneeded(keep: int | None) -> ColumnElement[bool]:
+def _is_unneeded(keep: int | None, history: Collection[str]) -> ColumnElement[bool]:
     kept = stage.c.run_id.in_(_kept_runs(keep))
     running = attempt.alias("running")
     is_running = running.c.state == "running"
     by_a_stage = exists().where(
         output.c.sha256 == blob.c.sha256,
         stage.c.result_id == output.c.result_id,
-        kept | stage.c.kind.in_(_HISTORY),
+        kept | stage.c.kind.in_(history),
     )
     to_resume = exists().where(
         checkpoint.c.sha256 == blob.c.sha256,

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from edgeproof import settings
-from edgeproof.db import stages
+from edgeproof.db import rows, stages
 from edgeproof.db.connect import now
+from edgeproof.db.rows import WorkerRow
 from edgeproof.db.tables.core import worker
 from edgeproof.processes import is_dead, this_process
 
@@ -27,10 +28,10 @@ def leave(connection: Connection, pool: str) -> None:
     connection.execute(delete(worker).where(worker.c.process == this_process(), worker.c.pool == pool))
 
 
-def live(connection: Connection, pool: str) -> list[Row[Any]]:
+def live(connection: Connection, pool: str) -> list[WorkerRow]:
     recent = worker.c.seen_at >= now(connection) - timedelta(seconds=settings.lease_seconds())
-    rows = connection.execute(select(worker).where(worker.c.pool == pool, recent).order_by(worker.c.process))
-    return [row for row in rows if not is_dead(row.process)]
+    query = select(worker).where(worker.c.pool == pool, recent).order_by(worker.c.process)
+    return [row for row in rows.every(WorkerRow, connection, query) if not is_dead(row.process)]
 
 
 def unserved(connection: Connection, run_id: int) -> list[str]:

@@ -15,11 +15,12 @@ from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database, connect
 from edgeproof.errors import InputError
 from edgeproof.flows import server
-from edgeproof.flows.advance import Step
-from edgeproof.flows.display import Display
-from edgeproof.flows.freeze import check_dataset, freeze, git_commit, record
-from edgeproof.flows.machine import Machine
 from edgeproof.flows.server_process import temporary_server
+from edgeproof.planning.rounds import record
+from edgeproof.scheduler.advance import Step
+from edgeproof.scheduler.display import Display
+from edgeproof.scheduler.freeze import check_dataset, freeze, git_commit
+from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study, validate_study
 
 

@@ -18,12 +18,12 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
-from edgeproof import __version__
 from edgeproof.errors import InputError
 from edgeproof.flows.names import FORM_DEPLOYMENT, STUDY_POOL, TAG
 from edgeproof.flows.stage import run_stage
 from edgeproof.flows.study import run_study
 from edgeproof.study.schema import Study
+from edgeproof.version import __version__
 
 HEARTBEAT_SECONDS = 30
 

@@ -12,17 +12,17 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import State
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Completed, Failed, Pending, Running
-from sqlalchemy import Row
 
 from edgeproof import settings
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database, now
+from edgeproof.db.rows import RunRow, StageRow
 from edgeproof.db.tables.core import stage as stage_table
 from edgeproof.errors import TransientError
-from edgeproof.flows.advance import Step, Ticket, able_workers, advance
-from edgeproof.flows.machine import Machine
 from edgeproof.flows.names import LOCAL_POOL, STAGE_FLOW, TAG, device_queue
 from edgeproof.flows.summary import closing_words, publish_artifacts
+from edgeproof.scheduler.advance import Step, Ticket, able_workers, advance
+from edgeproof.scheduler.machine import Machine
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def push(db: Database, run_id: int, here: Machine | None = None) -> Step:
     return step
 
 
-def finish_flow_run(db: Database, run: Row[Any]) -> None:
+def finish_flow_run(db: Database, run: RunRow) -> None:
     """Show the run's end on a flow run whose own process is gone."""
     with prefect_client() as client:
         if _state(client, run.flow_run_id):
@@ -96,7 +96,7 @@ def final_state(db: Database, run_id: int) -> State[Any]:
     return {"done": Completed, "cancelled": Cancelled}.get(state, Failed)(message=words)
 
 
-def _send(db: Database, run: Row[Any], ticket: Ticket) -> None:
+def _send(db: Database, run: RunRow, ticket: Ticket) -> None:
     """Should this fail half-way, the stage stays queued with no flow run, and `reconcile` offers it again."""
     stage = ticket.stage
     still_queued = (stage_table.c.stage_id == stage.stage_id) & (stage_table.c.state == "queued")
@@ -119,7 +119,7 @@ def _send(db: Database, run: Row[Any], ticket: Ticket) -> None:
         stages.change(connection, stage.stage_id, flow_run_id=str(flow_run.id))
 
 
-def _link(client: SyncPrefectClient, run: Row[Any], stage: Row[Any]) -> UUID | None:
+def _link(client: SyncPrefectClient, run: RunRow, stage: StageRow) -> UUID | None:
     """Prefect shows a flow run on its study's page only if a task run of the study stands for it."""
     if _state(client, run.flow_run_id) is None:
         return None
@@ -128,7 +128,7 @@ def _link(client: SyncPrefectClient, run: Row[Any], stage: Row[Any]) -> UUID | N
     return client.create_task_run(stand_in, UUID(run.flow_run_id), key, name=stage.name, state=Pending()).id
 
 
-def _follow_up(db: Database, client: SyncPrefectClient, seen: Row[Any]) -> None:
+def _follow_up(db: Database, client: SyncPrefectClient, seen: StageRow) -> None:
     state = _state(client, seen.flow_run_id)
     with db.write() as connection:
         stage = stages.get(connection, seen.stage_id)

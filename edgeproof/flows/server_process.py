@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edgeproof.errors import InputError
-from edgeproof.flows.child import python_command
 from edgeproof.memory import collector_paused
+from edgeproof.scheduler.child import python_command
 from edgeproof.scratch import scratch_folder
 
 _THROWAWAY = "EDGEPROOF_THROWAWAY_DATABASE"

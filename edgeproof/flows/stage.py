@@ -13,16 +13,17 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
-from sqlalchemy import Row
 
 from edgeproof.db import stages
 from edgeproof.db.connect import Database, connect
+from edgeproof.db.rows import StageRow
 from edgeproof.errors import TransientError
-from edgeproof.flows import faults, relay
-from edgeproof.flows.child import Listener
-from edgeproof.flows.execute import execute_stage
-from edgeproof.flows.machine import Machine
+from edgeproof.flows import relay
 from edgeproof.flows.names import STAGE_FLOW
+from edgeproof.scheduler import faults
+from edgeproof.scheduler.child import Listener
+from edgeproof.scheduler.execute import execute_stage
+from edgeproof.scheduler.machine import Machine
 from edgeproof.tasks import stage_kind
 
 _PROGRESS_SECONDS = 5
@@ -54,7 +55,7 @@ def run_stage(stage_id: int) -> State[Any]:
     return _state(stage)
 
 
-def _execute(db: Database, stage_id: int, lent: Driver) -> Row[Any]:
+def _execute(db: Database, stage_id: int, lent: Driver) -> StageRow:
     stage = faults.patiently(lambda: stages.read(db, stage_id))
 
     @task(name=stage.kind, task_run_name=stage.name, cache_policy=NO_CACHE, persist_result=False)
@@ -71,7 +72,7 @@ def _execute(db: Database, stage_id: int, lent: Driver) -> Row[Any]:
     return stage
 
 
-def _state(stage: Row[Any]) -> State[Any]:
+def _state(stage: StageRow) -> State[Any]:
     if stage.state == "done":
         return Completed(name="Reused" if stage.reused else "Completed")
     if stage.state == "failed":
@@ -99,7 +100,7 @@ class _PrefectListener(Listener):
             self._show(100 * fraction, text)
             self._next_update = time.monotonic() + _PROGRESS_SECONDS
 
-    def finish(self, stage: Row[Any]) -> None:
+    def finish(self, stage: StageRow) -> None:
         if stage.error:
             self._logger.error("%s", stage.error)
         if self._artifact and stage.state == "done":

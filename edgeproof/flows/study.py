@@ -6,21 +6,23 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
-from sqlalchemy import Row
 
 from edgeproof import settings
 from edgeproof.db import runs
 from edgeproof.db.connect import Database, connect
+from edgeproof.db.rows import StageRow
 from edgeproof.errors import InputError
-from edgeproof.flows import faults, relay
-from edgeproof.flows.advance import Step
-from edgeproof.flows.display import Display
-from edgeproof.flows.drive import drive
-from edgeproof.flows.freeze import freeze, record
-from edgeproof.flows.machine import Machine
+from edgeproof.flows import relay
 from edgeproof.flows.names import LOCAL_POOL, STUDY_FLOW
 from edgeproof.flows.stage import Driver, driver, run_stage
 from edgeproof.flows.summary import publish_artifacts
+from edgeproof.planning.rounds import record
+from edgeproof.scheduler import faults
+from edgeproof.scheduler.advance import Step
+from edgeproof.scheduler.display import Display
+from edgeproof.scheduler.drive import drive
+from edgeproof.scheduler.freeze import freeze
+from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import validate_study
 from edgeproof.study.schema import Study
 
@@ -95,7 +97,7 @@ def _see_through(db: Database, run_id: int, machine: Machine | None, display: Di
             logger.log(level, "%s", line)
         return found
 
-    def run_locally(stage: Row[Any]) -> None:
+    def run_locally(stage: StageRow) -> None:
         outcome = run_stage.with_options(flow_run_name=stage.name)(stage.stage_id, return_state=True)
         if isinstance(outcome.data, BaseException) and not outcome.is_cancelled():
             raise outcome.data

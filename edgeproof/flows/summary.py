@@ -2,17 +2,17 @@
 
 import json
 import re
-from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
-from sqlalchemy import Row, text
+from sqlalchemy import text
 
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database
+from edgeproof.db.rows import RunRow
+from edgeproof.queries.verdicts import load_verdict
 from edgeproof.report import markdown
-from edgeproof.report.stored import load_verdict
 
 _RESULTS = text(
     'SELECT model, config, seed, target, "precision", top1, top5, top1_without_leaks, p50_ms, p99_ms'
@@ -37,7 +37,7 @@ def closing_words(db: Database, run_id: int) -> tuple[str, str]:
     )
 
 
-def publish_artifacts(client: SyncPrefectClient, db: Database, run: Row[Any]) -> None:
+def publish_artifacts(client: SyncPrefectClient, db: Database, run: RunRow) -> None:
     """Keyed by the study's name, so that Prefect's Artifacts page keeps their history."""
     with db.read() as connection:
         results = [

@@ -18,10 +18,12 @@ from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
 from edgeproof import settings
 from edgeproof.db import runs, workers
 from edgeproof.db.connect import Database
-from edgeproof.flows import deployments, faults, relay
-from edgeproof.flows.advance import device_ids
-from edgeproof.flows.machine import Machine, Registered
+from edgeproof.flows import deployments, relay
 from edgeproof.flows.names import STUDY_POOL, device_queue
+from edgeproof.planning.facts import Registered
+from edgeproof.scheduler import faults
+from edgeproof.scheduler.advance import device_ids
+from edgeproof.scheduler.machine import Machine
 
 logger = logging.getLogger("prefect.edgeproof")
 

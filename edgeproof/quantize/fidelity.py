@@ -23,7 +23,7 @@ ASSUMED_TOP1 = 0.9  # Of a model that has no held-out images to show its own.
 
 
 @dataclass(frozen=True)
-class Sample:
+class Probe:
     """The images on which graphs are compared."""
 
     crops: Array

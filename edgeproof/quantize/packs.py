@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import onnx
 
-from edgeproof.data.packs import Pack
+from edgeproof.images.packs import Pack
 from edgeproof.quantize.calibration import Calibration, calibrate
-from edgeproof.quantize.fidelity import Sample, spread
+from edgeproof.quantize.fidelity import Probe, spread
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.int8 import Quantizer
 from edgeproof.quantize.outcome import Outcome
@@ -47,7 +47,7 @@ def _batches(pack: Pack) -> Iterator[Array]:
     return pack.batches(batch_size(size, size))
 
 
-def choose_sample(model: onnx.ModelProto, validation: Pack, calibration: Pack) -> Sample:
+def choose_sample(model: onnx.ModelProto, validation: Pack, calibration: Pack) -> Probe:
     """Validation images, which the model has not learned, if there are enough. Else calibration images."""
     held_out = len(validation) >= min(FEWEST_VALIDATION_IMAGES, len(calibration))
     pack = validation if held_out else calibration
@@ -61,4 +61,4 @@ def choose_sample(model: onnx.ModelProto, validation: Pack, calibration: Pack) -
         classes = json.loads(next(entry.value for entry in model.metadata_props if entry.key == "classes"))
         index = {name: position for position, name in enumerate(classes)}
         labels = np.array([index.get(pack.images[row].label, -1) for row in rows])
-    return Sample(crops, pack.preprocessing.normalize, labels)
+    return Probe(crops, pack.preprocessing.normalize, labels)

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from edgeproof.data.audit.records import Audit, Leak
-from edgeproof.data.decode import decode, read_bytes
+from edgeproof.images.decode import decode, read_bytes
 from edgeproof.report import pages
 
 MOST_IN_SECTION = 500

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from edgeproof.data.decode import open_image
-from edgeproof.data.manifest import Item
 from edgeproof.errors import EdgeproofError
+from edgeproof.images.decode import open_image
+from edgeproof.images.manifest import Item
 from edgeproof.verdict.schema import Verdict
 
 SIDE = 192

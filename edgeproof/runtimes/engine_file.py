@@ -6,9 +6,9 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from edgeproof.errors import StageError
+from edgeproof.study.runtimes import RUNTIMES
 
 HEADER = "engine.json"
-PAYLOADS = {"onnxruntime": "model.onnx", "tensorrt": "model.engine"}
 
 
 class Header(BaseModel):
@@ -29,7 +29,7 @@ def write(path: Path, header: Header, payload: bytes) -> None:
     # A bare ZipInfo has a fixed date, so equal engines give equal bytes.
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), header.model_dump_json())
-        archive.writestr(zipfile.ZipInfo(PAYLOADS[header.runtime]), payload)
+        archive.writestr(zipfile.ZipInfo(RUNTIMES[header.runtime].payload), payload)
 
 
 def read(path: Path) -> tuple[Header, bytes]:
@@ -37,7 +37,7 @@ def read(path: Path) -> tuple[Header, bytes]:
     try:
         with zipfile.ZipFile(path) as archive:
             header = Header.model_validate_json(archive.read(HEADER))
-            return header, archive.read(PAYLOADS[header.runtime])
+            return header, archive.read(RUNTIMES[header.runtime].payload)
     except (zipfile.BadZipFile, KeyError, ValidationError) as error:
         raise StageError(
             f"{path.name} is not an intact engine ({error}). Run `edgeproof check`, then the study again."

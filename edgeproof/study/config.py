@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from edgeproof.data.preprocess import Preprocessing
 from edgeproof.errors import InputError
 from edgeproof.study.model import PreprocessingKeys, Side, Weights
+from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.recipe import Augmentation, Distillation, Optimizer, Recipe, Schedule
 from edgeproof.study.section import Fraction, Name
-from edgeproof.training.recipe import Augmentation, Distillation, Optimizer, Recipe, Schedule
 
 _NONE = {**Augmentation().model_dump(), "label_smoothing": 0.0}
 _LIGHT = {**_NONE, "crop_area": 0.35, "flip": True, "label_smoothing": 0.1}

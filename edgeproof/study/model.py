@@ -14,8 +14,8 @@ from pydantic import (
     model_validator,
 )
 
-from edgeproof.data.preprocess import CropMode, Interpolation, Preprocessing
 from edgeproof.errors import StageError
+from edgeproof.study.preprocessing import CropMode, Interpolation, Preprocessing
 from edgeproof.study.section import Name, Section, UserPath, _absolute
 
 

@@ -1,7 +1,7 @@
 """The study: a dataset, models, configs, seeds, targets and requirements."""
 
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, ValidationInfo, field_validator
 
@@ -36,6 +36,8 @@ class Study(Section):
     """The first target is the one to ship on."""
     calibration: Calibration = Calibration()
     requirements: Requirements = Requirements()
+    prefer: Literal["accuracy", "speed", "size"] = "accuracy"
+    """Among the files that qualify, ship the most accurate, the fastest or the smallest."""
     baseline: str | None = None
     """What ships today: a model's name, or model/config/target/precision."""
     min_gain: Fraction = 0.005

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from edgeproof.study.runtimes import RUNTIMES, RuntimeName
 from edgeproof.study.section import Name, PoolName, Precision, Section
 
 Pixels = Annotated[int, Field(ge=1, le=8192)]
-ONLY_FOR = {"threads": "onnxruntime", "workspace_mb": "tensorrt", "cuda_graphs": "tensorrt"}
+ONLY_FOR = {key: name for name, runtime in RUNTIMES.items() for key in runtime.own_keys}
 
 
 class Timing(Section):
@@ -37,7 +38,7 @@ class Timing(Section):
 
 class Target(Section):
     name: Name
-    runtime: Literal["onnxruntime", "tensorrt"] = "onnxruntime"
+    runtime: RuntimeName = "onnxruntime"
     pool: PoolName | None = None
     """The work pool of the device's worker. Without one, the stages run where the study's own do."""
     precisions: list[Precision] = Field(["fp32", "int8"], min_length=1)
@@ -54,9 +55,9 @@ class Target(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _fp16_on_a_gpu(cls, entry: Any) -> Any:
-        if isinstance(entry, dict) and str(entry.get("runtime")).lower() == "tensorrt":
-            return {"precisions": ["fp32", "fp16", "int8"], **entry}
+    def _precisions_of_the_runtime(cls, entry: Any) -> Any:
+        if isinstance(entry, dict) and (runtime := RUNTIMES.get(str(entry.get("runtime")).lower())):
+            return {"precisions": list(runtime.precisions), **entry}
         return entry
 
     @field_validator("precisions")

@@ -14,6 +14,7 @@ KINDS = (
     "calibrate",
     "quantize",
     "build",
+    "validate",
     "evaluate",
     "benchmark",
     "verdict",
@@ -23,3 +24,7 @@ KINDS = (
 def stage_kind(name: str) -> StageKind:
     kind: StageKind = importlib.import_module(f"edgeproof.tasks.{name}").STAGE
     return kind
+
+
+def kept_for_history() -> list[str]:
+    return [name for name in KINDS if stage_kind(name).kept_for_history]

@@ -40,14 +40,14 @@ def _work(job: Job) -> Output:
             tables.finding: [{"position": at, **row._asdict()} for at, row in enumerate(result.findings)],
             tables.image_slice: list(slices),
         },
-        info={
-            "classes": result.classes,
-            "counts": result.counts,
-            "made": list(result.made),
-            "n_leaked": result.n_leaked,
-            "short_side": median_low(sample.short_side for sample in result.samples),
-            "warnings": result.warnings,
-        },
+        info=tables.AuditInfo(
+            classes=result.classes,
+            counts=result.counts,
+            made=list(result.made),
+            n_leaked=result.n_leaked,
+            short_side=median_low(sample.short_side for sample in result.samples),
+            warnings=result.warnings,
+        ),
     )
 
 
@@ -97,4 +97,7 @@ STAGE = StageKind(
     params=lambda protocol, place: protocol.dataset,
     libraries=("pillow",),
     reusable=False,
+    reads_dataset=True,
+    kept_for_history=True,
+    cores="all",
 )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from edgeproof.db.info import Info
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def _work(job: Job) -> Output:
         raise TransientError("The power mode changed during the measurement.")
 
     conditions = {
-        "emulated": job.info("engine")["emulated"],
+        "emulated": job.info("engine", timing.EngineInfo).emulated,
         "device": device.name,
         "jetpack": Board().jetpack(),
         "power_mode": device.state.get("power_mode"),
@@ -78,7 +79,7 @@ def _work(job: Job) -> Output:
         for row in rows.get(timing.mode_timing, [])
         if row["throttled"]
     ]
-    return Output(rows=dict(rows), info={"warnings": warnings})
+    return Output(rows=dict(rows), info=Info(warnings=warnings))
 
 
 def _samples(measurement: Measurement) -> Iterator[dict[str, Any]]:
@@ -102,6 +103,8 @@ STAGE = StageKind(
     work=_work,
     inputs=_inputs,
     params=_params,
+    libraries=("numpy", "pillow"),  # it times the preprocessing too
     runs_on="target",
     exclusive=True,
+    kept_for_history=True,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
@@ -17,10 +18,8 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
 
 def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
     target = protocol.target(place.target)
-    params: dict[str, Any] = {"runtime": target.runtime, "precision": place.precision}
-    if target.runtime == "tensorrt":
-        params |= {"batch_sizes": target.batch_sizes, "workspace_mb": target.workspace_mb}
-    return params
+    settings = target.model_dump(include=set(RUNTIMES[target.runtime].built_with))
+    return {"runtime": target.runtime, "precision": place.precision, **settings}
 
 
 def _work(job: Job) -> Output:
@@ -38,19 +37,21 @@ def _work(job: Job) -> Output:
     if precision == "fp16":
         model = to_fp16(model)
     job.progress(0, f"building for {target.runtime}")
-    options = BuildOptions(tuple(target.batch_sizes), target.workspace_mb, settings.home() / "tensorrt")
+    options = BuildOptions(tuple(target.batch_sizes), target.workspace_mb, settings.home() / target.runtime)
     built = runtimes.get(target.runtime).build(model, precision, options)
 
     header, path = built.header, job.scratch / "engine"
     engine_file.write(path, header, built.payload)
-    info = {"emulated": built.emulated, "engine_bytes": len(built.payload)}
+    info = timing.EngineInfo(emulated=built.emulated, engine_bytes=len(built.payload))
     built_for = ", ".join(f"{key}={value}" for key, value in header.identity.items())
     # A benchmark times the preprocessing too.
     shape = hash_json([built.shape, header.precision, header.preprocessing])
     return Output(
         files={"engine": path, "shape": shape.encode()},
         rows={
-            timing.engine: [{**info, "built_for": built_for, "build_log": built.log}],
+            timing.engine: [
+                {**info.model_dump(exclude={"warnings"}), "built_for": built_for, "build_log": built.log}
+            ],
             timing.engine_layer: [
                 {"position": at, **layer._asdict()} for at, layer in enumerate(built.layers)
             ],

@@ -32,7 +32,6 @@ def _work(job: Job) -> Output:
     return Output(
         files={"ranges": path},
         rows={quantization.calibration_image: [image.model_dump() for image in pack.images]},
-        info={"n_images": len(pack)},
     )
 
 

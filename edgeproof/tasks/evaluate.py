@@ -1,6 +1,7 @@
 """evaluate: an engine's prediction for every image of a split, and the scores that follow."""
 
 from edgeproof import runtimes
+from edgeproof.db.tables.timing import EngineInfo
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.scoring import score
 from edgeproof.tasks.stage import Input, Output, StageKind
@@ -8,7 +9,7 @@ from edgeproof.tasks.stage import Input, Output, StageKind
 
 def work(job: Job) -> Output:
     runtime = job.protocol.target(job.place.target).runtime
-    emulated = job.info("engine")["emulated"]
+    emulated = job.info("engine", EngineInfo).emulated
     with runtimes.get(runtime).load(job.input("engine")) as engine:
         pack = job.pack("images")
         logits = map(engine.infer, pack.batches(engine.max_batch))
@@ -17,7 +18,7 @@ def work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="evaluate",
-    version=1,
+    version=2,
     scope=("model", "config", "seed", "target", "precision", "split"),
     work=work,
     inputs=lambda _, place: {
@@ -25,4 +26,6 @@ STAGE = StageKind(
         "images": Input("pack", place, "pack"),
     },
     runs_on="target",
+    sees_test_scores=True,
+    kept_for_history=True,
 )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from edgeproof.data.manifest import Manifest
 from edgeproof.db.tables import training as tables
+from edgeproof.images.manifest import Manifest
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks.qat import final_weights
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
@@ -49,15 +49,15 @@ def _work(job: Job) -> Output:
     images = next(job.pack("sample").batches(CHECKED_IMAGES))
     images = images[[i % len(images) for i in range(CHECKED_IMAGES)]]
     if weights.library == "onnx":
-        from edgeproof.training.own_graph import import_graph
+        from edgeproof.models.own_graph import import_graph
 
         model, error = import_graph(
             weights, Manifest.read(job.input("classes")).classes, preprocessing, images
         )
     else:
+        from edgeproof.models.networks import load_network
         from edgeproof.training.export import export_network
         from edgeproof.training.inference import Inference
-        from edgeproof.training.networks import load_network
 
         network, spec = load_network(job.input("weights"))
         inference = Inference(network, preprocessing.image_size, config.test_flip, config.test_scales)

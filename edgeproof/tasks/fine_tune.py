@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from edgeproof.data.manifest import Manifest
 from edgeproof.db.tables import training as tables
+from edgeproof.images.manifest import Manifest
 from edgeproof.study.protocol import Protocol
+from edgeproof.study.recipe import Recipe
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-from edgeproof.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from torch import nn
 
+    from edgeproof.models.networks import NetworkSpec
     from edgeproof.tasks.job import Job
-    from edgeproof.training.networks import NetworkSpec
 
 LIBRARIES = ("torch", "torchvision", "timm", "pillow", "numpy")
 
@@ -45,14 +45,14 @@ def train(
     """Run a recipe to its end, from the last epoch that an earlier attempt finished."""
     import torch
 
+    from edgeproof.models.networks import load_network, save_tensors
     from edgeproof.training import hardware
-    from edgeproof.training.networks import load_network, save_tensors
     from edgeproof.training.qat import learned_ranges
     from edgeproof.training.trainer import TrainingData, training_loop
 
     params = training_params(job.protocol, job.place, recipe)
     manifests = (Manifest.read(job.input(split)) for split in ("train", "val"))
-    data = TrainingData(job.protocol.dataset.path, next(manifests), next(manifests), params["view"])
+    data = TrainingData(job.image_folder, next(manifests), next(manifests), params["view"])
     teacher = (load_network(job.input("teacher"))[0], params["teacher_view"]) if recipe.distillation else None
     job.progress(0, "decoding")
     loop = training_loop(
@@ -87,7 +87,7 @@ def train(
             tables.training: [summary],
             tables.epoch: [epoch.model_dump() for epoch in loop.history.epochs],
         },
-        info=summary,
+        info=tables.TrainingInfo.model_validate(summary),
         device=hardware.device_name(device),
     )
 
@@ -110,8 +110,8 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.training.networks import NetworkSpec, save_tensors
-    from edgeproof.training.start import starting_network
+    from edgeproof.models.networks import NetworkSpec, save_tensors
+    from edgeproof.models.start import starting_network
 
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
     classes = Manifest.read(job.input("train")).classes
@@ -125,7 +125,11 @@ def _work(job: Job) -> Output:
     path = job.scratch / "weights"
     save_tensors(path, start.network.state_dict(), spec)
     summary = {"weights_sha256": start.sha256, "val_top1": None}
-    return Output(files={"weights": path}, rows={tables.training: [summary]}, info=summary)
+    return Output(
+        files={"weights": path},
+        rows={tables.training: [summary]},
+        info=tables.TrainingInfo.model_validate(summary),
+    )
 
 
 STAGE = StageKind(
@@ -136,4 +140,7 @@ STAGE = StageKind(
     inputs=_inputs,
     params=_params,
     libraries=LIBRARIES,
+    reads_dataset=True,
+    time_limit="training_minutes",
+    cores="training",
 )

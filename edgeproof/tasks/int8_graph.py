@@ -6,23 +6,27 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
-from edgeproof.data.manifest import Item, Manifest
-from edgeproof.data.packs import Pack, PackIndex
-from edgeproof.data.preprocess import Preprocessing
-from edgeproof.data.sampling import spread_over_classes
+from edgeproof.data.readers import image_folder
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
+from edgeproof.db.rows import RunRow
 from edgeproof.db.store import Store
 from edgeproof.db.tables.core import output, result, stage
+from edgeproof.db.tables.quantization import Int8Info
 from edgeproof.errors import InputError
+from edgeproof.images.manifest import Item, Manifest
+from edgeproof.images.packs import Pack, PackIndex
+from edgeproof.images.sampling import spread_over_classes
+from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.protocol import Protocol
+from edgeproof.study.runtimes import RUNTIMES
 
 
 def int8_graph(
-    db: Database, run: Row[Any], *, model: str, config: str, seed: int, runtime: str
-) -> tuple[bytes, dict[str, Any]]:
+    db: Database, run: RunRow, *, model: str, config: str, seed: int, runtime: str
+) -> tuple[bytes, Int8Info]:
     """The ONNX file, and what the quantize stage says of it. Only what the run lacks is computed."""
     store, place = Store(db), {"model": model, "config": config, "seed": seed}
     if made := _quantized(db, run.run_id, runtime=runtime, **place):
@@ -45,11 +49,13 @@ def int8_graph(
     images, val = (_pack(db, run.run_id, protocol, model, config, split) for split in ("calibration", "val"))
     ranges = runs.artifact(db, run.run_id, "calibrate", "ranges", **place)
     calibration = Calibration.load(store.fetch(ranges)) if ranges else calibrate_on(fp32, images)
-    outcome = quantize_on(fp32, calibration, runtime, protocol.calibration, images=images, validation=val)
-    return outcome.model.SerializeToString(), outcome.summary()
+    outcome = quantize_on(
+        fp32, calibration, RUNTIMES[runtime].int8_style, protocol.calibration, images=images, validation=val
+    )
+    return outcome.model.SerializeToString(), Int8Info(**outcome.summary())
 
 
-def _quantized(db: Database, run_id: int, **place: Any) -> tuple[str, dict[str, Any]] | None:
+def _quantized(db: Database, run_id: int, **place: Any) -> tuple[str, Int8Info] | None:
     query = (
         select(output.c.sha256, result.c.info)
         .select_from(stage)
@@ -60,7 +66,7 @@ def _quantized(db: Database, run_id: int, **place: Any) -> tuple[str, dict[str, 
     )
     with db.read() as connection:
         found = connection.execute(query).first()
-    return (found.sha256, found.info) if found else None
+    return (found.sha256, Int8Info(**found.info)) if found else None
 
 
 def _pack(db: Database, run_id: int, protocol: Protocol, model: str, config: str, split: str) -> Pack:
@@ -75,7 +81,7 @@ def _pack(db: Database, run_id: int, protocol: Protocol, model: str, config: str
         if not images:
             raise InputError("INT8 is calibrated on training images, and this run's dataset has none.")
         images = spread_over_classes(images, protocol.calibration.images, protocol.calibration.seed)
-    return _Unpacked(protocol.dataset.path, images, protocol.preprocessing(model, config))
+    return _Unpacked(image_folder(protocol.dataset.path), images, protocol.preprocessing(model, config))
 
 
 class _Unpacked(Pack):
@@ -85,6 +91,6 @@ class _Unpacked(Pack):
         self._root, self._items = root, items
 
     def crops(self) -> Iterator[NDArray[np.uint8]]:
-        from edgeproof.data.decode import open_image
+        from edgeproof.images.decode import open_image
 
         return (self.preprocessing.crop(open_image(self._root, item)) for item in self._items)

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from edgeproof.data.packs import Pack, PackIndex
 from edgeproof.db import checkpoints
 from edgeproof.db.connect import Database
+from edgeproof.db.info import Info
 from edgeproof.db.stages import ResolvedInput
 from edgeproof.db.store import Store
+from edgeproof.images.packs import Pack, PackIndex
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks.stage import Place
+
+SomeInfo = TypeVar("SomeInfo", bound=Info)
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,20 @@ class Job:
     log: Callable[[str], None]
     progress: Callable[[float, str], None]  # the fraction done, and a few words
 
+    @cached_property
+    def image_folder(self) -> Path:
+        """Where the manifests' paths start, whatever form the dataset has."""
+        from edgeproof.data.readers import image_folder
+
+        return image_folder(self.protocol.dataset.path)
+
     def input(self, role: str) -> Path:
         """The input's file in this machine's cache: read it, never change it. Its name has no suffix."""
         return self.artifacts.fetch(self.inputs[role].sha256)
 
-    def info(self, role: str) -> Mapping[str, Any]:
+    def info(self, role: str, shape: type[SomeInfo]) -> SomeInfo:
         """The `Output.info` of the stage that made this input."""
-        return self.inputs[role].info
+        return shape.model_validate(self.inputs[role].info)
 
     def pack(self, role: str) -> Pack:
         return Pack(PackIndex.model_validate_json(self.input(role).read_bytes()), self.artifacts.fetch)

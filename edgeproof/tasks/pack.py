@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from edgeproof.data.manifest import Item, Manifest
-from edgeproof.data.packs import PackedImage, PackIndex, shard_ranges
-from edgeproof.data.sampling import spread_over_classes
 from edgeproof.errors import InputError
+from edgeproof.images.manifest import Item, Manifest
+from edgeproof.images.packs import PackedImage, PackIndex, shard_ranges
+from edgeproof.images.sampling import spread_over_classes
 from edgeproof.runtimes.onnxruntime.cpu import cores
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks.job import Job
@@ -40,7 +40,7 @@ def params(protocol: Protocol, place: Place) -> dict[str, Any]:
 
 
 def work(job: Job) -> Output:
-    from edgeproof.data.decode import open_image
+    from edgeproof.images.decode import open_image
 
     preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
     images = _images(job)
@@ -48,7 +48,7 @@ def work(job: Job) -> Output:
     with ThreadPoolExecutor(cores()) as threads:
         for rows in shard_ranges([image.path for image in images], preprocessing.image_size):
             crops = threads.map(
-                lambda row: preprocessing.crop(open_image(job.protocol.dataset.path, images[row])), rows
+                lambda row: preprocessing.crop(open_image(job.image_folder, images[row])), rows
             )
             np.save(shard, np.stack(list(crops)))
             shards.append(job.store(shard))
@@ -82,4 +82,5 @@ STAGE = StageKind(
     inputs=inputs,
     params=params,
     libraries=("pillow",),
+    reads_dataset=True,
 )

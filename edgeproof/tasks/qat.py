@@ -26,7 +26,7 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.training.networks import load_network
+    from edgeproof.models.networks import load_network
 
     network, spec = load_network(job.input("start"))
     recipe = job.protocol.config(job.place.config).qat_recipe(job.place.model)
@@ -41,4 +41,7 @@ STAGE = StageKind(
     inputs=_inputs,
     params=_params,
     libraries=fine_tune.LIBRARIES,
+    reads_dataset=True,
+    time_limit="training_minutes",
+    cores="training",
 )

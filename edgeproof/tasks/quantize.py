@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
 
 def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
     settings = protocol.calibration
-    runtime = protocol.target(place.target).runtime
+    runtime = RUNTIMES[protocol.target(place.target).runtime].int8_style
     params = {"runtime": runtime, "method": settings.method, "fp32_kept": settings.fp32_kept}
     return params | ({"float": settings.tensorrt_float} if runtime == "tensorrt" else {})
 
@@ -39,7 +40,7 @@ def _work(job: Job) -> Output:
     outcome = quantize_on(
         onnx.load_from_string(job.input("graph").read_bytes()),
         Calibration.load(job.input("ranges")),
-        job.protocol.target(job.place.target).runtime,
+        RUNTIMES[job.protocol.target(job.place.target).runtime].int8_style,
         job.protocol.calibration,
         images=job.pack("calibration"),
         validation=job.pack("val"),
@@ -49,7 +50,7 @@ def _work(job: Job) -> Output:
     return Output(
         files={"onnx": outcome.model.SerializeToString()},
         rows={quantization.int8_trial: _trial_rows(outcome), quantization.int8_layer: layers},
-        info=outcome.summary(),
+        info=quantization.Int8Info(**outcome.summary()),
     )
 
 

@@ -23,9 +23,9 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
 
 
 def _work(job: Job) -> Output:
+    from edgeproof.models.networks import load_network
     from edgeproof.training import hardware
     from edgeproof.training.inference import Inference, pack_logits
-    from edgeproof.training.networks import load_network
 
     config, pack = job.protocol.config(job.place.config), job.pack("pack")
     network, spec = load_network(job.input("weights"))
@@ -38,10 +38,13 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="reference",
-    version=1,
+    version=2,
     scope=("model", "config", "seed", "split"),
     work=_work,
     inputs=_inputs,
     params=inference_params,
     libraries=("torch", "torchvision", "timm"),
+    cores="training",
+    sees_test_scores=True,
+    kept_for_history=True,
 )

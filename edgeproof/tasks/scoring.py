@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeproof.data.packs import Pack
 from edgeproof.db.tables import scores as tables
 from edgeproof.errors import InputError, StageError
+from edgeproof.images.packs import Pack
 from edgeproof.stats.scores import class_scores, predict
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output
@@ -23,8 +23,10 @@ def score(
     emulated: bool = False,
 ) -> Output:
     """From batches of logits in the pack's order: rows for SQL, and the same as arrays for the verdict."""
+    from scipy.special import log_softmax
+
     labels = _labels(pack, classes)
-    parts, done = [], 0
+    parts, losses, done = [], [], 0
     for logits in batches:
         if logits.shape[1:] != (len(classes),):
             raise StageError(f"The model gave logits of shape {logits.shape} for {len(classes)} classes.")
@@ -32,7 +34,9 @@ def score(
             raise StageError(
                 "The model's outputs hold NaN or infinity. Check its training curve in `curves`."
             )
-        parts.append(predict(logits, labels[done : done + len(logits)]))
+        truth = labels[done : done + len(logits)]
+        parts.append(predict(logits, truth))
+        losses.append(-log_softmax(logits, axis=1)[np.arange(len(truth)), truth])
         done += len(logits)
         job.progress(done / len(pack), f"{done} of {len(pack)} images")
     if done != len(pack):
@@ -47,6 +51,7 @@ def score(
         predicted=predicted,
         label_rank=rank,
         confidence=confidence,
+        loss=np.concatenate(losses),
     )
     by_class = class_scores(labels, predicted)
     summary = {

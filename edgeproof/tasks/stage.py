@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from edgeproof.db.info import Info
+
 if TYPE_CHECKING:
     from sqlalchemy import Table
 
@@ -43,7 +45,7 @@ class Output:
     files: Mapping[str, Path | bytes] = field(default_factory=dict)
     stored: Mapping[str, str] = field(default_factory=dict)  # hashes from `Job.store`, by output name
     rows: Mapping[Table, Iterable[Mapping[str, Any]]] = field(default_factory=dict)  # without `result_id`
-    info: Mapping[str, Any] = field(default_factory=dict)  # small JSON facts for later stages
+    info: Info = field(default_factory=Info)
     device: str | None = None  # only where it is not the target's device or this machine's CPU
 
 
@@ -64,3 +66,14 @@ class StageKind:
     runs_on: Literal["study", "target"] = "study"  # on the target, the device enters the key too
     reusable: bool = True
     exclusive: bool = False  # a timing: alone on its machine, in a fresh process, keyed by the power mode too
+    closing: bool = False  # it ends a run: it waits for every other stage, and runs however they ended
+    reads_dataset: bool = False  # so its machine must see the dataset's folder
+    sees_test_scores: bool = False  # so no policy is shown its result
+    kept_for_history: bool = (
+        False  # its files are small and reports read them, so `gc` keeps them for every run
+    )
+    time_limit: Literal["stage_minutes", "training_minutes"] = (
+        "stage_minutes"  # a key of the study's `limits`
+    )
+    # Its share of the machine. "training" is a GPU where there is one, and its kind then enters the key.
+    cores: Literal["one", "training", "all"] = "one"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.db.evidence import load_evidence, load_manifest
+    from edgeproof.queries.evidence import load_evidence, load_manifest
     from edgeproof.report.rows import rows
     from edgeproof.report.thumbnails import make_thumbnails
     from edgeproof.verdict.build import build_verdict
@@ -22,9 +22,19 @@ def _work(job: Job) -> Output:
     splits = ("test", "train", "val") if verdict.test and verdict.test.leaks else ("test",)
     manifests = filter(None, (load_manifest(job.db, job.run_id, split) for split in splits))
     items = (item for manifest in manifests for item in manifest.images)
-    thumbnails = make_thumbnails(verdict, job.protocol.dataset.path, items)
+    thumbnails = make_thumbnails(verdict, job.image_folder, items)
     files = {"verdict": verdict.model_dump_json().encode(), "thumbnails": json.dumps(thumbnails).encode()}
     return Output(files=files, rows=rows(verdict))
 
 
-STAGE = StageKind(name="verdict", version=1, scope=(), work=_work, libraries=("scipy",), reusable=False)
+STAGE = StageKind(
+    name="verdict",
+    version=1,
+    scope=(),
+    work=_work,
+    libraries=("scipy",),
+    reusable=False,
+    closing=True,
+    sees_test_scores=True,
+    kept_for_history=True,
+)

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from torchvision.transforms import InterpolationMode, v2
 
-from edgeproof.data.preprocess import Preprocessing
-from edgeproof.training.recipe import Augmentation
+from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.recipe import Augmentation
 
 
 class ImageAugmenter:

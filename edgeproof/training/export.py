@@ -12,12 +12,12 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from edgeproof.data.preprocess import Preprocessing
 from edgeproof.errors import StageError, first_line
-from edgeproof.training.graphs import BATCH, INPUT, OPSET, OUTPUT, TOLERANCE, finished, largest_error
+from edgeproof.models.graphs import BATCH, INPUT, OPSET, OUTPUT, TOLERANCE, finished, largest_error
+from edgeproof.models.networks import LearnedRange, NetworkSpec
+from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.training.inference import Inference
-from edgeproof.training.networks import NetworkSpec
-from edgeproof.training.qat import LearnedRange, layer_inputs
+from edgeproof.training.qat import layer_inputs
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset
 
+from edgeproof.study.recipe import Augmentation, Recipe
 from edgeproof.training.augment import ImageAugmenter
 from edgeproof.training.images import Images
-from edgeproof.training.recipe import Augmentation, Recipe
 
 
 @dataclass(frozen=True)

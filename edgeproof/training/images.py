@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from edgeproof import settings
-from edgeproof.data.decode import open_image
-from edgeproof.data.manifest import Manifest
-from edgeproof.data.preprocess import Preprocessing
 from edgeproof.hashing import hash_json
+from edgeproof.images.decode import open_image
+from edgeproof.images.manifest import Manifest
+from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.training.cache import shared_file
 
 # A copy for random crops is this much larger than the crop, so that only the smallest crops are enlarged.

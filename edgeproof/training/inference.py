@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from edgeproof.data.packs import Pack
+from edgeproof.images.packs import Pack
+from edgeproof.models.networks import head_layers
 from edgeproof.training.features import FEATURE_BATCH, last_step, shared_features
-from edgeproof.training.networks import head_layers
 
 
 class Inference(nn.Module):

@@ -16,12 +16,12 @@ from torch import nn
 from torch.nn import functional
 
 from edgeproof.errors import StageError
+from edgeproof.models.networks import load_into, read_facts, save_tensors
+from edgeproof.study.recipe import Recipe
 from edgeproof.training.augment import mix
 from edgeproof.training.feeds import Feed, in_order, shuffled
-from edgeproof.training.networks import load_into, read_facts, save_tensors
 from edgeproof.training.norms import measure_norms, norm_layers
 from edgeproof.training.optimize import follow_schedule
-from edgeproof.training.recipe import Recipe
 
 NORM_BATCH, NORM_BATCHES = 64, 8
 

@@ -6,8 +6,8 @@ import statistics
 import torch
 from torch import nn
 
+from edgeproof.study.recipe import Recipe, Schedule
 from edgeproof.training.norms import norm_layers
-from edgeproof.training.recipe import Recipe, Schedule
 
 # Adam moves every weight by about the learning rate, whatever its size, and published weights differ tenfold
 # in size (timm's A1 recipe leaves them near 0.24). One fixed rate would wreck some and barely move others.

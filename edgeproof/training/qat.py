@@ -10,19 +10,12 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import torch
-from pydantic import BaseModel
 from torch import nn
+
+from edgeproof.models.networks import LearnedRange
 
 LEVELS = 127
 STARTING_QUANTILE = 0.9999
-
-
-class LearnedRange(BaseModel):
-    """The range of one tensor, and the layers that read it."""
-
-    layers: list[str]
-    low: float
-    high: float
 
 
 @contextmanager

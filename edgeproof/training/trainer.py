@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import nn
 
-from edgeproof.data.manifest import Manifest
-from edgeproof.data.preprocess import Preprocessing
 from edgeproof.errors import InputError
+from edgeproof.images.manifest import Manifest
+from edgeproof.models.networks import Normalize, head_layers
+from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.recipe import Augmentation, Recipe
 from edgeproof.training import hardware, optimize
 from edgeproof.training.features import FeatureFeed, last_step
 from edgeproof.training.feeds import Feed, ImageFeed, in_order, shuffled
 from edgeproof.training.images import Images
 from edgeproof.training.loop import Loop
-from edgeproof.training.networks import Normalize, head_layers
 from edgeproof.training.qat import QuantizationAware
-from edgeproof.training.recipe import Augmentation, Recipe
 
 RANGE_BATCHES = 8
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edgeproof import __version__
 from edgeproof.hashing import hash_json
 from edgeproof.stats.compare import Contrast
 from edgeproof.study.protocol import Protocol
@@ -15,6 +14,7 @@ from edgeproof.verdict.decide import decide
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Key, Trial
 from edgeproof.verdict.ranking import rank_models
 from edgeproof.verdict.schema import Candidate, Decision, TargetVerdict, TestImages, Verdict, WeightsUsed
+from edgeproof.version import __version__
 
 LEAK_EXAMPLES = 12
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
-from edgeproof.data.manifest import Item
 from edgeproof.hashing import hash_json
+from edgeproof.images.manifest import Item
 from edgeproof.study.model import PreprocessingKeys
 from edgeproof.verdict import words
 from edgeproof.verdict.evidence import Evidence, Key

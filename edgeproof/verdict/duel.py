@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from edgeproof.data.manifest import Item
 from edgeproof.errors import InputError
+from edgeproof.images.manifest import Item
 from edgeproof.stats.bounds import Share, subset_units
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, Outcome

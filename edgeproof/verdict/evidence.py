@@ -1,4 +1,4 @@
-"""What a run found, as plain values. `edgeproof.db.evidence` reads it from the database."""
+"""What a run found, as plain values. `edgeproof.queries.evidence` reads it from the database."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -122,6 +122,7 @@ class Evidence:
     protocol_hash: str
     started_at: datetime
     holdout: Holdout | None  # None where the audit failed
+    candidates: Sequence[Key]  # as planned, without those that were dropped
     trials: Mapping[Key, Trial]  # those with at least one evaluation
     references: Mapping[tuple[str, str], Sequence[Scored]] = field(
         default_factory=dict
@@ -134,12 +135,7 @@ class Evidence:
     git_commit: str | None = None
 
     def planned(self, target: str) -> list[Key]:
-        return [
-            Key(model.name, config.name, target, precision)
-            for model in self.protocol.models
-            for config in self.protocol.configs
-            for precision in self.protocol.target(target).precisions
-        ]
+        return [key for key in self.candidates if key.target == target]
 
     def on(self, target: str) -> list[Trial]:
         return [self.trials[key] for key in self.planned(target) if key in self.trials]

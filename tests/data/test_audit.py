@@ -6,10 +6,10 @@ import sys
 import pytest
 from PIL import Image, ImageOps
 
-from edgeproof.data import decode
 from edgeproof.data.audit import fingerprints, leaks
 from edgeproof.data.copies.search import Gallery
 from edgeproof.errors import InputError
+from edgeproof.images import decode
 from tests.data.images import audited, distinct, encoded, scene, write
 
 FILES = distinct(

@@ -7,14 +7,14 @@ import pytest
 from PIL import ImageOps
 
 from edgeproof.cli.app import main
-from edgeproof.data.manifest import Manifest
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.db.store import Store
-from edgeproof.flows.advance import advance
-from edgeproof.flows.child import Listener
-from edgeproof.flows.execute import execute_stage
-from edgeproof.flows.machine import Machine
+from edgeproof.images.manifest import Manifest
+from edgeproof.scheduler.advance import advance
+from edgeproof.scheduler.child import Listener
+from edgeproof.scheduler.execute import execute_stage
+from edgeproof.scheduler.machine import Machine
 from tests.browser import browser, open_page  # noqa: F401
 from tests.data.images import audited, distinct, scene, write
 from tests.support import rows, start_run, write_study

@@ -2,10 +2,10 @@ import unicodedata
 
 import pytest
 
-from edgeproof.data.decode import open_image
-from edgeproof.data.readers import list_dataset
+from edgeproof.data.readers import image_folder, list_dataset
 from edgeproof.data.readers.listing import Entry
 from edgeproof.errors import InputError
+from edgeproof.images.decode import open_image
 from edgeproof.study.dataset import Dataset
 from tests.data.images import audited, distinct, scene, write
 
@@ -39,7 +39,7 @@ def test_a_manifest_from_excel(manifest):
     ]
     test = audited(path).manifest("test")
     assert test.classes == ["007", "NA"]
-    assert open_image(path, test.images[0]).tobytes() == scene(3).tobytes()
+    assert open_image(image_folder(path), test.images[0]).tobytes() == scene(3).tobytes()
 
 
 def test_absolute_paths_become_relative_and_a_repeated_row_counts_once(manifest, tmp_path):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edgeproof.data.decode import UnreadableImageError, decode, open_image
 from edgeproof.errors import StageError
+from edgeproof.images.decode import UnreadableImageError, decode, open_image
 from tests.data.images import audited, distinct, encoded, scene, write
 
 PHOTO = scene(0, (48, 32))

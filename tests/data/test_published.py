@@ -9,9 +9,9 @@ import pytest
 from scipy.io import savemat
 from torchvision import datasets
 
-from edgeproof.data.decode import open_image
-from edgeproof.data.readers import Outline, outline
+from edgeproof.data.readers import Outline, image_folder, outline
 from edgeproof.errors import InputError
+from edgeproof.images.decode import open_image
 from edgeproof.study.dataset import Dataset
 from tests.data.images import audited, encoded, scene, write
 
@@ -53,14 +53,14 @@ def test_cifar_by_its_folder_its_parent_or_its_archive(cifar, tmp_path):
             ("test/bird/00001.png", "bird"),
             ("test/cat/00000.png", "cat"),
         ]
-        assert open_image(path, images[0]).tobytes() == scene(1, (32, 32)).tobytes()
+        assert open_image(image_folder(path), images[0]).tobytes() == scene(1, (32, 32)).tobytes()
     assert sorted(tmp_path.rglob("*")) == before
 
 
 def test_a_machine_that_did_not_audit_it_unpacks_it_too(cifar, tmp_path, monkeypatch):
     item = audited(cifar).manifest("test").images[0]
     monkeypatch.setenv("EDGEPROOF_HOME", str(tmp_path / "another machine"))
-    assert open_image(cifar, item).tobytes() == scene(1, (32, 32)).tobytes()
+    assert open_image(image_folder(cifar), item).tobytes() == scene(1, (32, 32)).tobytes()
 
 
 def test_a_pickle_without_the_published_checksum_is_never_opened(cifar, monkeypatch):

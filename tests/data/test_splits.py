@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ImageOps
 
-from edgeproof.data.audit.records import Sample
+from edgeproof.data.audit.records import DatasetImage
 from edgeproof.data.audit.splits import assign
 from edgeproof.errors import InputError
 from tests.data.images import audited, distinct, scene, splits_of, write
@@ -105,7 +105,8 @@ def test_too_few_images_to_hold_any_out(tmp_path):
 )
 def test_no_unit_is_divided_and_training_keeps_every_class(images, links):
     samples = [
-        Sample(str(i), label, "train", group, (), "", str(i), 0) for i, (label, group) in enumerate(images)
+        DatasetImage(str(i), label, "train", group, (), "", str(i), 0)
+        for i, (label, group) in enumerate(images)
     ]
     copies = [(str(a), str(b)) for pair in links if max(pair) < len(images) for a, b in (pair, pair[::-1])]
     splits = assign(

@@ -1,8 +1,8 @@
 """Runs with a hand-made plan, for the tests of the database's own rules."""
 
-from edgeproof.db import attempts, runs, stages
+from edgeproof.db import attempts, plans, runs, stages
 from edgeproof.db.attempts import Work
-from edgeproof.db.runs import Edge, PlannedStage
+from edgeproof.db.plans import Edge, PlannedStage
 from edgeproof.db.store import Store
 
 
@@ -10,12 +10,16 @@ def new_run(db, study="study"):
     """The ids of the run and of its stages: fine_tune, then export, then verdict."""
 
     def planned(kind, **inputs):
-        return PlannedStage({"kind": kind, "name": kind, "params": {}}, inputs)
+        return PlannedStage(kind, kind, {}, inputs, closing=kind == "verdict")
 
-    plan = [planned("fine_tune"), planned("export", weights=Edge(0, "weights", True)), planned("verdict")]
+    plan = [
+        planned("fine_tune"),
+        planned("export", weights=Edge("fine_tune", "weights", True)),
+        planned("verdict"),
+    ]
     with db.write() as connection:
-        run_id = runs.create(connection, plan, study=study, protocol={}, protocol_hash="", remeasure=False)
-        ids = [stage.stage_id for stage in stages.in_states(connection, run_id, "waiting")]
+        run_id = runs.create(connection, study=study, protocol={}, protocol_hash="", remeasure=False)
+        ids = plans.extend(connection, run_id, plan)
         stages.promote(connection, run_id)
     return run_id, *ids
 

@@ -94,7 +94,7 @@ def test_a_stage_that_keeps_losing_its_process_fails(database):
     run_id, stage, *_ = new_run(database)
     for _ in range(stages.MAX_LOSSES):
         go_silent(database, claim(database, stage, "key"))
-    assert states(database, run_id) == ["failed", "blocked", "ready"]
+    assert states(database, run_id) == ["failed", "blocked", "waiting"]
     assert "3 tries" in stages.read(database, stage).error
 
 
@@ -139,7 +139,7 @@ def test_retry_reopens_the_stage_what_waited_for_it_and_the_verdict(database, tm
     attempt_id = claim(database, stage, "key")
     with database.write() as connection:
         attempts.fail(connection, attempt_id, "broken")
-    assert states(database, run_id) == ["failed", "blocked", "ready"]
+    assert states(database, run_id) == ["failed", "blocked", "waiting"]
     publish(database, claim(database, verdict, "verdict"), put(database, tmp_path, b"incomplete"))
     with database.write() as connection:
         assert runs.conclude(connection, run_id)

@@ -133,7 +133,7 @@ def test_gc_spares_what_a_running_attempt_has_uploaded_or_found_stored(db, tmp_p
     finished_run(db, tmp_path, b"old")
     attempt_id = claim(db, new_run(db)[1], "running")
     fresh, again = put(db, tmp_path, b"not yet published"), put(db, tmp_path, b"old")
-    assert list(upkeep.free(Store(db), keep=1)) == []
+    assert list(upkeep.free(Store(db), keep=1, history=())) == []
     publish(db, attempt_id, fresh)
     assert bytes_held(db, fresh) and bytes_held(db, again)
 

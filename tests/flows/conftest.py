@@ -1,6 +1,6 @@
 import pytest
 
-from edgeproof.flows.machine import Machine
+from edgeproof.scheduler.machine import Machine
 from tests.trapping import Traps
 
 

@@ -11,9 +11,10 @@ import pytest
 
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
-from edgeproof.flows import api, faults, server
-from edgeproof.flows.advance import advance
-from edgeproof.flows.machine_lock import machine_lock
+from edgeproof.flows import api, server
+from edgeproof.scheduler import faults
+from edgeproof.scheduler.advance import advance
+from edgeproof.scheduler.machine_lock import machine_lock
 from tests.servers import has_ended
 from tests.support import QUICK_TIMING, finish_run, rows, run_study, start_run, write_study
 from tests.trapping import wait_for

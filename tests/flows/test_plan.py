@@ -2,12 +2,12 @@ from collections import Counter
 
 import pytest
 
-from edgeproof.data.manifest import Item
-from edgeproof.data.packs import shard_ranges
-from edgeproof.data.preprocess import Preprocessing
-from edgeproof.data.sampling import spread_over_classes
-from edgeproof.flows.plan import plan
+from edgeproof.images.manifest import Item
+from edgeproof.images.packs import shard_ranges
+from edgeproof.images.sampling import spread_over_classes
+from edgeproof.planning.plan import plan
 from edgeproof.study.model import Weights
+from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks import KINDS
 from tests.support import tiny_study
@@ -24,19 +24,21 @@ def protocol(**keys):
 
 def test_the_plan_shares_what_it_can():
     stages = plan(protocol(seeds=[0, 1], targets=[ORIN, {"name": "cpu"}]))
-    assert Counter(stage.columns["kind"] for stage in stages) == {
+    assert Counter(stage.kind for stage in stages) == {
         "audit": 1,
         "pack": 4,
         **dict.fromkeys(("fine_tune", "reference", "export", "calibrate"), 2),
         "quantize": 4,
-        **dict.fromkeys(("build", "evaluate", "benchmark"), 10),
+        **dict.fromkeys(("build", "validate", "evaluate", "benchmark"), 10),
         "verdict": 1,
     }
-    assert {stage.columns["kind"] for stage in stages} <= set(KINDS)
+    assert {stage.kind for stage in stages} <= set(KINDS)
     assert all(
-        edge.source < position for position, stage in enumerate(stages) for edge in stage.inputs.values()
+        edge.source in [one.name for one in stages[:position]]
+        for position, stage in enumerate(stages)
+        for edge in stage.inputs.values()
     )
-    assert "build net/quick/seed1 orin int8" in {stage.columns["name"] for stage in stages}
+    assert "build net/quick/seed1 orin int8" in {stage.name for stage in stages}
 
 
 @pytest.mark.parametrize(
@@ -44,12 +46,13 @@ def test_the_plan_shares_what_it_can():
 )
 def test_device_stages_go_to_the_targets_pool_and_the_rest_to_the_studys(pool, default, expected):
     for stage in plan(protocol(pool=pool, targets=[ORIN, {"name": "cpu"}]), default):
-        on_orin = stage.columns["target"] == "orin" and stage.columns["kind"] in (
+        on_orin = stage.target == "orin" and stage.kind in (
             "build",
+            "validate",
             "evaluate",
             "benchmark",
         )
-        assert stage.columns["pool"] == ("jetson" if on_orin else expected)
+        assert stage.pool == ("jetson" if on_orin else expected)
 
 
 def test_a_protocol_keeps_its_hash_through_storage_and_spelled_out_defaults():

@@ -9,7 +9,7 @@ from edgeproof.cli.app import main
 from edgeproof.db import upkeep
 from edgeproof.db.connect import connect
 from edgeproof.db.store import Store
-from edgeproof.flows.freeze import git_commit
+from edgeproof.scheduler.freeze import git_commit
 from tests.support import computed, picture, rows, run_study, write_study
 
 ALWAYS = {"audit", "verdict"}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edgeproof.data.packs import Pack, PackedImage, PackIndex
+from edgeproof.images.packs import Pack, PackedImage, PackIndex
 from edgeproof.quantize.packs import choose_sample
 from tests.quantize import nets
 from tests.support import CLASSES

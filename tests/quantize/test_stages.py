@@ -7,8 +7,8 @@ import pytest
 
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
-from edgeproof.flows.machine import Machine
 from edgeproof.quantize.rules import tensorrt_faults
+from edgeproof.scheduler.machine import Machine
 from edgeproof.tasks.int8_graph import int8_graph
 from tests.quantize import nets
 from tests.support import QUICK_TIMING, computed, make_dataset, rows, run_study, write_study

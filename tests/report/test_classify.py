@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edgeproof.data.decode import decode
-from edgeproof.data.preprocess import Preprocessing
+from edgeproof.images.decode import decode
 from edgeproof.report.templates.bundle import classify
+from edgeproof.study.preprocessing import Preprocessing
 
 
 def noise(width, height, channels=3):

@@ -4,7 +4,7 @@ import pytest
 
 from edgeproof import runtimes
 from edgeproof.cli.checkup import engines, machine
-from edgeproof.cli.checkup.trial import Trial
+from edgeproof.cli.checkup.trial import Rehearsal
 from edgeproof.cli.doctor import doctor
 from edgeproof.runtimes.jetson import board
 from edgeproof.runtimes.jetson.board import Board
@@ -57,7 +57,7 @@ def test_wrong_outputs_fail_every_precision(gpu, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(
         Memory, "write", lambda self, array: write(self, fault(array).copy() if array.ndim == 2 else array)
     )
-    findings = list(Trial(runtimes.get("tensorrt"), tmp_path).findings())
+    findings = list(Rehearsal(runtimes.get("tensorrt"), tmp_path).findings())
     assert [finding.status for finding in findings] == ["failed", "failed", "failed", "warning"]
     assert all("off the reference" in finding.detail for finding in findings)
 

@@ -10,7 +10,6 @@ import onnx
 import pytest
 
 from edgeproof.cli.checkup.tiny_model import pictures, tiny_model
-from edgeproof.data.preprocess import Preprocessing
 from edgeproof.errors import StageError
 from edgeproof.quantize.calibration import calibrate
 from edgeproof.quantize.fp16 import to_fp16
@@ -18,6 +17,7 @@ from edgeproof.quantize.int8 import to_int8
 from edgeproof.runtimes.interface import BuildOptions
 from edgeproof.runtimes.tensorrt.builder import build_plan
 from edgeproof.runtimes.tensorrt.library import shared_log
+from edgeproof.study.preprocessing import Preprocessing
 from tests.runtimes.support import unavailable
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Timing cache operations are no-ops|Use del obj instead)")
@@ -63,9 +63,9 @@ def build():
 def exported(architecture, flip=False, scales=(1.0,)):
     import torch
 
+    from edgeproof.models.networks import NetworkSpec
     from edgeproof.training.export import export_network
     from edgeproof.training.inference import Inference
-    from edgeproof.training.networks import NetworkSpec
 
     torch.manual_seed(0)
     fixed_size = SIZE if "vit" in architecture else None

@@ -11,8 +11,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from edgeproof.cli.app import main
-from edgeproof.flows.machine import Machine
 from edgeproof.quantize.rules import tensorrt_faults
+from edgeproof.scheduler.machine import Machine
 from edgeproof.study.target import Target, Timing
 from tests.runtimes import boards
 from tests.runtimes.support import CHECKOUT, QUICK, STANDIN, device_python

@@ -7,15 +7,15 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-from edgeproof.data.manifest import Item, Manifest
+from edgeproof.images.manifest import Item, Manifest
+from edgeproof.models.networks import NetworkSpec
+from edgeproof.models.start import starting_network
+from edgeproof.models.weights import resolve
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
 from edgeproof.training.export import export_network
 from edgeproof.training.inference import Inference
-from edgeproof.training.networks import NetworkSpec
-from edgeproof.training.start import starting_network
 from edgeproof.training.trainer import TrainingData, training_loop
-from edgeproof.training.weights import resolve
 
 COLOURS = {"blue": (60, 60, 190), "green": (60, 190, 60), "red": (190, 60, 60)}
 CLASSES = list(COLOURS)

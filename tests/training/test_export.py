@@ -6,10 +6,10 @@ import pytest
 import torch
 from torch.nn.functional import interpolate
 
-from edgeproof.data.preprocess import Preprocessing
 from edgeproof.errors import StageError
-from edgeproof.training.graphs import open_session
-from edgeproof.training.networks import head_layers, load_network, save_tensors
+from edgeproof.models.graphs import open_session
+from edgeproof.models.networks import head_layers, load_network, save_tensors
+from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.training.qat import QuantizationAware
 from tests.training.helpers import CLASSES, as_bytes, exported, inputs, new_network
 

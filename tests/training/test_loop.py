@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from edgeproof.data.manifest import Manifest
 from edgeproof.errors import InputError, StageError
+from edgeproof.images.manifest import Manifest
 from edgeproof.training import cache, hardware, images, trainer
 from edgeproof.training.features import FeatureFeed
 from edgeproof.training.feeds import ImageFeed, in_order, shuffled

@@ -11,13 +11,13 @@ from safetensors.torch import save_file
 
 from edgeproof.errors import InputError, StageError
 from edgeproof.hashing import hash_file
+from edgeproof.models.graphs import open_session
+from edgeproof.models.labels import read_labels
+from edgeproof.models.networks import NetworkSpec, save_tensors
+from edgeproof.models.own_graph import import_graph
+from edgeproof.models.start import starting_network
+from edgeproof.models.weights import resolve
 from edgeproof.study.model import Model
-from edgeproof.training.graphs import open_session
-from edgeproof.training.labels import read_labels
-from edgeproof.training.networks import NetworkSpec, save_tensors
-from edgeproof.training.own_graph import import_graph
-from edgeproof.training.start import starting_network
-from edgeproof.training.weights import resolve
 from tests.training.helpers import CLASSES, exported, inputs, new_network
 
 LABELS = ["Red", "mauve", "blue", "green"]

@@ -4,9 +4,9 @@ import timm
 from PIL import Image
 from torchvision.models import get_weight
 
+from edgeproof.models.weights import resolve
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
-from edgeproof.training.weights import resolve
 from tests.training.helpers import photographs
 
 

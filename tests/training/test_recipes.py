@@ -5,9 +5,9 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from edgeproof.data.decode import open_image
-from edgeproof.data.manifest import Manifest
 from edgeproof.errors import InputError
+from edgeproof.images.decode import open_image
+from edgeproof.images.manifest import Manifest
 from edgeproof.study.config import Config
 from edgeproof.training.augment import ImageAugmenter
 from edgeproof.training.optimize import automatic_lr, follow_schedule, make_optimizer

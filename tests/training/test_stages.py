@@ -7,15 +7,15 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from edgeproof.flows import plan as planner
-from edgeproof.flows.machine import Machine
 from edgeproof.hashing import hash_file
+from edgeproof.models.weights import resolve
+from edgeproof.planning import plan as planner
+from edgeproof.scheduler.machine import Machine
 from edgeproof.study.model import Model
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks import fine_tune
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Place
-from edgeproof.training.weights import resolve
 from tests.support import CLASSES, QUICK_TIMING, computed, rows, run_study, tiny_study, write_study
 from tests.training.helpers import new_network
 
@@ -37,7 +37,7 @@ def protocol_of(dataset, model, config, seed=0):
 
 def key_of(kind, config, seed=0, weights="timm:resnet18.a1_in1k", pretrained=True):
     protocol = protocol_of("data", {"weights": weights, "pretrained": pretrained}, config, seed)
-    return next(stage.columns["params"] for stage in planner.plan(protocol) if stage.columns["kind"] == kind)
+    return next(stage.params for stage in planner.plan(protocol) if stage.kind == kind)
 
 
 @pytest.mark.parametrize(

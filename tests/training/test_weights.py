@@ -9,15 +9,15 @@ from torchvision.models import get_model, get_weight
 from edgeproof.cli.weights import weights as weights_command
 from edgeproof.errors import InputError, StageError
 from edgeproof.hashing import hash_file
+from edgeproof.models.graphs import open_session
+from edgeproof.models.networks import NetworkSpec
+from edgeproof.models.start import starting_network
+from edgeproof.models.weights import resolve
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
-from edgeproof.training.cautions import beside_published, cautions
 from edgeproof.training.export import export_network
-from edgeproof.training.graphs import open_session
 from edgeproof.training.inference import Inference
-from edgeproof.training.networks import NetworkSpec
-from edgeproof.training.start import starting_network
-from edgeproof.training.weights import resolve
+from edgeproof.verdict.cautions import beside_published, cautions
 from tests.training.helpers import CLASSES, photographs, random_weights
 
 SYNSETS = timm.data.ImageNetInfo().label_names()

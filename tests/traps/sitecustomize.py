@@ -29,7 +29,7 @@ def spring(name):
             time.sleep(0.05)
 
 
-if "edgeproof.flows.child_main" in " ".join(sys.orig_argv):
+if "edgeproof.scheduler.child_main" in " ".join(sys.orig_argv):
     from sqlalchemy import text
 
     from edgeproof.db import attempts

@@ -4,6 +4,8 @@ from datetime import datetime
 
 import numpy as np
 
+from edgeproof.planning.policies import policy_for
+from edgeproof.planning.policy import Findings
 from edgeproof.study.protocol import Protocol
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Figure, Timing
@@ -90,4 +92,5 @@ def make_trial(holdout, name, right, p99_ms=10.0, validation=None, missing_seeds
 def make_evidence(holdout, trials, protocol=None, fields=None, **keys):
     protocol = protocol or make_protocol(list(dict.fromkeys(trial.key.model for trial in trials)), **keys)
     by_key = {trial.key: trial for trial in trials}
-    return Evidence(1, protocol, protocol.hash, datetime(2030, 1, 2), holdout, by_key, **fields or {})
+    grid = [Key(*one.key) for one in policy_for(protocol).decide(protocol, Findings()).candidates]
+    return Evidence(1, protocol, protocol.hash, datetime(2030, 1, 2), holdout, grid, by_key, **fields or {})

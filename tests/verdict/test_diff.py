@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from ruamel.yaml import YAML
 
-from edgeproof.data.manifest import Item
+from edgeproof.images.manifest import Item
 from edgeproof.study.target import Target
 from edgeproof.verdict.ablation import one_at_a_time
 from edgeproof.verdict.diff import diff_runs

@@ -10,9 +10,9 @@ import onnx
 import pytest
 
 from edgeproof.cli.app import main
-from edgeproof.flows.machine import Machine
 from edgeproof.quantize.rules import tensorrt_faults
 from edgeproof.report.spreadsheet import as_text
+from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
 from tests.support import make_dataset, picture, rows, run_study, tiny_study, write_study
 

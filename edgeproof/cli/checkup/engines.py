@@ -9,8 +9,8 @@ from importlib.util import find_spec
 
 from edgeproof import runtimes
 from edgeproof.cli.checkup.finding import Finding
-from edgeproof.flows.child import python_command
 from edgeproof.runtimes.jetson.board import Board
+from edgeproof.scheduler.child import python_command
 
 TIME_LIMIT_S = 600
 PARKED_CORES = (

@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edgeproof.data.preprocess import Preprocessing
 from edgeproof.runtimes.interface import INPUT, OUTPUT, Floats
+from edgeproof.study.preprocessing import Preprocessing
 
 SIZE, WIDTH, CLASSES = 32, 32, 10
 

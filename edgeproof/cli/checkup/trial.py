@@ -27,7 +27,7 @@ TOLERANCES = {"fp32": 0.0005, "fp16": 0.02, "int8": 0.1}
 BATCHES = (slice(0, 4), slice(4, 5), slice(5, 8))  # full, single and short: both of TensorRT's profiles
 
 
-class Trial:
+class Rehearsal:
     def __init__(self, runtime: Runtime, folder: Path) -> None:
         self.runtime, self.folder = runtime, folder
         self.model, self.images = tiny_model(), pictures(BATCHES[-1].stop)
@@ -98,7 +98,7 @@ def _findings(name: str) -> Iterator[Finding]:
     )
     yield Finding("ok", name, f"{device.name}: {facts}")
     with tempfile.TemporaryDirectory() as folder:
-        yield from Trial(runtime, Path(folder)).findings()
+        yield from Rehearsal(runtime, Path(folder)).findings()
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from edgeproof.data.audit.records import Finding, Sample
+from edgeproof.data.audit.records import DatasetImage, Finding
 from edgeproof.data.readers.listing import SPLITS, some
 
 FEW_IMAGES = {"train": 10, "test": 10}
@@ -16,9 +16,9 @@ _LEFT_OUT = {
 }
 
 
-def label_conflicts(samples: Sequence[Sample]) -> list[Finding]:
-    by_label: dict[str, dict[str, Sample]] = {}
-    first: dict[str, Sample] = {}
+def label_conflicts(samples: Sequence[DatasetImage]) -> list[Finding]:
+    by_label: dict[str, dict[str, DatasetImage]] = {}
+    first: dict[str, DatasetImage] = {}
     for sample in samples:
         other = first.setdefault(sample.pixels, sample)
         if other.label != sample.label:
@@ -32,7 +32,9 @@ def label_conflicts(samples: Sequence[Sample]) -> list[Finding]:
     return findings
 
 
-def warnings(samples: Sequence[Sample], classes: Sequence[str], findings: Sequence[Finding]) -> Iterator[str]:
+def warnings(
+    samples: Sequence[DatasetImage], classes: Sequence[str], findings: Sequence[Finding]
+) -> Iterator[str]:
     for kind, text in _LEFT_OUT.items():
         if paths := [finding.path for finding in findings if finding.kind == kind]:
             yield f"{text}: {some(paths)}."

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeproof.data import decode
 from edgeproof.data.copies.pictures import SIDE, Pixels
 from edgeproof.data.copies.thumbnail import thumbnails
 from edgeproof.data.readers.listing import printable
+from edgeproof.images import decode
 
 Progress = Callable[[float, str], None]
 

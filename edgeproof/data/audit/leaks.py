@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from edgeproof.data.audit.records import Leak, Sample
+from edgeproof.data.audit.records import DatasetImage, Leak
 from edgeproof.data.readers.listing import SPLITS
 
 MAX_MATCHES = 10
 """Of one picture's files in one split. A thousand blank frames would otherwise make a million pairs."""
 
 
-def pair_up(samples: Sequence[Sample], near: Iterable[tuple[str, str, float]]) -> list[Leak]:
+def pair_up(samples: Sequence[DatasetImage], near: Iterable[tuple[str, str, float]]) -> list[Leak]:
     """Every pair across two splits or within the test split. `near` has pairs of pixel hashes."""
-    files: dict[tuple[str, str], list[Sample]] = defaultdict(list)
+    files: dict[tuple[str, str], list[DatasetImage]] = defaultdict(list)
     for sample in samples:
         files[sample.pixels, sample.split].append(sample)
     similar: dict[str, dict[str, float]] = defaultdict(dict)
@@ -30,9 +30,9 @@ def pair_up(samples: Sequence[Sample], near: Iterable[tuple[str, str, float]]) -
     return sorted(leaks.values(), key=lambda leak: (leak.split, leak.path, -leak.similarity, leak.match))
 
 
-def outranked(samples: Sequence[Sample]) -> dict[Sample, Sample]:
+def outranked(samples: Sequence[DatasetImage]) -> dict[DatasetImage, DatasetImage]:
     """The images with an identical one in a later split (train, val, test), each with that one."""
-    keepers: dict[str, Sample] = {}
+    keepers: dict[str, DatasetImage] = {}
     for split in reversed(SPLITS):
         for sample in samples:
             if sample.split == split:
@@ -40,7 +40,7 @@ def outranked(samples: Sequence[Sample]) -> dict[Sample, Sample]:
     return {sample: keeper for sample in samples if (keeper := keepers[sample.pixels]).split != sample.split}
 
 
-def _leak(sample: Sample, match: Sample, similarity: float) -> Leak:
+def _leak(sample: DatasetImage, match: DatasetImage, similarity: float) -> Leak:
     return Leak(
         path=sample.path,
         match=match.path,

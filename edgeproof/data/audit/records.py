@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from edgeproof.data.manifest import Item, Manifest
 from edgeproof.data.readers.listing import SPLITS
+from edgeproof.images.manifest import Item, Manifest
 
 
-class Sample(NamedTuple):
+class DatasetImage(NamedTuple):
     """A listed image that could be decoded."""
 
     path: str
@@ -50,7 +50,7 @@ class Finding(NamedTuple):
 class Audit:
     root: Path
     classes: list[str]
-    samples: list[Sample]
+    samples: list[DatasetImage]
     made: tuple[str, ...]  # the splits that were held out of the training images
     leaks: list[Leak]
     findings: list[Finding]

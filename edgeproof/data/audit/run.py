@@ -13,7 +13,7 @@ from edgeproof import settings
 from edgeproof.data.audit import checks, leaks, splits
 from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress
-from edgeproof.data.audit.records import Audit, Finding, Sample
+from edgeproof.data.audit.records import Audit, DatasetImage, Finding
 from edgeproof.data.readers import list_dataset
 from edgeproof.data.readers.listing import Entry, class_names, printable, splits_to_make
 from edgeproof.errors import InputError, StageError
@@ -101,10 +101,10 @@ def _cache(dataset: Path) -> Iterator[sqlite3.Connection]:
 
 def _decode(
     root: Path, entries: Sequence[Entry], fingerprints: Fingerprints, progress: Progress
-) -> tuple[list[Sample], list[Finding]]:
+) -> tuple[list[DatasetImage], list[Finding]]:
     found = fingerprints.scan(root, [entry.path for entry in entries], progress)
     samples = [
-        Sample(*entry, file.sha256, file.pixels, file.short_side)
+        DatasetImage(*entry, file.sha256, file.pixels, file.short_side)
         for entry in entries
         if not (file := found[entry.path]).problem
     ]
@@ -121,12 +121,12 @@ def _unreadable(root: Path, findings: Sequence[Finding]) -> InputError:
 
 
 def _hold_out(
-    samples: Sequence[Sample],
+    samples: Sequence[DatasetImage],
     stored: splits.StoredSplits,
     fractions: Mapping[str, float],
     seed: int,
     finder: Finder,
-) -> tuple[list[Sample], list[Finding], splits.StoredSplits]:
+) -> tuple[list[DatasetImage], list[Finding], splits.StoredSplits]:
     pool = [sample for sample in samples if sample.split == "train"]
     assigned = splits.assign(
         pool,
@@ -147,7 +147,7 @@ def _hold_out(
     )
 
 
-def _near_duplicates(samples: Sequence[Sample], finder: Finder) -> Iterator[tuple[str, str, float]]:
+def _near_duplicates(samples: Sequence[DatasetImage], finder: Finder) -> Iterator[tuple[str, str, float]]:
     """The finder knows the splits as the dataset brings them, so its "train" includes those made from it."""
     test, val = ({sample.pixels for sample in samples if sample.split == split} for split in ("test", "val"))
     yield from finder.copies(test | val, "train")
@@ -155,7 +155,7 @@ def _near_duplicates(samples: Sequence[Sample], finder: Finder) -> Iterator[tupl
     yield from finder.copies(test, "test")
 
 
-def _classes(samples: Sequence[Sample], findings: Sequence[Finding], had_train: bool) -> list[str]:
+def _classes(samples: Sequence[DatasetImage], findings: Sequence[Finding], had_train: bool) -> list[str]:
     """The class map, from the images that are left."""
     left_out = sum(finding.kind != "label_conflict" for finding in findings)
     note = f"\nThat is after {left_out:,} unreadable or leaking images were left out." if left_out else ""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from edgeproof.data.audit.records import Sample
+from edgeproof.data.audit.records import DatasetImage
 from edgeproof.errors import InputError
 
 Search = Callable[[Collection[str]], Iterable[tuple[str, str]]]
@@ -39,19 +39,19 @@ class StoredSplits(BaseModel):
         path.with_suffix(".new").write_text(self.model_dump_json(), encoding="utf-8")
         path.with_suffix(".new").replace(path)
 
-    def recall(self, samples: Sequence[Sample]) -> dict[str, str]:
+    def recall(self, samples: Sequence[DatasetImage]) -> dict[str, str]:
         """The split of each picture seen before. An image keeps its split if renamed, or if edited."""
         edited = {s.pixels: self.splits[self.pixels[s.path]] for s in samples if s.path in self.pixels}
         return edited | {s.pixels: self.splits[s.pixels] for s in samples if s.pixels in self.splits}
 
-    def updated(self, samples: Sequence[Sample], splits: Mapping[str, str]) -> "StoredSplits":
+    def updated(self, samples: Sequence[DatasetImage], splits: Mapping[str, str]) -> "StoredSplits":
         placed = {pixels: split for pixels, split in splits.items() if split != SET_ASIDE}
         paths = {sample.path: sample.pixels for sample in samples if sample.pixels in placed}
         return StoredSplits(splits=self.splits | placed, pixels=self.pixels | paths)
 
 
 def assign(
-    samples: Sequence[Sample],
+    samples: Sequence[DatasetImage],
     old: Mapping[str, str],
     fractions: Mapping[str, float],
     seed: int,

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
 
+from edgeproof.db.info import Info
 from edgeproof.db.tables.core import metadata, result_id
 
 leak = Table(
@@ -37,3 +38,11 @@ image_slice = Table(
     Column("slice", Text, primary_key=True),
     Column("value", Text, nullable=False),
 )
+
+
+class AuditInfo(Info):
+    classes: list[str]
+    counts: dict[str, int]  # images, by split
+    made: list[str]  # the splits that the audit drew itself
+    n_leaked: int
+    short_side: int  # the median over the images, in pixels

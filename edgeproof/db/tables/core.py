@@ -17,6 +17,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     text,
 )
 
@@ -67,6 +68,7 @@ stage = Table(
     Column("split", Text),
     Column("pool", Text),
     Column("params", JSON, nullable=False),
+    Column("closing", Boolean, nullable=False, server_default=false()),  # the verdict, which runs last
     # waiting, ready, queued (with Prefect), running, done, failed, blocked (by a failure), cancelled
     Column("state", Text, nullable=False),
     Column("changed_at", DateTime, nullable=False),

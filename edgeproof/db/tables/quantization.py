@@ -2,6 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
 
+from edgeproof.db.info import Info
 from edgeproof.db.tables.core import metadata, result_id
 
 calibration_image = Table(
@@ -46,3 +47,14 @@ int8_layer = Table(
     Column("equalization_gain", Double),
     Column("sensitivity", Double),
 )
+
+
+class Int8Info(Info):
+    """The graph that was chosen."""
+
+    method: str
+    equalized_layers: list[str]
+    float_layers: list[str]
+    int8_share: float
+    estimated_fp32_kept: float
+    collapsed: bool

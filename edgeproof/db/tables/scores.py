@@ -2,6 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
 
+from edgeproof.db.info import Info
 from edgeproof.db.tables.core import metadata, result_id
 
 evaluation = Table(
@@ -50,3 +51,11 @@ prediction = Table(
     Column("label_rank", Integer, nullable=False),  # 1 where the prediction is right
     sqlite_with_rowid=False,
 )
+
+
+class ValidationInfo(Info):
+    """An engine's score on the validation images. Both are None where there are no such images."""
+
+    n_images: int = 0
+    top1: float | None = None
+    loss: float | None = None  # the mean cross-entropy

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Table, Text
 
+from edgeproof.db.info import Info
 from edgeproof.db.tables.core import metadata, result_id
 
 
@@ -99,3 +100,8 @@ heat = Table(
     *_doubles("p50_ms", "max_ms", nullable=False),
     *_telemetry(),
 )
+
+
+class EngineInfo(Info):
+    emulated: bool
+    engine_bytes: int

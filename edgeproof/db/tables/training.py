@@ -2,6 +2,7 @@
 
 from sqlalchemy import Column, Double, Integer, Table, Text
 
+from edgeproof.db.info import Info
 from edgeproof.db.tables.core import metadata, result_id
 
 training = Table(
@@ -42,3 +43,12 @@ export = Table(
     Column("std", Text, nullable=False),
     Column("logit_error", Double, nullable=False),
 )
+
+
+class TrainingInfo(Info):
+    weights_sha256: str | None = None
+    val_top1: float | None = None
+    best_epoch: int | None = None
+    lr: float | None = None
+    arithmetic: str | None = None
+    threads: int | None = None

@@ -21,7 +21,7 @@ from edgeproof.runtimes.jetson.sensors import Reading
 from edgeproof.runtimes.timing import loops, summary
 
 if TYPE_CHECKING:
-    from edgeproof.data.preprocess import Preprocessing
+    from edgeproof.study.preprocessing import Preprocessing
     from edgeproof.study.target import Target, Timing
 
 Mode = Literal["tight", "camera", "sustained"]

@@ -1,0 +1,85 @@
+"""The plan as rows, and what verdicts about files add."""
+
+from itertools import product
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "ep_planned_candidate",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("config", sa.Text(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("precision", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("seeds", sa.JSON(), nullable=False),
+        sa.Column("round", sa.Integer(), nullable=False),
+        sa.Column("dropped_in_round", sa.Integer(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["ep_run.run_id"], name=op.f("fk_ep_planned_candidate_run_id")),
+        sa.PrimaryKeyConstraint(
+            "run_id", "model", "config", "target", "precision", name=op.f("pk_ep_planned_candidate")
+        ),
+    )
+    op.create_table(
+        "ep_round",
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("round", sa.Integer(), nullable=False),
+        sa.Column("policy", sa.Text(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("saw", sa.JSON(), nullable=False),
+        sa.Column("added", sa.JSON(), nullable=False),
+        sa.Column("decided_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["ep_run.run_id"], name=op.f("fk_ep_round_run_id")),
+        sa.PrimaryKeyConstraint("run_id", "round", name=op.f("pk_ep_round")),
+    )
+    op.add_column("ep_stage", sa.Column("closing", sa.Boolean(), server_default=sa.false(), nullable=False))
+    _store_the_grids()
+
+
+def _store_the_grids() -> None:
+    """Every earlier run was a grid, planned in one round."""
+    connection, tables = op.get_bind(), sa.MetaData()
+    run, stage, rounds, candidates = (
+        sa.Table(f"ep_{name}", tables, autoload_with=connection)
+        for name in ("run", "stage", "round", "planned_candidate")
+    )
+    connection.execute(sa.update(stage).where(stage.c.kind == "verdict").values(closing=True))
+    for run_id, protocol, started_at in connection.execute(
+        sa.select(run.c.run_id, run.c.protocol, run.c.started_at)
+    ).all():
+        first = {"run_id": run_id, "round": 1}
+        added = list(connection.scalars(sa.select(stage.c.stage_id).where(stage.c.run_id == run_id)))
+        connection.execute(
+            sa.insert(rounds).values(
+                **first,
+                policy="grid",
+                summary="Every combination in the study.",
+                saw={},
+                added=added,
+                decided_at=started_at,
+            )
+        )
+        grid = [
+            {
+                "model": model["name"],
+                "config": config["name"],
+                "target": target["name"],
+                "precision": precision,
+            }
+            for model, config, target in product(protocol["models"], protocol["configs"], protocol["targets"])
+            for precision in target["precisions"]
+        ]
+        connection.execute(
+            sa.insert(candidates),
+            [
+                first | key | {"position": position, "seeds": protocol["seeds"]}
+                for position, key in enumerate(grid)
+            ],
+        )

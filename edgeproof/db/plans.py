@@ -1,0 +1,113 @@
+"""A run's plan as rows. It only grows: rounds add stages and candidates, and mark candidates as dropped."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, func, insert, select, update
+
+from edgeproof.db.connect import now
+from edgeproof.db.tables.core import stage, stage_input
+from edgeproof.db.tables.plan import planned_candidate, round_
+
+
+class Edge(NamedTuple):
+    source: str  # the name of the stage that makes the input
+    output: str
+    keyed: bool
+
+
+@dataclass(frozen=True)
+class PlannedStage:
+    kind: str
+    name: str  # no two stages of a run have the same
+    params: Any
+    inputs: Mapping[str, Edge] = field(default_factory=dict)
+    closing: bool = False
+    model: str | None = None
+    weights: str | None = None
+    config: str | None = None
+    seed: int | None = None
+    target: str | None = None
+    runtime: str | None = None
+    precision: str | None = None
+    split: str | None = None
+    pool: str | None = None
+
+
+@dataclass(frozen=True)
+class PlannedCandidate:
+    model: str
+    config: str
+    target: str
+    precision: str
+    seeds: Sequence[int]
+    reason: str | None = None  # why it was dropped, if it was
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.model, self.config, self.target, self.precision
+
+
+def extend(connection: Connection, run_id: int, plan: Sequence[PlannedStage]) -> list[int]:
+    """Add the stages that the run lacks, and return their ids."""
+    known = _stage_ids(connection, run_id)
+    new = [planned for planned in plan if planned.name not in known]
+    if not new:
+        return []
+    fresh = {"run_id": run_id, "state": "waiting", "changed_at": now(connection)}
+    columns = [column.name for column in fields(PlannedStage) if column.name != "inputs"]
+    connection.execute(insert(stage), [{name: getattr(one, name) for name in columns} | fresh for one in new])
+    ids = _stage_ids(connection, run_id)
+    edges = [
+        {"stage_id": ids[one.name], "role": role, "source_id": ids[source], "output": output, "keyed": keyed}
+        for one in new
+        for role, (source, output, keyed) in one.inputs.items()
+    ]
+    if edges:
+        connection.execute(insert(stage_input), edges)
+    return [ids[planned.name] for planned in new]
+
+
+def candidates(connection: Connection, run_id: int) -> list[PlannedCandidate]:
+    """In the order in which they were added, dropped ones included."""
+    table = planned_candidate
+    query = select(*(table.c[column.name] for column in fields(PlannedCandidate)))
+    found = connection.execute(query.where(table.c.run_id == run_id).order_by(table.c.position))
+    return [PlannedCandidate(*row) for row in found]
+
+
+def set_candidates(
+    connection: Connection, run_id: int, number: int, wanted: Sequence[PlannedCandidate]
+) -> bool:
+    """Add or update candidates in round `number`. Returns whether anything changed."""
+    table, known = planned_candidate, {one.key: one for one in candidates(connection, run_id)}
+    changed = [one for one in wanted if known.get(one.key) != one]
+    for one in changed:
+        key = {"run_id": run_id} | dict(zip(("model", "config", "target", "precision"), one.key, strict=True))
+        values = {
+            "seeds": one.seeds,
+            "reason": one.reason,
+            "dropped_in_round": number if one.reason else None,
+        }
+        if one.key in known:
+            connection.execute(update(table).filter_by(**key).values(values))
+        else:
+            connection.execute(insert(table).values(**key, **values, position=len(known), round=number))
+        known[one.key] = one
+    return bool(changed)
+
+
+def count_rounds(connection: Connection, run_id: int) -> int:
+    return connection.scalar(select(func.count()).where(round_.c.run_id == run_id)) or 0
+
+
+def add_round(connection: Connection, run_id: int, number: int, **columns: Any) -> None:
+    connection.execute(
+        insert(round_).values(run_id=run_id, round=number, decided_at=now(connection), **columns)
+    )
+
+
+def _stage_ids(connection: Connection, run_id: int) -> dict[str, int]:
+    found = connection.execute(select(stage.c.name, stage.c.stage_id).where(stage.c.run_id == run_id))
+    return {row.name: row.stage_id for row in found}

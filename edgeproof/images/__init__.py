@@ -1,0 +1,1 @@
+"""Decoding an image, and the lists and packs in which images travel between stages."""

@@ -1,0 +1,66 @@
+"""Packs: preprocessed images in uint8 shards, so that a device needs no dataset folder and no torch."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from edgeproof.study.preprocessing import Preprocessing
+
+SHARD_BYTES = 16 << 20  # on average; a shard holds at most four times as much
+
+
+class PackedImage(BaseModel):
+    path: str
+    label: str
+    sha256: str
+
+
+class PackIndex(BaseModel):
+    """What a pack holds. The shards' rows, one after another, are `images` in order."""
+
+    preprocessing: Preprocessing
+    images: list[PackedImage]
+    shards: list[str]
+
+
+class Pack:
+    """Streams a pack, one shard in memory at a time. `fetch` gives the local file of an artifact."""
+
+    def __init__(self, index: PackIndex, fetch: Callable[[str], Path]) -> None:
+        self.index = index
+        self.images = index.images
+        self.preprocessing = index.preprocessing
+        self._fetch = fetch
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def crops(self) -> Iterator[NDArray[np.uint8]]:
+        for shard in self.index.shards:
+            yield from np.load(self._fetch(shard), allow_pickle=False)
+
+    def batches(self, size: int) -> Iterator[NDArray[np.float32]]:
+        """Model inputs in the order of `images`. Only the last batch may be short."""
+        batch = []
+        for crop in self.crops():
+            batch.append(crop)
+            if len(batch) == size:
+                yield self.preprocessing.normalize(np.stack(batch))
+                batch = []
+        if batch:
+            yield self.preprocessing.normalize(np.stack(batch))
+
+
+def shard_ranges(paths: Sequence[str], image_size: int) -> Iterator[range]:
+    """Cut after paths whose hash says so, so that an added or changed image leaves other shards alone."""
+    typical = max(1, SHARD_BYTES // (3 * image_size**2))
+    start = 0
+    for end, path in enumerate(paths, 1):
+        draw = int.from_bytes(hashlib.sha256(path.encode()).digest()[:8], "big")
+        if draw % typical == 0 or end - start == 4 * typical or end == len(paths):
+            yield range(start, end)
+            start = end

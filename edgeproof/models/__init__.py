@@ -1,0 +1,1 @@
+"""Reading a model: published weights, a checkpoint or an ONNX graph, and its labels."""

@@ -1,0 +1,68 @@
+"""What every model graph is given before it leaves `export`, whoever wrote it."""
+
+import json
+
+import numpy as np
+import onnx
+import onnx_ir
+import onnxruntime
+from numpy.typing import NDArray
+from onnx_ir.passes import common as passes
+
+from edgeproof.study.preprocessing import Preprocessing
+
+OPSET = 19
+INPUT, OUTPUT, BATCH = "images", "logits", "batch"
+
+# Of the largest logit. Sums in another order differ by far less than this, and a wrong layer by far more.
+TOLERANCE = 1e-3
+
+
+def finished(model: onnx.ModelProto, classes: list[str], preprocessing: Preprocessing) -> onnx.ModelProto:
+    """Constants as initializers, no dead nodes, our shapes and metadata, and no paths of this machine."""
+    graph = onnx_ir.from_proto(model)
+    for step in (
+        passes.InlinePass(),
+        passes.RemoveInitializersFromInputsPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.IdentityEliminationPass(),
+        passes.RemoveUnusedNodesPass(),
+        passes.RemoveUnusedOpsetsPass(),
+        passes.ClearMetadataAndDocStringPass(),
+    ):
+        step(graph)
+    model = onnx_ir.to_proto(graph)
+    size = preprocessing.image_size
+    ends = ((model.graph.input, INPUT, [3, size, size]), (model.graph.output, OUTPUT, [len(classes)]))
+    for values, name, shape in ends:
+        values[0].CopyFrom(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [BATCH, *shape]))
+    del model.graph.value_info[:]
+    model.ir_version = onnx.helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
+    onnx.helper.set_model_props(
+        model,
+        {
+            "classes": json.dumps(classes, ensure_ascii=False),
+            "preprocessing": preprocessing.model_dump_json(),
+        },
+    )
+    return model
+
+
+def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    """For a few images: optimizing the graph or starting threads would take longer than running it."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+
+
+def largest_error(
+    model: onnx.ModelProto, images: NDArray[np.float32], expected: NDArray[np.float32]
+) -> float:
+    """How far the graph's logits are from `expected`, as a share of the largest, at two batch sizes."""
+    session = open_session(model)
+    logits = np.concatenate([session.run([OUTPUT], {INPUT: part})[0] for part in (images[:1], images[1:])])
+    if logits.shape != expected.shape or not np.isfinite(logits).all():
+        return float("inf")
+    return float(np.abs(logits - expected).max() / max(np.abs(expected).max(), 1e-6))

@@ -1,0 +1,65 @@
+"""Calling a run's policy, and storing what it decided."""
+
+from dataclasses import fields
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from edgeproof.db import plans, runs
+from edgeproof.db.tables.core import attempt, result, stage
+from edgeproof.planning.plan import stages_for
+from edgeproof.planning.policies import policy_for
+from edgeproof.planning.policy import Ended, Findings, Goal
+from edgeproof.study.protocol import Protocol
+from edgeproof.tasks import stage_kind
+from edgeproof.tasks.stage import Place
+
+
+def record(
+    connection: Connection, protocol: Protocol, default_pool: str | None = None, **columns: Any
+) -> int:
+    """Start a run with its first round, and return its id."""
+    stored = protocol.model_dump(mode="json")
+    run_id = runs.create(
+        connection, study=protocol.name, protocol=stored, protocol_hash=protocol.hash, **columns
+    )
+    next_round(connection, run_id, default_pool)
+    return run_id
+
+
+def next_round(connection: Connection, run_id: int, default_pool: str | None) -> bool:
+    """Returns whether the run has new stages. A call that changes nothing is not stored."""
+    protocol = Protocol.model_validate(runs.get(connection, run_id).protocol)
+    policy, findings = policy_for(protocol), read_findings(connection, run_id)
+    decided = policy.decide(protocol, findings)
+    if decided.configs:
+        protocol = protocol.with_configs(decided.configs)
+        runs.change(connection, run_id, protocol=protocol.model_dump(mode="json"))
+    number = plans.count_rounds(connection, run_id) + 1
+    stages = stages_for(protocol, [*decided.goals, Goal(policy.closing)], default_pool)
+    added = plans.extend(connection, run_id, stages)
+    if plans.set_candidates(connection, run_id, number, decided.candidates) or added:
+        saw = {ended.stage_id: ended.state for ended in findings.stages.values()}
+        plans.add_round(
+            connection, run_id, number, policy=policy.name, summary=decided.summary, saw=saw, added=added
+        )
+    return bool(added)
+
+
+def read_findings(connection: Connection, run_id: int) -> Findings:
+    found = connection.execute(
+        select(stage, result.c.info, attempt.c.seconds)
+        .outerjoin(result, result.c.result_id == stage.c.result_id)
+        .outerjoin(attempt, attempt.c.attempt_id == result.c.attempt_id)
+        .where(stage.c.run_id == run_id, stage.c.state.in_(("done", "failed", "blocked")))
+        .order_by(stage.c.stage_id)
+    )
+    return Findings(
+        {
+            Goal(row.kind, Place(*(getattr(row, part.name) for part in fields(Place)))): Ended(
+                row.stage_id, row.state, row.seconds or 0, row.info or {}, row.error
+            )
+            for row in found
+            if not stage_kind(row.kind).sees_test_scores
+        }
+    )

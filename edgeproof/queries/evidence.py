@@ -1,0 +1,267 @@
+"""Reads all that a run found into the plain values that a verdict is made from."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sqlalchemy import select
+
+from edgeproof.db import plans, rows, runs
+from edgeproof.db.connect import Database
+from edgeproof.db.info import Info
+from edgeproof.db.rows import StageRow
+from edgeproof.db.store import Store
+from edgeproof.db.tables.audit import AuditInfo, image_slice, leak
+from edgeproof.db.tables.core import attempt, output, result, stage
+from edgeproof.db.tables.timing import EngineInfo
+from edgeproof.db.tables.training import TrainingInfo
+from edgeproof.errors import StageError
+from edgeproof.images.manifest import Manifest
+from edgeproof.queries.timings import load_timing
+from edgeproof.stats.noise import Array, units_from_pairs
+from edgeproof.study.protocol import Protocol
+from edgeproof.verdict.differences import StoredRun
+from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
+from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
+
+
+@dataclass(frozen=True)
+class _Stage(StageRow):
+    """With the facts of its result and of the attempt that made it. They are None unless it is done."""
+
+    result_id: int
+    info: dict[str, Any]
+    host: str
+    device: str | None
+    device_id: str | None
+    libraries: dict[str, str]
+    edgeproof_version: str
+
+
+def load_evidence(db: Database, run_id: int) -> Evidence:
+    reader = _Reader(db, run_id)
+    protocol, run = reader.protocol, reader.run
+    holdout = reader.holdout()
+    references, trials = {}, {}
+    for planned in reader.candidates if holdout else ():
+        key = Key(*planned.key)
+        if key[:2] not in references and (scored := reader.scored("reference", planned.seeds, *key[:2])):
+            references[key.model, key.config] = scored
+        if (trial := reader.trial(key, planned.seeds)).scored:
+            trials[key] = trial
+    audit = reader.done.get(("audit", None, None, None, None, None))
+    return Evidence(
+        run_id=run_id,
+        protocol=protocol,
+        protocol_hash=run.protocol_hash,
+        started_at=run.started_at,
+        holdout=holdout and replace(holdout, classes=list(reader.classes)),
+        candidates=[Key(*planned.key) for planned in reader.candidates],
+        trials=trials,
+        references=references,
+        failures=list(_failures(reader.stages)),
+        warnings=list(_warnings(reader.stages)),
+        environments=_environments(reader.stages),
+        weights_hashes={
+            str(row.model): sha256
+            for row in reader.done.values()
+            if row.kind == "fine_tune" and (sha256 := TrainingInfo(**row.info).weights_sha256)
+        },
+        short_side=AuditInfo(**audit.info).short_side if audit else None,
+        git_commit=run.git_commit,
+    )
+
+
+def load_stored_run(db: Database, run_id: int) -> StoredRun:
+    """With every split's images, which a verdict has no need of."""
+    manifests = {split: load_manifest(db, run_id, split) for split in ("train", "val", "test")}
+    splits = {split: manifest.images if manifest else [] for split, manifest in manifests.items()}
+    return StoredRun(load_evidence(db, run_id), splits)
+
+
+def load_manifest(db: Database, run_id: int, split: str) -> Manifest | None:
+    sha256 = runs.artifact(db, run_id, "audit", split)
+    return Manifest.read(Store(db).fetch(sha256)) if sha256 else None
+
+
+class _Reader:
+    def __init__(self, db: Database, run_id: int) -> None:
+        self.db, self.store = db, Store(db)
+        made_on = [
+            attempt.c[name] for name in ("host", "device", "device_id", "libraries", "edgeproof_version")
+        ]
+        with db.read() as connection:
+            self.run = runs.get(connection, run_id)
+            self.candidates = [one for one in plans.candidates(connection, run_id) if not one.reason]
+            self.stages = rows.every(
+                _Stage,
+                connection,
+                select(stage, result.c.info, *made_on)
+                .outerjoin(result, result.c.result_id == stage.c.result_id)
+                .outerjoin(attempt, attempt.c.attempt_id == result.c.attempt_id)
+                .where(stage.c.run_id == run_id, ~stage.c.closing)
+                .order_by(stage.c.stage_id),
+            )
+            files = select(output).join(stage, stage.c.result_id == output.c.result_id)
+            self.outputs = {
+                (row.result_id, row.name): row.sha256
+                for row in connection.execute(files.where(stage.c.run_id == run_id, stage.c.kind != "pack"))
+            }
+        self.protocol = Protocol.model_validate(self.run.protocol)
+        self.done = {
+            (row.kind, row.model, row.config, row.seed, row.target, row.precision): row
+            for row in self.stages
+            if row.state == "done" and row.split in (None, "test")
+        }
+        # The dataset's classes, then any others that a model can predict.
+        self.classes = (
+            {name: index for index, name in enumerate(self.manifest.classes)} if self.manifest else {}
+        )
+        self._timings: dict[int, Timing] = {}
+
+    @cached_property
+    def manifest(self) -> Manifest | None:
+        return load_manifest(self.db, self.run.run_id, "test")
+
+    @cached_property
+    def labels(self) -> Array:
+        return np.array(
+            [self.classes[item.label] for item in (self.manifest.images if self.manifest else ())]
+        )
+
+    def holdout(self) -> Holdout | None:
+        if not self.manifest or not self.manifest.images:
+            return None
+        audit = self.done["audit", None, None, None, None, None].result_id
+        position = {item.path: index for index, item in enumerate(self.manifest.images)}
+        with self.db.read() as connection:
+            pairs = connection.execute(
+                select(leak).where(leak.c.result_id == audit, leak.c.split == "test")
+            ).all()
+            cells = connection.execute(select(image_slice).where(image_slice.c.result_id == audit)).all()
+        pairs = sorted(
+            (pair for pair in pairs if pair.path in position), key=lambda pair: (pair.path, pair.match)
+        )
+        leaks = [LeakPair(path=pair.path, match=pair.match, kind=pair.kind) for pair in pairs if pair.leaked]
+        leaked = np.zeros(len(position), bool)
+        leaked[[position[pair.path] for pair in leaks]] = True
+        copies = [(position[pair.path], position[pair.match]) for pair in pairs if pair.match in position]
+        slices: dict[str, list[str]] = defaultdict(lambda: [""] * len(position))
+        for cell in cells:
+            if cell.slice != "group" and cell.path in position:
+                slices[cell.slice][position[cell.path]] = cell.value
+        return Holdout(
+            classes=self.manifest.classes,
+            paths=list(position),
+            hashes=[item.sha256 for item in self.manifest.images],
+            labels=self.labels,
+            leaked=leaked,
+            units=units_from_pairs(copies, len(position)),
+            slices=dict(sorted(slices.items())),
+            leaks=leaks,
+        )
+
+    def trial(self, key: Key, seeds: Sequence[int]) -> Trial:
+        def by_seed(kind: str) -> dict[int, _Stage]:
+            found = {seed: self.done.get((kind, *key[:2], seed, *key[2:])) for seed in seeds}
+            return {seed: row for seed, row in found.items() if row}
+
+        scored = self.scored("evaluate", seeds, *key)
+        have = {one.checkpoint for one in scored}
+        return Trial(
+            key,
+            scored,
+            timings={seed: self._timing(row.result_id) for seed, row in by_seed("benchmark").items()},
+            sizes={seed: EngineInfo(**row.info).engine_bytes for seed, row in by_seed("build").items()},
+            missing_seeds=[
+                seed
+                for seed in seeds
+                if seed not in by_seed("evaluate")
+                and self._checkpoint(key.model, key.config, seed)[0] not in have
+            ],
+        )
+
+    def scored(
+        self,
+        kind: str,
+        seeds: Sequence[int],
+        model: str,
+        config: str,
+        target: str | None = None,
+        precision: str | None = None,
+    ) -> list[Scored]:
+        """Seeds with one and the same checkpoint count once: their agreement says nothing."""
+        found: dict[str, Scored] = {}
+        for seed in seeds:
+            row = self.done.get((kind, model, config, seed, target, precision))
+            checkpoint, validation = self._checkpoint(model, config, seed)
+            if row is None or checkpoint in found:
+                continue
+            with np.load(self.store.fetch(self.outputs[row.result_id, "predictions"])) as arrays:
+                # A model's outputs may come in any order, so they are joined to our classes by name.
+                names = arrays["classes"].tolist()
+                ours = np.array(
+                    [self.classes.setdefault(name, len(self.classes)) for name in names], np.int32
+                )
+                if not np.array_equal(ours[arrays["label"]], self.labels):
+                    raise StageError(f"The predictions of {row.name} are not for this run's test images.")
+                columns = (
+                    ours[arrays["predicted"]],
+                    arrays["label_rank"].astype(np.int32),
+                    arrays["confidence"],
+                )
+            found[checkpoint] = Scored(seed, row.result_id, checkpoint, validation, *columns)
+        return list(found.values())
+
+    def _checkpoint(self, model: str, config: str, seed: int) -> tuple[str, float | None]:
+        """The hash of the weights that ship, and their validation score. An ONNX file has no training."""
+        for kind, name in (("qat", "weights"), ("fine_tune", "weights"), ("export", "onnx")):
+            if row := self.done.get((kind, model, config, seed, None, None)):
+                return self.outputs[row.result_id, name], TrainingInfo(**row.info).val_top1
+        return "", None
+
+    def _timing(self, result_id: int) -> Timing:
+        if result_id not in self._timings:
+            with self.db.read() as connection:
+                self._timings[result_id] = load_timing(connection, result_id)
+        return self._timings[result_id]
+
+
+def _failures(stages: Sequence[_Stage]) -> Iterator[Failure]:
+    for row in stages:
+        if row.state == "failed":
+            cause = (row.error or "").strip().partition("\n")[0]
+            yield Failure(stage_id=row.stage_id, stage=row.name, target=row.target, error=cause)
+
+
+def _warnings(stages: Sequence[_Stage]) -> Iterator[Note]:
+    for row in stages:
+        for text in Info(**row.info or {}).warnings:
+            yield Note(text=text, about=row.name.split(" ", 1)[1:])
+
+
+def _environments(stages: Sequence[_Stage]) -> list[Environment]:
+    """One for each machine and target. A reused result names the machine and the versions that made it."""
+    groups: dict[tuple[str | None, str, str | None], list[_Stage]] = defaultdict(list)
+    for row in stages:
+        if row.state == "done":
+            groups[row.target if row.device_id else None, row.host, row.device].append(row)
+    environments = []
+    for (target, host, device), members in groups.items():
+        versions: dict[str, set[str]] = defaultdict(set)
+        for row in members:
+            for name, version in {"edgeproof": row.edgeproof_version, **row.libraries}.items():
+                versions[name].add(version)
+        environments.append(
+            Environment(
+                stages=list(dict.fromkeys(row.kind for row in members)),
+                target=target,
+                host=host,
+                device=device,
+                libraries={name: ", ".join(sorted(found)) for name, found in sorted(versions.items())},
+            )
+        )
+    return environments

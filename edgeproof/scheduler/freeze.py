@@ -1,0 +1,68 @@
+"""Starting a run: check the study against this machine, and freeze it into a protocol."""
+
+import subprocess
+from itertools import product
+from pathlib import Path
+
+from edgeproof import settings
+from edgeproof.db.cache import FileCache
+from edgeproof.errors import InputError
+from edgeproof.hashing import hash_json
+from edgeproof.scheduler.machine import Machine
+from edgeproof.study.model import Model, Weights
+from edgeproof.study.protocol import Protocol
+from edgeproof.study.schema import Study
+from edgeproof.version import __version__
+
+
+def check_dataset(study: Study, origin: str) -> None:
+    """Only where this machine will read it: a pool's worker may see folders that this one does not."""
+    from edgeproof.data.readers import outline
+
+    try:
+        if study.pool is None:
+            outline(study.dataset)
+    except InputError as error:
+        raise InputError(f"{origin}: dataset.path: {error}") from None
+
+
+def freeze(study: Study, origin: str, machine: Machine) -> Protocol:
+    """`origin` names the study's file in messages."""
+    weights, mistakes = {}, []
+    for index, model in enumerate(study.models):
+        try:
+            weights[model.name] = _resolve(model, machine)
+        except InputError as error:
+            mistakes.append(f"models[{index}]{'' if model.is_own_file else '.weights'}: {error}")
+    for (index, config), model in product(enumerate([] if mistakes else study.configs), study.models):
+        try:
+            config.check(model.name, weights)
+        except InputError as error:
+            mistakes.append(f"configs[{index}].{error}")
+    if mistakes:
+        raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))
+    return Protocol(
+        **dict(study) | {"configs": [config.filled() for config in study.configs]}, weights=weights
+    )
+
+
+def git_commit(folder: Path) -> str | None:
+    """The commit of the repository that holds the study, with "-dirty" after it if tracked files differ."""
+    command = ["git", "-C", str(folder), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def _resolve(model: Model, machine: Machine) -> Weights:
+    """Remembered per library version, so that an unchanged study never has to import torch."""
+    entry = model.model_dump(mode="json")
+    libraries = [__version__, machine.version("timm"), machine.version("torchvision")]
+    memo = settings.home() / "weights" / f"{hash_json([entry, libraries])}.json"
+    if memo.exists():
+        return Weights.model_validate_json(memo.read_bytes())
+    weights = Weights.model_validate(machine.child().call("resolve_weights", entry))
+    if not model.is_own_file:
+        FileCache(memo.parent, max_bytes=1 << 20).fill(memo.name, [weights.model_dump_json().encode()])
+    return weights

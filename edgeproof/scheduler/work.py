@@ -1,0 +1,90 @@
+"""What the child process can be asked to do. Arguments and answers are JSON values."""
+
+import hashlib
+import importlib
+import socket
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from edgeproof import runtimes
+from edgeproof.db import attempts, runs, stages
+from edgeproof.db.connect import connect
+from edgeproof.db.store import Store
+from edgeproof.errors import InputError
+from edgeproof.hashing import hash_file
+from edgeproof.memory import keep_freed_memory
+from edgeproof.scheduler.child import Listener
+from edgeproof.scratch import scratch_folder
+from edgeproof.study.model import Model
+from edgeproof.study.protocol import Protocol
+from edgeproof.tasks import stage_kind
+from edgeproof.tasks.job import Job
+from edgeproof.tasks.stage import Place
+
+
+def perform(parent: Listener, stage_id: int, attempt_id: int) -> None:
+    """Do a claimed stage's work, and publish it."""
+    db = connect(upgrade=False)
+    with db.read() as connection:
+        stage = stages.get(connection, stage_id)
+        protocol = Protocol.model_validate(runs.get(connection, stage.run_id).protocol)
+        inputs = stages.inputs(connection, stage_id)
+    place = Place(**{field.name: getattr(stage, field.name) for field in fields(Place)})
+    store = Store(db)
+    with scratch_folder() as scratch:
+        job = Job(
+            db, store, stage.run_id, attempt_id, protocol, place, inputs, scratch, parent.log, parent.progress
+        )
+        kind = stage_kind(stage.kind)
+        if kind.reads_dataset and stage.pool and not protocol.dataset.path.exists():
+            raise InputError(
+                f'{socket.gethostname()}, a worker of pool "{stage.pool}", cannot see the dataset'
+                f" {protocol.dataset.path}. Mount it at that path, or give the study another `pool`."
+            )
+        if "torch" in kind.libraries:
+            keep_freed_memory()
+        output = kind.work(job)
+        hashes = {name: store.put(_as_file(content, scratch)) for name, content in output.files.items()}
+        attempts.publish(
+            store,
+            attempt_id,
+            {**output.stored, **hashes},
+            output.rows,
+            output.info.model_dump(mode="json"),
+            output.device,
+        )
+
+
+def rehearse_audit(parent: Listener, protocol: Mapping[str, Any]) -> dict[str, str]:
+    """The hashes that the audit would publish, by output name. Nothing is stored."""
+    db = connect(upgrade=False)
+    with scratch_folder() as scratch:
+        frozen = Protocol.model_validate(protocol)
+        job = Job(db, Store(db), 0, 0, frozen, Place(), {}, scratch, parent.log, parent.progress)
+        files = stage_kind("audit").work(job).files
+        return {name: hash_file(_as_file(content, scratch)) for name, content in files.items()}
+
+
+def warm_up() -> None:
+    for module in ("data.audit.run", "queries.evidence", "verdict.build"):
+        importlib.import_module(f"edgeproof.{module}")
+
+
+def describe_device(parent: Listener, runtime: str) -> Any:
+    return runtimes.get(runtime).describe().model_dump(mode="json")
+
+
+def resolve_weights(parent: Listener, model: Mapping[str, Any]) -> Any:
+    from edgeproof.models.weights import resolve
+
+    return resolve(Model.model_validate(model)).model_dump(mode="json")
+
+
+def _as_file(content: Path | bytes, scratch: Path) -> Path:
+    if isinstance(content, Path):
+        return content
+    path = scratch / hashlib.sha256(content).hexdigest()
+    path.write_bytes(content)
+    return path
