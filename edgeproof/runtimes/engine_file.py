@@ -1,6 +1,12 @@
-"""The engine artifact: a zip of the runtime's own file and a JSON header that says where it may run."""
+"""The engine artifact: a small JSON file that says where the engine may run, and names its payload by hash.
 
+The payload is what the runtime itself loads: an ONNX graph or a TensorRT plan. It is an artifact of its own,
+so a graph that is also an engine is stored once. Format 0001 kept both in one zip, which is still read.
+"""
+
+import hashlib
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -8,7 +14,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from edgeproof.errors import StageError
 from edgeproof.study.runtimes import RUNTIMES
 
-HEADER = "engine.json"
+HEADER = "engine.json"  # inside a zip of format 0001
+
+Fetch = Callable[[str], Path]  # from a hash to the local file with those bytes
 
 
 class Header(BaseModel):
@@ -25,20 +33,31 @@ class Header(BaseModel):
     """TensorRT: profile i is tuned for the batch size profiles[i], and takes all above the one before."""
 
 
-def write(path: Path, header: Header, payload: bytes) -> None:
-    # A bare ZipInfo has a fixed date, so equal engines give equal bytes.
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(HEADER), header.model_dump_json())
-        archive.writestr(zipfile.ZipInfo(RUNTIMES[header.runtime].payload), payload)
+class Index(BaseModel):
+    """What the artifact holds. Its own hash therefore covers both the header and the payload."""
+
+    header: Header
+    payload: str
 
 
-def read(path: Path) -> tuple[Header, bytes]:
-    """The header, and the bytes that the runtime itself loads: an ONNX graph or a TensorRT plan."""
+def write(path: Path, header: Header, payload: bytes) -> Path:
+    """Returns the payload's file, which lies beside `path` and is named by its hash."""
+    index = Index(header=header, payload=hashlib.sha256(payload).hexdigest())
+    path.write_bytes(index.model_dump_json().encode())
+    path.with_name(index.payload).write_bytes(payload)
+    return path.with_name(index.payload)
+
+
+def read(path: Path, fetch: Fetch | None = None) -> tuple[Header, bytes]:
+    """The header and the payload. Without `fetch`, the payload lies beside `path`."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            header = Header.model_validate_json(archive.read(HEADER))
-            return header, archive.read(RUNTIMES[header.runtime].payload)
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                header = Header.model_validate_json(archive.read(HEADER))
+                return header, archive.read(RUNTIMES[header.runtime].payload)
+        index = Index.model_validate_json(path.read_bytes())
     except (zipfile.BadZipFile, KeyError, ValidationError) as error:
         raise StageError(
             f"{path.name} is not an intact engine ({error}). Run `edgeproof check`, then the study again."
         ) from error
+    return index.header, (fetch or path.with_name)(index.payload).read_bytes()

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from edgeproof.errors import StageError
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.device import Device
-from edgeproof.runtimes.engine_file import Header
+from edgeproof.runtimes.engine_file import Fetch, Header
 
 if TYPE_CHECKING:
     import onnx
@@ -115,9 +115,11 @@ class Runtime(ABC):
     ) -> AbstractContextManager[Engine]: ...
 
     @contextmanager
-    def load(self, path: Path, *, threads: int | None = None, cuda_graphs: bool = False) -> Iterator[Engine]:
+    def load(
+        self, path: Path, fetch: Fetch | None = None, *, threads: int | None = None, cuda_graphs: bool = False
+    ) -> Iterator[Engine]:
         """Open an engine that was built on a device like this one. Use it on one thread."""
-        header, payload = engine_file.read(path)
+        header, payload = engine_file.read(path, fetch)
         there = {"runtime": header.runtime, **header.identity}
         here = {"runtime": self.name, **self.describe().identity}
         if there != here:

@@ -13,6 +13,25 @@ Pixels = Annotated[int, Field(ge=1, le=8192)]
 ONLY_FOR = {key: name for name, runtime in RUNTIMES.items() for key in runtime.own_keys}
 
 
+def ssh_destination(text: str) -> str:
+    """The text as ssh takes it. Raises ValueError for what ssh, or a shell that it starts, could misread."""
+    text = text.strip()
+    address = text.removeprefix("ssh://").removesuffix("/")
+    user, _, host = address.rpartition("@")
+    if ":" in user:  # The text is not repeated, as it holds a password.
+        raise ValueError("Leave the password out: edgeproof logs in with a key. Run `ssh-copy-id USER@HOST`.")
+    if not re.fullmatch(r"(\w[\w.@+-]*@)?[\w\[:][\w.:%\[\]-]*", address, re.ASCII):
+        raise ValueError(
+            "Write only the destination, such as me@orin.local, me@orin.local:2222 or a Host of "
+            "~/.ssh/config. Options such as a key or a jump host belong in that file."
+        )
+    # ssh takes a port only in a URL. A bare IPv6 address has several colons.
+    has_port = re.fullmatch(r"(?:[^:]+|\[.+\]):(.*)", host)
+    if has_port and not (has_port[1].isdecimal() and 0 < int(has_port[1]) < 1 << 16):
+        raise ValueError("After the colon, write a port from 1 to 65535, as in me@orin.local:2222.")
+    return f"ssh://{address}" if has_port or "[" in host else address
+
+
 class Timing(Section):
     timings: int = Field(1000, ge=10, le=1_000_000)
     """The fewest timings at each batch size. An upper bound on p99 needs 299."""
@@ -41,6 +60,8 @@ class Target(Section):
     runtime: RuntimeName = "onnxruntime"
     pool: PoolName | None = None
     """The work pool of the device's worker. Without one, the stages run where the study's own do."""
+    ssh: str | None = None
+    """A board to reach with ssh, such as me@orin.local or a Host of ~/.ssh/config."""
     precisions: list[Precision] = Field(["fp32", "int8"], min_length=1)
     """Left out, TensorRT gets fp16 too."""
     batch_sizes: list[Annotated[int, Field(ge=1, le=1024)]] = Field([1], min_length=1, max_length=16)
@@ -59,6 +80,11 @@ class Target(Section):
         if isinstance(entry, dict) and (runtime := RUNTIMES.get(str(entry.get("runtime")).lower())):
             return {"precisions": list(runtime.precisions), **entry}
         return entry
+
+    @field_validator("ssh")
+    @classmethod
+    def _a_destination(cls, ssh: str | None) -> str | None:
+        return None if ssh is None else ssh_destination(ssh)
 
     @field_validator("precisions")
     @classmethod

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from edgeproof.db.info import Info
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
 
     from edgeproof.runtimes.timing.measure import Measurement
     from edgeproof.study.protocol import Protocol
+    from edgeproof.study.target import Timing
     from edgeproof.tasks.job import Job
 
 
@@ -33,6 +33,11 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
+    return time_engine(job, job.protocol.target(job.place.target).timing)
+
+
+def time_engine(job: Job, settings: Timing) -> Output:
+    """Time the job's engine with these settings in place of its target's. The info is a `BenchmarkInfo`."""
     import numpy as np
     from PIL import Image
 
@@ -42,13 +47,15 @@ def _work(job: Job) -> Output:
     from edgeproof.runtimes.jetson.board import Board
     from edgeproof.runtimes.timing.measure import measure, time_preprocessing
 
-    target, pack = job.protocol.target(job.place.target), job.pack("images")
+    target = job.protocol.target(job.place.target).model_copy(update={"timing": settings})
+    pack = job.pack("images")
     runtime = runtimes.get(target.runtime)
     device = runtime.describe()
     crops = np.stack(list(pack.crops()))
     # Before the engine, so that it is not timed on a board that a sustained run has heated.
     preprocessing = time_preprocessing(pack.preprocessing, Image.fromarray(crops[0]), target.timing)
-    measurements = measure(job.input("engine"), target, pack.preprocessing.normalize(crops), job.progress)
+    images = pack.preprocessing.normalize(crops)
+    measurements = measure(job.input("engine"), target, images, job.progress, job.artifacts.fetch)
     if runtime.describe().state.get("power_mode") != device.state.get("power_mode"):
         raise TransientError("The power mode changed during the measurement.")
 
@@ -79,7 +86,15 @@ def _work(job: Job) -> Output:
         for row in rows.get(timing.mode_timing, [])
         if row["throttled"]
     ]
-    return Output(rows=dict(rows), info=Info(warnings=warnings))
+    single = next(row for row in rows[timing.timing] if row["batch_size"] == 1)
+    info = timing.BenchmarkInfo(
+        warnings=warnings,
+        p50_ms=single["p50_ms"],
+        p99_ms=single["p99_ms"],
+        preprocess_p99_ms=preprocessing["preprocess_p99_ms"],
+        images_per_s=max(row["images_per_s"] for row in rows[timing.timing]),
+    )
+    return Output(rows=dict(rows), info=info)
 
 
 def _samples(measurement: Measurement) -> Iterator[dict[str, Any]]:
@@ -98,7 +113,7 @@ def _samples(measurement: Measurement) -> Iterator[dict[str, Any]]:
 
 STAGE = StageKind(
     name="benchmark",
-    version=1,
+    version=2,
     scope=("model", "config", "seed", "target", "precision"),
     work=_work,
     inputs=_inputs,

@@ -33,7 +33,8 @@ def _work(job: Job) -> Output:
     from edgeproof.runtimes.interface import BuildOptions
 
     target, precision = job.protocol.target(job.place.target), str(job.place.precision)
-    model = onnx.load_from_string(job.input("graph").read_bytes())
+    graph = job.input("graph").read_bytes()
+    model = onnx.load_from_string(graph)
     if precision == "fp16":
         model = to_fp16(model)
     job.progress(0, f"building for {target.runtime}")
@@ -41,13 +42,15 @@ def _work(job: Job) -> Output:
     built = runtimes.get(target.runtime).build(model, precision, options)
 
     header, path = built.header, job.scratch / "engine"
-    engine_file.write(path, header, built.payload)
-    info = timing.EngineInfo(emulated=built.emulated, engine_bytes=len(built.payload))
+    # Serializing a graph again may give other bytes for the same content, which would be stored twice.
+    is_the_graph = precision != "fp16" and built.payload == model.SerializeToString()
+    payload = engine_file.write(path, header, graph if is_the_graph else built.payload)
+    info = timing.EngineInfo(emulated=built.emulated, engine_bytes=payload.stat().st_size)
     built_for = ", ".join(f"{key}={value}" for key, value in header.identity.items())
     # A benchmark times the preprocessing too.
     shape = hash_json([built.shape, header.precision, header.preprocessing])
     return Output(
-        files={"engine": path, "shape": shape.encode()},
+        files={"engine": path, "payload": payload, "shape": shape.encode()},
         rows={
             timing.engine: [
                 {**info.model_dump(exclude={"warnings"}), "built_for": built_for, "build_log": built.log}
@@ -62,7 +65,7 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="build",
-    version=1,
+    version=2,
     scope=("model", "config", "seed", "target", "precision"),
     work=_work,
     inputs=_inputs,

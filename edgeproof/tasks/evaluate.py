@@ -2,6 +2,7 @@
 
 from edgeproof import runtimes
 from edgeproof.db.tables.timing import EngineInfo
+from edgeproof.runtimes.onnxruntime import cpu
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.scoring import score
 from edgeproof.tasks.stage import Input, Output, StageKind
@@ -10,7 +11,8 @@ from edgeproof.tasks.stage import Input, Output, StageKind
 def work(job: Job) -> Output:
     runtime = job.protocol.target(job.place.target).runtime
     emulated = job.info("engine", EngineInfo).emulated
-    with runtimes.get(runtime).load(job.input("engine")) as engine:
+    threads = cpu.granted_threads()
+    with runtimes.get(runtime).load(job.input("engine"), job.artifacts.fetch, threads=threads) as engine:
         pack = job.pack("images")
         logits = map(engine.infer, pack.batches(engine.max_batch))
         return score(job, pack, engine.classes, logits, runtime, emulated)

@@ -1,5 +1,7 @@
 """What both runtimes promise, and what is particular to ONNX Runtime."""
 
+import zipfile
+
 import numpy as np
 import onnx
 import pytest
@@ -80,9 +82,26 @@ def test_an_engine_file_is_reproducible_and_its_damage_is_noticed(tmp_path):
     first = path.read_bytes()
     assert engine_file.read(path) == (built.header, tiny_model().SerializeToString())
     assert build("onnxruntime", tmp_path)[1].read_bytes() == first
-    path.write_bytes(first[:9000] + bytes(8) + first[9008:])
+    path.write_bytes(first[:-8])
     with pytest.raises(StageError, match="not an intact engine"):
         engine_file.read(path)
+
+
+def test_a_zipped_engine_of_the_first_format_still_runs(tmp_path):
+    built, path = build("onnxruntime", tmp_path)
+    with zipfile.ZipFile(tmp_path / "old", "w") as archive:
+        archive.writestr("engine.json", built.header.model_dump_json())
+        archive.writestr("model.onnx", built.payload)
+    assert engine_file.read(tmp_path / "old") == engine_file.read(path)
+    with runtimes.get("onnxruntime").load(tmp_path / "old") as engine:
+        assert engine.infer(pictures(2)).shape == (2, 10)
+
+
+def test_untimed_work_takes_the_threads_that_it_is_granted(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert cpu.granted_threads() == 3
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert cpu.granted_threads() == cpu.cores()
 
 
 def test_seeds_share_a_shape_and_precisions_do_not():

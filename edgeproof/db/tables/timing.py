@@ -105,3 +105,14 @@ heat = Table(
 class EngineInfo(Info):
     emulated: bool
     engine_bytes: int
+
+
+class BenchmarkInfo(Info):
+    """The tight loop's figures. Each is None in a result of format 0001."""
+
+    p50_ms: float | None = None
+    """For one image, as is `p99_ms`."""
+    p99_ms: float | None = None
+    preprocess_p99_ms: float | None = None
+    images_per_s: float | None = None
+    """At the batch size that gives the most."""

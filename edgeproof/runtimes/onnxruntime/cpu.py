@@ -32,6 +32,12 @@ def cores() -> int:
     return min(physical, len(os.sched_getaffinity(0))) if sys.platform == "linux" else physical
 
 
+def granted_threads() -> int:
+    """The threads for work that is not timed. The scheduler grants them, since other stages run beside it."""
+    granted = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(granted)) if granted.isdecimal() else cores()
+
+
 def _cpuinfo(key: str) -> str:
     found = re.search(rf"^(?:{key})\s*: (.*)", read_text(Path("/proc/cpuinfo")) or "", re.MULTILINE)
     return found[1].strip() if found else ""

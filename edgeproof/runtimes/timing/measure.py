@@ -13,6 +13,7 @@ import psutil
 from PIL import Image
 
 from edgeproof import runtimes
+from edgeproof.runtimes.engine_file import Fetch
 from edgeproof.runtimes.interface import Engine, Floats, Pass
 from edgeproof.runtimes.jetson import telemetry
 from edgeproof.runtimes.jetson.board import Board
@@ -82,7 +83,11 @@ class Measurement:
 
 
 def measure(
-    engine_path: Path, target: Target, images: Floats, progress: Callable[[float, str], None]
+    engine_path: Path,
+    target: Target,
+    images: Floats,
+    progress: Callable[[float, str], None],
+    fetch: Fetch | None = None,
 ) -> list[Measurement]:
     # Rising batch sizes, as a runtime keeps what it allocated. Sustained last, as it heats the board.
     plan: list[tuple[Mode, int]] = [("tight", size) for size in target.batch_sizes]
@@ -93,7 +98,7 @@ def measure(
     idle_bytes = psutil.Process().memory_info().rss
     runtime = runtimes.get(target.runtime)
     measurements = []
-    with runtime.load(engine_path, threads=target.threads, cuda_graphs=target.cuda_graphs) as engine:
+    with runtime.load(engine_path, fetch, threads=target.threads, cuda_graphs=target.cuda_graphs) as engine:
         for done, (mode, batch_size) in enumerate(plan):
             progress(done / len(plan), f"{mode} loop, batch of {batch_size}")
             measurements.append(_measure(engine, images, mode, batch_size, target.timing, idle_bytes))
