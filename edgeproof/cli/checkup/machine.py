@@ -7,11 +7,12 @@ from importlib import metadata
 
 import psutil
 
+from edgeproof import settings
 from edgeproof.cli.checkup.finding import Finding
 from edgeproof.errors import EdgeproofError
 from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.jetson.sensors import Sensors
-from edgeproof.version import __version__, settings
+from edgeproof.version import __version__
 
 LIBRARIES = ("prefect", "sqlalchemy", "numpy", "pillow", "onnx", "onnxruntime", "pycuda")
 TRAINING = ("torch", "torchvision", "timm")
