@@ -52,7 +52,7 @@ def render(audit: Audit, dataset: Path) -> str:
         audit=audit,
         summary=summary(audit),
         sections=[section for section in _sections(audit) if section.pairs],
-        labels={sample.path: sample.label for sample in audit.samples},
+        labels={sample.path: sample.label for sample in (*audit.samples, *audit.val_copies)},
         thumbnail=thumbnail,
         limit=MOST_IN_SECTION,
     )
@@ -78,7 +78,7 @@ def _sections(audit: Audit) -> list[Section]:
         ),
         Section(
             "Validation images with a near-duplicate in train",
-            "They flatter the validation score, which picks the best epoch.",
+            "A study leaves them out, so that they take part in no choice.",
             _closest([leak for leak in near if leak.split == "val"]),
         ),
     ]

@@ -1,12 +1,29 @@
 """The `dataset` section."""
 
-from typing import Literal
+import unicodedata
+from collections import Counter
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from edgeproof.study.section import Fraction, Section, UserPath
 
 Subfolders = Literal["stop", "merge", "classes"]
+
+
+def _number_as_text(value: Any) -> Any:
+    if isinstance(value, bool | float):
+        raise ValueError(f"this name was read as {str(value).lower()}. Put it in quotes.")
+    return str(value) if isinstance(value, int) else value
+
+
+def _class_name(name: str) -> str:
+    if not name.strip() or any(unicodedata.category(letter) in ("Cc", "Zl", "Zp") for letter in name):
+        raise ValueError(f"{name!r} cannot be a class: it is empty, or has a control character.")
+    return unicodedata.normalize("NFC", name)
+
+
+ClassName = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_class_name)]
 
 
 class Dataset(Section):
@@ -24,6 +41,17 @@ class Dataset(Section):
     """The share of the images held out for validation, where the dataset has no validation split."""
     split_seed: int = Field(0, ge=0)
     """Another number draws those splits afresh."""
+    min_val_images: int = Field(0, ge=0)
+    """If validation has fewer images than this, or lacks classes, up to a fifth of train moves to it."""
+    classes: list[ClassName] = Field(default_factory=list)
+    """The order of the model's outputs. Classes that are not listed come after these."""
+
+    @field_validator("classes")
+    @classmethod
+    def _each_once(cls, names: list[str]) -> list[str]:
+        if repeated := [name for name, n in Counter(names).items() if n > 1]:
+            raise ValueError(f'"{repeated[0]}" is listed more than once. Keep one.')
+        return names
 
     @model_validator(mode="after")
     def _leaves_something(self) -> "Dataset":

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from statistics import median_low
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from edgeproof.errors import StageError
+from edgeproof.hashing import hash_json
 from edgeproof.tasks.stage import Output, StageKind
 
 if TYPE_CHECKING:
+    from sqlalchemy import Table
+
     from edgeproof.data.audit.records import Audit
     from edgeproof.data.audit.splits import StoredSplits
     from edgeproof.tasks.job import Job
@@ -17,6 +20,7 @@ SHOWN_PAIRS = 10
 
 
 def _work(job: Job) -> Output:
+    from edgeproof.data.audit.records import VAL_COPIES
     from edgeproof.data.audit.run import audit
     from edgeproof.data.readers.listing import SPLITS
     from edgeproof.db.tables import audit as tables
@@ -33,12 +37,14 @@ def _work(job: Job) -> Output:
         for name, value in (*sample.slices, ("group", sample.group))
         if value
     )
+    manifests = {name: result.manifest(name).model_dump_json().encode() for name in (*SPLITS, VAL_COPIES)}
     return Output(
-        files={split: result.manifest(split).model_dump_json().encode() for split in SPLITS} | result.draws,
+        files=manifests | result.draws,
         rows={
             tables.leak: [leak._asdict() for leak in result.leaks],
             tables.finding: [{"position": at, **row._asdict()} for at, row in enumerate(result.findings)],
             tables.image_slice: list(slices),
+            **_image_rows(job, result),
         },
         info=tables.AuditInfo(
             classes=result.classes,
@@ -46,9 +52,37 @@ def _work(job: Job) -> Output:
             made=list(result.made),
             n_leaked=result.n_leaked,
             short_side=median_low(sample.short_side for sample in result.samples),
+            n_val_copies=len(result.val_copies),
             warnings=result.warnings,
         ),
     )
+
+
+def _image_rows(job: Job, result: Audit) -> dict[Table, list[dict[str, Any]]]:
+    """The rows behind the view `images`. A split that an earlier audit stored is only pointed to."""
+    from sqlalchemy import func, select
+
+    from edgeproof.db.tables.audit import image, image_list
+
+    lists, images = [], []
+    for split in result.counts:
+        rows = [
+            {"split": split, "path": s.path, "sha256": s.sha256, "label": s.label, "group": s.group or None}
+            for s in result.samples
+            if s.split == split
+        ]
+        if not rows:
+            continue
+        digest = hash_json(rows)
+        holders = select(func.min(image_list.c.result_id)).where(
+            image_list.c.digest == digest, image_list.c.stored_with.is_(None)
+        )
+        with job.db.read() as connection:
+            stored_with = connection.scalar(holders)
+        lists.append({"split": split, "digest": digest, "stored_with": stored_with})
+        if stored_with is None:
+            images += rows
+    return {image_list: lists, image: images}
 
 
 def _earlier_draw(job: Job, name: str) -> StoredSplits | None:
@@ -91,7 +125,7 @@ def _stop_at_identical_images(result: Audit) -> None:
 
 STAGE = StageKind(
     name="audit",
-    version=1,
+    version=2,
     scope=(),
     work=_work,
     params=lambda protocol, place: protocol.dataset,

@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 from edgeproof.data.audit import fingerprints, leaks
 from edgeproof.data.copies.search import Gallery
+from edgeproof.data.readers.listing import in_listed_order
 from edgeproof.errors import InputError
 from edgeproof.images import decode
 from tests.data.images import audited, distinct, encoded, scene, write
@@ -144,3 +145,17 @@ def test_an_audit_of_folders_needs_no_torch(root):
 cli.audit(pathlib.Path(sys.argv[1]))
 sys.exit("torch" in sys.modules)"""
     subprocess.run([sys.executable, "-c", code, root], check=True, capture_output=True)
+
+
+def test_listed_classes_come_first_and_keep_their_places(root):
+    assert audited(root, classes=["b"]).classes == ["b", "a"]
+    result = audited(root, classes=["retired", 7, "b"])
+    assert result.manifest("test").classes == ["retired", "7", "b", "a"]
+    assert result.warnings[0].endswith("but with no image: retired, 7.")
+
+
+@pytest.mark.parametrize("typed", ["Bananna", "banana", "Bnaana"])
+def test_a_mistyped_class_is_refused_with_the_nearest_name(typed):
+    with pytest.raises(InputError, match='meant to be "Banana"'):
+        in_listed_order(["Banana", "Kiwi"], ["Kiwi", typed])
+    assert in_listed_order(["Banana", "sku-105"], [typed, "Banana", "sku-104"])[-1] == "sku-105"

@@ -10,6 +10,7 @@ from edgeproof.cli.app import main
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.db.store import Store
+from edgeproof.db.tables.audit import image
 from edgeproof.images.manifest import Manifest
 from edgeproof.scheduler.advance import advance
 from edgeproof.scheduler.child import Listener
@@ -100,6 +101,14 @@ def test_the_stage_stops_or_drops_as_the_study_says_and_records_what_it_found(ro
         ("train/a/1.png", "dropped"),
     }
     assert view("path, slice, value", "image_slices", kept) == {(ODD, "light", "dark")}
+    everything = {(path, *path.split("/")[:2], None) for path in paths[:-1]}
+    assert view('path, split, label, "group"', "images", kept) == everything
+    assert {row[0] for row in everything} - {path for (path,) in view("path", "images", dropped)} == {
+        "train/a/1.png"
+    }
+    # Only train differs between the two runs, so the other splits are stored once.
+    with connect().read() as connection:
+        assert len(connection.execute(image.select()).all()) == len(everything) + 3
 
 
 def test_a_study_keeps_its_splits_on_another_machine_and_in_another_folder(tmp_path, home):

@@ -12,6 +12,7 @@ _LEFT_OUT = {
     "unreadable": "Left out, since they cannot be read",
     "dropped": "Dropped, since a later split has the same picture",
     "set_aside": "Set aside, since they are new and belong with images of two splits",
+    "copy_in_train": "Left out of validation, since train has a copy of each",
     "label_conflict": "Identical images have different labels",
 }
 
@@ -39,6 +40,11 @@ def warnings(
         if paths := [finding.path for finding in findings if finding.kind == kind]:
             yield f"{text}: {some(paths)}."
 
+    seen = {sample.label for sample in samples}
+    if empty := [name for name in classes if name not in seen]:
+        yield f"Listed in dataset.classes, so they keep their outputs, but with no image: {some(empty)}."
+    classes = [name for name in classes if name in seen]
+
     counts = Counter((sample.split, sample.label) for sample in samples)
     present = {split for split, _ in counts}
     for split in filter(present.__contains__, SPLITS):
@@ -54,3 +60,23 @@ def warnings(
             splits_of[sample.group].add(sample.split)
     if divided := [group for group, splits in splits_of.items() if len(splits) > 1]:
         yield f"Groups with images in more than one split, which flatters the scores: {some(divided)}."
+
+
+def validation_size(samples: Sequence[DatasetImage], moved: int, minimum: int, copied: int) -> Iterator[str]:
+    """Say what was moved to the validation split, and when it is still too small."""
+    size = sum(sample.split == "val" for sample in samples)
+    if moved:
+        yield (
+            f"The validation split was too small to choose on, or lacked classes, so {moved:,} training "
+            f"images were moved to it. It now has {size:,}."
+        )
+    if size < minimum:
+        yield (
+            f"The validation split has {size:,} images, not the {minimum:,} of min_val_images: at most a "
+            "fifth of the training images is moved, and groups and copies only move whole."
+        )
+    elif copied and not size:
+        yield (
+            "No validation image is left to choose an epoch or a seed on. "
+            'Set "min_val_images" under "dataset" in the study file to take some from train.'
+        )

@@ -40,6 +40,15 @@ def outranked(samples: Sequence[DatasetImage]) -> dict[DatasetImage, DatasetImag
     return {sample: keeper for sample in samples if (keeper := keepers[sample.pixels]).split != sample.split}
 
 
+def val_copied_from_train(samples: Sequence[DatasetImage], pairs: Sequence[Leak]) -> dict[DatasetImage, str]:
+    """The validation images that have a copy in train, each with the path of its closest one."""
+    in_train = {sample.path for sample in samples if sample.split == "train"}
+    closest = {
+        leak.path: leak.match for leak in reversed(pairs) if leak.split == "val" and leak.match in in_train
+    }
+    return {s: closest[s.path] for s in samples if s.split == "val" and s.path in closest}
+
+
 def _leak(sample: DatasetImage, match: DatasetImage, similarity: float) -> Leak:
     return Leak(
         path=sample.path,

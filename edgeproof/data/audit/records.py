@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from edgeproof.data.readers.listing import SPLITS
 from edgeproof.images.manifest import Item, Manifest
 
+VAL_COPIES = "val_copies"
+
 
 class DatasetImage(NamedTuple):
     """A listed image that could be decoded."""
@@ -42,7 +44,7 @@ class Finding(NamedTuple):
     """Something about one image. With any kind but `label_conflict`, the image is in no split."""
 
     path: str
-    kind: Literal["unreadable", "dropped", "set_aside", "label_conflict"]
+    kind: Literal["unreadable", "dropped", "set_aside", "copy_in_train", "label_conflict"]
     detail: str
 
 
@@ -56,9 +58,12 @@ class Audit:
     findings: list[Finding]
     warnings: list[str]
     draws: dict[str, bytes]  # the record of the made splits, if any, under the name to ask for it by
+    val_copies: list[DatasetImage]  # left out of `samples`, because train has a copy of each
 
     def manifest(self, split: str) -> Manifest:
-        images = [Item(path=s.path, label=s.label, sha256=s.sha256) for s in self.samples if s.split == split]
+        """Of a split, or of VAL_COPIES."""
+        chosen = self.val_copies if split == VAL_COPIES else (s for s in self.samples if s.split == split)
+        images = [Item(path=s.path, label=s.label, sha256=s.sha256) for s in chosen]
         return Manifest(classes=self.classes, images=images)
 
     @property

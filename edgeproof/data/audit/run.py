@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -14,6 +14,8 @@ from edgeproof.data.audit import checks, leaks, splits
 from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress
 from edgeproof.data.audit.records import Audit, DatasetImage, Finding
+from edgeproof.data.audit.top_up import top_up
+from edgeproof.data.audit.units import Search
 from edgeproof.data.readers import list_dataset
 from edgeproof.data.readers.listing import Entry, class_names, printable, splits_to_make
 from edgeproof.errors import InputError, StageError
@@ -35,7 +37,7 @@ def audit(
 ) -> Audit:
     """Identical images across splits are reported, or dropped. Stopping for them is up to the caller."""
     listing = list_dataset(dataset)
-    class_names(listing.entries)  # refuses an unknown class before the slow part
+    class_names(listing.entries, dataset.classes)  # refuses a wrong class before the slow part
     with _cache(dataset.path) as connection:
         fingerprints = Fingerprints(connection)
         samples, findings = _decode(listing.root, listing.entries, fingerprints, progress)
@@ -47,15 +49,16 @@ def audit(
             given[sample.split].add(sample.pixels)
         finder = Finder(connection, fingerprints, given, progress)
         fractions = splits_to_make({entry.split for entry in listing.entries}, dataset)
-        draws = {}
+        draws = _Draws(dataset.path, history)
         if fractions:
             name = f"splits-{hash_json([fractions, dataset.split_seed])[:8]}"
-            path = settings.home() / "splits" / hash_json(dataset.path.resolve())[:16] / f"{name}.json"
-            stored = history(name) or splits.StoredSplits.read(path)
-            samples, set_aside, stored = _hold_out(samples, stored, fractions, dataset.split_seed, finder)
-            stored.write(path)
-            draws[name] = stored.model_dump_json().encode()
+            samples, set_aside, stored = _hold_out(
+                samples, draws.read(name), fractions, dataset.split_seed, finder
+            )
+            draws.write(name, stored)
             findings += set_aside
+        moved = set(_top_up(samples, dataset, draws, finder) if dataset.min_val_images else ())
+        samples = [sample._replace(split="val") if sample in moved else sample for sample in samples]
         pairs = leaks.pair_up(samples, _near_duplicates(samples, finder))
 
     findings += checks.label_conflicts(samples)
@@ -69,9 +72,34 @@ def audit(
         pairs = [
             leak._replace(leaked=False) if (leak.match, leak.match_split) in gone else leak for leak in pairs
         ]
-    classes = _classes(samples, findings, had_train="train" in {entry.split for entry in listing.entries})
-    warnings = [*listing.warnings, *checks.warnings(samples, classes, findings)]
-    return Audit(listing.root, classes, samples, tuple(fractions), pairs, findings, warnings, draws)
+    copied = leaks.val_copied_from_train(samples, pairs)
+    findings += [Finding(s.path, "copy_in_train", f"a copy of {match}") for s, match in copied.items()]
+    samples, val_copies = [sample for sample in samples if sample not in copied], list(copied)
+
+    classes = _classes(samples, findings, any(e.split == "train" for e in listing.entries), dataset.classes)
+    warnings = [
+        *listing.warnings,
+        *checks.warnings(samples, classes, findings),
+        *checks.validation_size(samples, len(moved), dataset.min_val_images, len(copied)),
+    ]
+    made = tuple(fractions)
+    return Audit(listing.root, classes, samples, made, pairs, findings, warnings, draws.made, val_copies)
+
+
+class _Draws:
+    """The records of which images were held out, by a name that stands for the settings of the draw."""
+
+    def __init__(self, dataset: Path, history: History) -> None:
+        self._folder = settings.home() / "splits" / hash_json(dataset.resolve())[:16]
+        self._history = history
+        self.made: dict[str, bytes] = {}
+
+    def read(self, name: str) -> splits.StoredSplits:
+        return self._history(name) or splits.StoredSplits.read(self._folder / f"{name}.json")
+
+    def write(self, name: str, draw: splits.StoredSplits) -> None:
+        draw.write(self._folder / f"{name}.json")
+        self.made[name] = draw.model_dump_json().encode()
 
 
 @contextmanager
@@ -128,13 +156,7 @@ def _hold_out(
     finder: Finder,
 ) -> tuple[list[DatasetImage], list[Finding], splits.StoredSplits]:
     pool = [sample for sample in samples if sample.split == "train"]
-    assigned = splits.assign(
-        pool,
-        stored.recall(pool),
-        fractions,
-        seed,
-        lambda queries: ((query, match) for query, match, _ in finder.copies(queries, "train")),
-    )
+    assigned = splits.assign(pool, stored.recall(pool), fractions, seed, _copies_in_train(finder))
     # A draw that failed to fill a split is not kept: the next one, with more images, starts afresh.
     if set(assigned.values()) >= set(fractions) or stored.splits:
         stored = stored.updated(pool, assigned)
@@ -147,6 +169,28 @@ def _hold_out(
     )
 
 
+def _copies_in_train(finder: Finder) -> Search:
+    return lambda queries: ((query, match) for query, match, _ in finder.copies(queries, "train"))
+
+
+def _top_up(
+    samples: Sequence[DatasetImage], dataset: Dataset, draws: "_Draws", finder: Finder
+) -> list[DatasetImage]:
+    """The training images that `min_val_images` moves to the validation split."""
+    dropped = leaks.outranked(samples) if dataset.on_leak == "drop" else {}
+    train, val = ([s for s in samples if s.split == name and s not in dropped] for name in ("train", "val"))
+    if not train:
+        return []
+    search, in_train = _copies_in_train(finder), {sample.pixels for sample in train}
+    copied = in_train | {query for query, match in search({s.pixels for s in val}) if match in in_train}
+    usable = Counter(sample.label for sample in val if sample.pixels not in copied)
+    name = f"top-up-{hash_json([dataset.min_val_images, dataset.split_seed])[:8]}"
+    before = draws.read(name).recall(train)
+    moved = top_up(train, usable, dataset.min_val_images, before, dataset.split_seed, search)
+    draws.write(name, splits.StoredSplits().updated(train, dict.fromkeys(sorted(moved), "val")))
+    return [sample for sample in train if sample.pixels in moved]
+
+
 def _near_duplicates(samples: Sequence[DatasetImage], finder: Finder) -> Iterator[tuple[str, str, float]]:
     """The finder knows the splits as the dataset brings them, so its "train" includes those made from it."""
     test, val = ({sample.pixels for sample in samples if sample.split == split} for split in ("test", "val"))
@@ -155,9 +199,11 @@ def _near_duplicates(samples: Sequence[DatasetImage], finder: Finder) -> Iterato
     yield from finder.copies(test, "test")
 
 
-def _classes(samples: Sequence[DatasetImage], findings: Sequence[Finding], had_train: bool) -> list[str]:
+def _classes(
+    samples: Sequence[DatasetImage], findings: Sequence[Finding], had_train: bool, pinned: Sequence[str]
+) -> list[str]:
     """The class map, from the images that are left."""
-    left_out = sum(finding.kind != "label_conflict" for finding in findings)
+    left_out = sum(finding.kind not in ("label_conflict", "copy_in_train") for finding in findings)
     note = f"\nThat is after {left_out:,} unreadable or leaking images were left out." if left_out else ""
     present = {sample.split for sample in samples}
     if had_train and "train" not in present:
@@ -168,6 +214,6 @@ def _classes(samples: Sequence[DatasetImage], findings: Sequence[Finding], had_t
             f"two images that are neither copies of one another nor in one group.{note}"
         )
     try:
-        return class_names([Entry(sample.path, sample.label, sample.split) for sample in samples])
+        return class_names([Entry(sample.path, sample.label, sample.split) for sample in samples], pinned)
     except InputError as error:
         raise InputError(f"{error}{note}") from None

@@ -1,20 +1,14 @@
-"""Hold test and validation images out of the training images: seeded, stratified, and once and for all.
+"""Hold test and validation images out of the training images: seeded, stratified, and kept between audits."""
 
-Images that belong together (copies, or one `group`) form a unit, and a unit is never divided.
-"""
-
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from edgeproof.data.audit.records import DatasetImage
+from edgeproof.data.audit.units import Pair, Search, group_links, joined, labels_by_picture
 from edgeproof.errors import InputError
-
-Search = Callable[[Collection[str]], Iterable[tuple[str, str]]]
-"""From some pixel hashes to pairs of one of them and a copy of it."""
 
 SET_ASIDE = "set_aside"
 
@@ -58,73 +52,42 @@ def assign(
     search: Search,
 ) -> dict[str, str]:
     """The split of every picture, by pixel hash, or SET_ASIDE for a new one that links two splits."""
-    labels: dict[str, list[str]] = defaultdict(list)
-    groups: dict[str, set[str]] = defaultdict(set)
-    for sample in samples:
-        labels[sample.pixels].append(sample.label)
-        if sample.group:
-            groups[sample.group].add(sample.pixels)
-    new = sorted(labels.keys() - old.keys(), key=lambda pixels: _draw(seed, pixels))
+    labels = labels_by_picture(samples)
+    new = labels.keys() - old.keys()
     if not new:
         return dict(old)
 
-    units = _Units(old)
-    for members in groups.values():
-        if first := min(members - old.keys(), default=None):
-            units.link((first, other) for other in members)
+    links = list(group_links(samples, new))
     searched: set[str] = set()
     # Only held-out pictures need a search, which saves most of the work. Their copies join their units,
-    # which may then fall to another split, so the draw repeats until it holds no picture unsearched.
+    # which may then fall to another split, so the draw repeats until every held-out picture is searched.
     wanted = {*new, *(pixels for pixels, split in old.items() if split != "train")} if old else set()
     while True:
-        units.link(search(wanted))
+        links += search(wanted)
         searched |= wanted
-        splits = _deal(units, new, labels, fractions)
+        splits = _deal(joined(new, links, seed), links, old, labels, fractions)
         wanted = {pixels for pixels, split in splits.items() if split != "train"} - searched
         if not wanted:
             return splits
 
 
-class _Units:
-    """New pictures joined into units, each named by its least hash, and the old splits that each touches."""
-
-    def __init__(self, old: Mapping[str, str]) -> None:
-        self.old = old
-        self.members: dict[str, list[str]] = {}  # of units of several pictures
-        self.touches: dict[str, set[str]] = defaultdict(set)
-        self._parents: dict[str, str] = {}
-
-    def leads(self, pixels: str) -> bool:
-        return pixels not in self._parents
-
-    def link(self, pairs: Iterable[tuple[str, str]]) -> None:
-        for pair in pairs:
-            leaders = sorted({self._leader(pixels) for pixels in pair if pixels not in self.old})
-            if len(leaders) == 2:
-                first, second = leaders
-                self._parents[second] = first
-                shorter, longer = sorted((self.members.pop(name, [name]) for name in leaders), key=len)
-                longer += shorter
-                self.members[first] = longer
-                self.touches[first] |= self.touches.pop(second, set())
-            elif leaders:
-                self.touches[leaders[0]].update(self.old[pixels] for pixels in pair if pixels in self.old)
-
-    def _leader(self, pixels: str) -> str:
-        while (parent := self._parents.get(pixels)) is not None:
-            grandparent = self._parents.get(parent, parent)
-            self._parents[pixels], pixels = grandparent, grandparent
-        return pixels
-
-
 def _deal(
-    units: _Units, order: Sequence[str], labels: Mapping[str, list[str]], fractions: Mapping[str, float]
+    units: Sequence[list[str]],
+    links: Sequence[Pair],
+    old: Mapping[str, str],
+    labels: Mapping[str, list[str]],
+    fractions: Mapping[str, float],
 ) -> dict[str, str]:
-    splits = dict(units.old)
+    """A unit of new pictures follows the old ones that it is linked to. The other units fill the quotas."""
+    linked_splits: dict[str, set[str]] = defaultdict(set)
+    for pair in links:
+        for first, second in (pair, pair[::-1]):
+            if second in old:
+                linked_splits[first].add(old[second])
+    splits = dict(old)
     free = []
-    for leader in filter(units.leads, order):
-        members = units.members.get(leader, [leader])
-        touches = units.touches.get(leader)
+    for members in units:
+        touches = {split for pixels in members for split in linked_splits.get(pixels, ())}
         if not touches:
             free.append(members)
         split = "train" if not touches else min(touches) if len(touches) == 1 else SET_ASIDE
@@ -176,8 +139,3 @@ def _choose(
         ):
             take(counts)
             yield members
-
-
-def _draw(seed: int, pixels: str) -> bytes:
-    """A picture's place in the seed's order, which no other picture affects."""
-    return hashlib.sha256(f"{seed} {pixels}".encode()).digest()

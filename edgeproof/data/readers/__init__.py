@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgeproof.data.readers import published
 from edgeproof.data.readers.folders import read_folders
-from edgeproof.data.readers.listing import SPLITS, Listing, class_names, splits_to_make
+from edgeproof.data.readers.listing import SPLITS, Listing, class_names, in_listed_order, splits_to_make
 from edgeproof.data.readers.sheet import read_manifest
 from edgeproof.errors import InputError
 from edgeproof.study.dataset import Dataset
@@ -25,10 +25,14 @@ def outline(dataset: Dataset) -> Outline:
     source = published.find(dataset.path)
     if isinstance(source, published.ImageNet) and not source.folder.exists():
         classes, counts = source.outline()
+        classes = in_listed_order(classes, dataset.classes)
     else:
         entries = list_dataset(dataset).entries
         tally = Counter(entry.split for entry in entries)
-        classes, counts = class_names(entries), {split: tally[split] for split in SPLITS if tally[split]}
+        classes, counts = (
+            class_names(entries, dataset.classes),
+            {split: tally[split] for split in SPLITS if tally[split]},
+        )
     return Outline(classes, counts, tuple(splits_to_make(counts, dataset)))
 
 

@@ -59,7 +59,7 @@ def splits_to_make(given: Collection[str], dataset: Dataset) -> dict[str, float]
     return {split: fraction for split, fraction in fractions.items() if fraction and split not in given}
 
 
-def class_names(entries: Sequence[Entry]) -> list[str]:
+def class_names(entries: Sequence[Entry], pinned: Sequence[str] = ()) -> list[str]:
     """The one class map: training's classes, or without a training split, those that there are."""
     everywhere = {entry.label for entry in entries}
     known = {entry.label for entry in entries if entry.split == "train"} or everywhere
@@ -73,8 +73,28 @@ def class_names(entries: Sequence[Entry]) -> list[str]:
             + "\nAdd training images, correct the name, or remove the class."
         )
     if all(name.isdecimal() for name in known):
-        return sorted(known, key=lambda name: (len(name.lstrip("0")), name.lstrip("0"), name))
-    return sorted(known)
+        by_number = sorted(known, key=lambda name: (len(name.lstrip("0")), name.lstrip("0"), name))
+        return in_listed_order(by_number, pinned)
+    return in_listed_order(sorted(known), pinned)
+
+
+def in_listed_order(found: Sequence[str], pinned: Sequence[str]) -> list[str]:
+    """The classes of `dataset.classes` first, whether or not they were found, and then the others."""
+    listed = set(pinned)
+    others = [name for name in found if name not in listed]
+    by_spelling = {name.casefold(): name for name in others}
+    for name in sorted(listed.difference(found)):
+        # Names with other numbers, such as sku-104 and sku-105, are other classes however alike they look.
+        digits = re.findall(r"\d+", name)
+        rivals = [other for other in by_spelling if re.findall(r"\d+", other) == digits]
+        swapped = [other for other in rivals if sorted(other) == sorted(name.casefold())]
+        if close := swapped or difflib.get_close_matches(name.casefold(), rivals, n=1, cutoff=0.75):
+            nearest = by_spelling[close[0]]
+            raise InputError(
+                f'dataset.classes lists "{name}", which has no image. Is it meant to be "{nearest}"?\n'
+                f'Correct the name. If they are two classes, list "{nearest}" in dataset.classes too.'
+            )
+    return [*pinned, *others]
 
 
 def composed(text: str) -> str:

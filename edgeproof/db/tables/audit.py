@@ -1,6 +1,6 @@
 """What the audit publishes."""
 
-from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Table, Text
 
 from edgeproof.db.info import Info
 from edgeproof.db.tables.core import metadata, result_id
@@ -25,7 +25,7 @@ finding = Table(
     result_id(),
     Column("position", Integer, primary_key=True),
     Column("path", Text, nullable=False),
-    Column("kind", Text, nullable=False),  # unreadable, dropped, set_aside, label_conflict
+    Column("kind", Text, nullable=False),  # unreadable, dropped, set_aside, copy_in_train, label_conflict
     Column("detail", Text, nullable=False),
 )
 
@@ -39,10 +39,34 @@ image_slice = Table(
     Column("value", Text, nullable=False),
 )
 
+# An audit runs in every run, and mostly finds the same images. So each split's images are stored only by
+# the first audit that finds them, and later audits point to that one.
+image_list = Table(
+    "ep_image_list",
+    metadata,
+    result_id(),
+    Column("split", Text, primary_key=True),
+    Column("digest", Text, nullable=False, index=True),  # of the split's rows in ep_image
+    Column("stored_with", ForeignKey("ep_result.result_id")),  # NULL where the rows are this result's own
+)
+
+image = Table(
+    "ep_image",
+    metadata,
+    result_id(),
+    Column("split", Text, primary_key=True),
+    Column("path", Text, primary_key=True),
+    Column("sha256", Text, nullable=False),
+    Column("label", Text, nullable=False),
+    Column("group", Text),
+    sqlite_with_rowid=False,
+)
+
 
 class AuditInfo(Info):
     classes: list[str]
-    counts: dict[str, int]  # images, by split
+    counts: dict[str, int]  # the images that the run uses, by split
     made: list[str]  # the splits that the audit drew itself
     n_leaked: int
     short_side: int  # the median over the images, in pixels
+    n_val_copies: int = 0  # validation images left out, because train has a copy

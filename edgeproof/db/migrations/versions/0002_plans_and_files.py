@@ -39,6 +39,33 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["ep_run.run_id"], name=op.f("fk_ep_round_run_id")),
         sa.PrimaryKeyConstraint("run_id", "round", name=op.f("pk_ep_round")),
     )
+    op.create_table(
+        "ep_image",
+        sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("split", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("group", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_image_result_id")),
+        sa.PrimaryKeyConstraint("result_id", "split", "path", name=op.f("pk_ep_image")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "ep_image_list",
+        sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("split", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("stored_with", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_image_list_result_id")
+        ),
+        sa.ForeignKeyConstraint(
+            ["stored_with"], ["ep_result.result_id"], name=op.f("fk_ep_image_list_stored_with")
+        ),
+        sa.PrimaryKeyConstraint("result_id", "split", name=op.f("pk_ep_image_list")),
+    )
+    op.create_index(op.f("ix_ep_image_list_digest"), "ep_image_list", ["digest"], unique=False)
     op.add_column("ep_stage", sa.Column("closing", sa.Boolean(), server_default=sa.false(), nullable=False))
     _store_the_grids()
 

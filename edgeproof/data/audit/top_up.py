@@ -1,0 +1,77 @@
+"""Move training images to a validation split that is too small to choose on."""
+
+import heapq
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Mapping, Sequence
+
+from edgeproof.data.audit.records import DatasetImage
+from edgeproof.data.audit.units import Search, group_links, joined, labels_by_picture
+
+MOST_OF_TRAIN = 0.2
+
+
+def top_up(
+    train: Sequence[DatasetImage],
+    val: Counter[str],
+    minimum: int,
+    moved_before: Collection[str],
+    seed: int,
+    search: Search,
+) -> set[str]:
+    """The pixel hashes of the training images to move. `val` counts the usable validation images by class.
+
+    Images that an earlier audit moved come first, so that adding images sends none back to training.
+    """
+    labels = labels_by_picture(train)
+    links = list(group_links(train, labels))
+    searched: set[str] = set()
+    # Only the chosen pictures need a search. Their copies join their units, which may change the choice.
+    while True:
+        moved = _choose(joined(labels, links, seed), labels, val, minimum, moved_before)
+        if not (unsearched := moved - searched):
+            return moved
+        links += search(unsearched)
+        searched |= unsearched
+
+
+def _choose(
+    units: Sequence[list[str]],
+    labels: Mapping[str, list[str]],
+    val: Counter[str],
+    minimum: int,
+    moved_before: Collection[str],
+) -> set[str]:
+    sizes = Counter(label for names in labels.values() for label in names)
+    total = sizes.total()
+    left, held, room, short = sizes.copy(), val.copy(), int(MOST_OF_TRAIN * total), minimum - val.total()
+    moved: set[str] = set()
+
+    def move(members: list[str]) -> None:
+        nonlocal room, short
+        counts = Counter(label for pixels in members for label in labels[pixels])
+        if counts.total() <= room and all(left[label] > n for label, n in counts.items()):
+            left.subtract(counts)
+            held.update(counts)
+            room, short = room - counts.total(), short - counts.total()
+            moved.update(members)
+
+    waiting: dict[str, deque[list[str]]] = defaultdict(deque)
+    for members in units:
+        if any(pixels in moved_before for pixels in members):
+            move(members)
+        else:
+            for label in {label for pixels in members for label in labels[pixels]}:
+                waiting[label].append(members)
+
+    # A class that validation lacks gets its share of the minimum, even where the split is large enough.
+    share = min(minimum / total, MOST_OF_TRAIN)
+    owed = {label: 0 if val[label] else max(1, round(share * size)) for label, size in sizes.items()}
+    # The class with the smallest share of its images in validation always has the next turn.
+    turns = sorted((held[label] / sizes[label], label) for label in waiting)
+    while turns and room:
+        _, label = heapq.heappop(turns)
+        if waiting[label] and (short > 0 or held[label] < owed[label]):
+            if (members := waiting[label].popleft())[0] not in moved:
+                move(members)
+            heapq.heappush(turns, (held[label] / sizes[label], label))
+    return moved
