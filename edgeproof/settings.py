@@ -22,8 +22,9 @@ def absolute(path: str) -> Path:
     return Path(path).expanduser().absolute()
 
 
-def database_url() -> str:
-    return os.environ.get("EDGEPROOF_DATABASE_URL") or f"sqlite:///{home() / 'edgeproof.db'}"
+def database_url() -> str | None:
+    """The database that the user named, or None for the SQLite file in the home."""
+    return os.environ.get("EDGEPROOF_DATABASE_URL") or None
 
 
 def artifacts_url() -> str | None:
@@ -36,7 +37,7 @@ def cache_bytes() -> int:
 
 
 def lease_seconds() -> float:
-    """How long a silent attempt is believed to be alive."""
+    """How long an attempt may go without a sign of life before it is taken for dead."""
     return _positive("EDGEPROOF_LEASE_SECONDS", 90)
 
 

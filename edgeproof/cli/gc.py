@@ -1,37 +1,80 @@
 """`edgeproof gc`."""
 
+from pathlib import Path
+
 from rich.filesize import decimal
 
 from edgeproof.cli.output import JsonFlag, out, print_json
 from edgeproof.errors import InputError
 
 
-def gc(*, keep: int | None = None, delete: bool = False, json: JsonFlag = False) -> int:
+def gc(
+    *,
+    keep: int | None = None,
+    abandon: list[str] | None = None,
+    caches: bool = False,
+    delete: bool = False,
+    json: JsonFlag = False,
+) -> int:
     """Free the artifacts that no kept run needs. Without --delete, it is a dry run.
 
-    Every run's metrics, predictions and verdict stay. It is safe beside a running study.
+    Every run's metrics, predictions and verdict stay. It is safe beside a running study, and on a full disk.
 
     Parameters
     ----------
     keep
         Keep models, engines and packs for only this many of each study's newest runs, and for its newest
-        complete run. Without it, every run is kept, and only the leavings of dead attempts go.
+        complete run. Without it, every run is kept, and only what dead attempts left behind is freed.
+    abandon
+        A study whose files are no longer wanted, not even those of its last run. It empties the caches too.
+    caches
+        Also empty this machine's artifact cache and training cache. On a full disk that is always done.
     delete
         Really free them.
     """
-    from edgeproof.db import stages, upkeep
+    from edgeproof import settings
+    from edgeproof.db import disk, stages, upkeep
     from edgeproof.db.connect import connect
     from edgeproof.db.store import Store
     from edgeproof.tasks import kept_for_history
 
     if keep is not None and not 1 <= keep <= stages.MAX_ID:
-        raise InputError(f"--keep is {keep}. Write how many runs of each study to keep: 1 or more.")
-    blobs = list((upkeep.free if delete else upkeep.unneeded)(Store(connect()), keep, kept_for_history()))
-    size = sum(blob.n_bytes for blob in blobs)
+        raise InputError(
+            f"--keep is {keep}. Write how many runs of each study to keep: 1 or more."
+            " To keep no run of one study, use --abandon STUDY."
+        )
+    cached, is_full = disk.idle_cache_files(), disk.is_nearly_full(settings.home())
+    if delete:
+        _make_room(list(cached) if is_full else [])
+    db = connect()
+    upkeep.require_studies(db, abandon or [])
+    action = upkeep.free if delete else upkeep.unneeded
+    blobs = list(action(Store(db), keep, kept_for_history(), abandon or []))
+    with_caches = caches or is_full or bool(abandon)
+    for path in cached if delete and with_caches else ():
+        path.unlink(missing_ok=True)
+
+    size, cache_size = sum(blob.n_bytes for blob in blobs), sum(cached.values())
     if json:
-        print_json({"deleted": delete, "artifacts": len(blobs), "n_bytes": size})
-    elif delete:
-        out.print(f"Freed {len(blobs):,} artifacts ({decimal(size)}).")
-    else:
-        out.print(f"Would free {len(blobs):,} artifacts ({decimal(size)}). Add --delete to do it.")
+        totals = {"deleted": delete, "artifacts": len(blobs), "n_bytes": size}
+        print_json(totals | ({"cache_bytes": cache_size} if with_caches else {}))
+        return 0
+    what = f"{len(blobs):,} artifacts ({decimal(size)})"
+    what += f" and {decimal(cache_size)} of caches" if with_caches else ""
+    out.print(f"Freed {what}." if delete else f"Would free {what}. Add --delete to do it.", soft_wrap=True)
+    if not with_caches and (left := sum(disk.idle_cache_files().values())):
+        out.print(f"The caches hold {decimal(left)}. Add --caches to empty them too.")
     return 0
+
+
+def _make_room(cached: list[Path]) -> None:
+    """Before the database is opened: on a full disk, even that would fail."""
+    from edgeproof.db import disk
+    from edgeproof.db.connect import configured_url
+
+    disk.remove_dead_scratch()
+    for path in cached:
+        path.unlink(missing_ok=True)
+    url = configured_url()
+    if url.get_backend_name() == "sqlite" and disk.is_nearly_full(Path(str(url.database)).parent):
+        disk.use_reserve(Path(str(url.database)))

@@ -1,36 +1,44 @@
-"""Printing, shared by the commands. Users' text is never read as markup."""
+"""Printing, shared by the commands. Users' text is never read as markup, nor as a terminal's commands."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from edgeproof.report.console import PlainConsole, printable
+
 JsonFlag = Annotated[bool, Parameter(name="--json", negative=(), help="Print only JSON on standard output.")]
 
-out = Console(markup=False, highlight=False, emoji=False)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+out = PlainConsole()
+err = PlainConsole(stderr=True, soft_wrap=True)
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, ensure_ascii=False, default=str))
+    print(as_json(value, indent=2))
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    """Safe to print: `json` itself leaves some control characters, and halves of surrogate pairs, as they are."""
+    text = json.dumps(value, indent=indent, ensure_ascii=not out.encoding.startswith("utf"), default=str)
+    return re.sub(r"[\x7f-\x9f\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """No cell is ever cut short: it folds in a terminal, and keeps its whole width in a pipe."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in header:
-        table.add_column(Text(name), overflow="fold")
+        table.add_column(Text(_cell(name)), overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(_cell(cell)) for cell in row))
-    (out if out.is_terminal else Console(width=10_000)).print(table)
+    (out if out.is_terminal else PlainConsole(width=10_000)).print(table)
 
 
 def _cell(value: Any) -> str:
     if value is None:
         return ""
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    return f"{value:.6g}" if isinstance(value, float) else printable(str(value), out.encoding)

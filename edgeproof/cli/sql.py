@@ -1,15 +1,15 @@
 """`edgeproof sql`."""
 
 import csv
+import io
 import math
-import sys
 from collections.abc import Iterable, Sequence
-from itertools import islice
-from json import dumps
+from itertools import chain, islice
 from typing import Any, Literal
 
-from edgeproof.cli.output import JsonFlag, err, print_table
+from edgeproof.cli.output import JsonFlag, as_json, err, out, print_table
 from edgeproof.errors import InputError
+from edgeproof.report.console import printable
 
 TABLE_ROWS = 1000
 
@@ -30,16 +30,25 @@ def sql(query: str, /, *, format: Literal["table", "csv", "json"] = "table", jso
         if json or format == "json":
             _print_objects(columns, rows)
         elif format == "csv":
-            from edgeproof.report.spreadsheet import as_text
-
-            writer = csv.writer(sys.stdout, lineterminator="\n")
-            writer.writerow(map(as_text, columns))
-            writer.writerows(map(as_text, row) for row in rows)
+            _print_csv(chain([columns], rows))
         else:
             print_table(columns, islice(rows, TABLE_ROWS))
             if next(rows, None):
                 err.print(f"Only the first {TABLE_ROWS:,} rows are shown. Use --format csv for all of them.")
     return 0
+
+
+def _print_csv(rows: Iterable[Sequence[Any]]) -> None:
+    """A file or a pipe gets the text as it is stored. A terminal gets control characters written out."""
+    from edgeproof.report.spreadsheet import as_text
+
+    to_terminal = out.file.isatty()
+    for row in rows:
+        line = io.StringIO()
+        # The writer quotes a cell that holds "\r" only while its own lines end in "\r\n".
+        csv.writer(line).writerow(map(as_text, row))
+        text = line.getvalue().removesuffix("\r\n")
+        print(printable(text, out.encoding) if to_terminal else text)
 
 
 def _print_objects(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -50,6 +59,6 @@ def _print_objects(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Non
     opening = "[\n"
     for row in rows:
         cells = (None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in row)
-        print(opening, dumps(dict(zip(columns, cells, strict=True)), ensure_ascii=False, default=str), end="")
+        print(opening, as_json(dict(zip(columns, cells, strict=True))), end="")
         opening = ",\n"
     print("[]" if opening == "[\n" else "\n]")

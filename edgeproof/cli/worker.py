@@ -17,8 +17,7 @@ def worker(*, pool: str, slots: Slots = 1) -> int:
     pool
         The name that studies give as `pool`, such as jetson.
     """
-    from edgeproof import settings
-    from edgeproof.db.connect import connect, parse_url
+    from edgeproof.db.connect import configured_url, connect
     from edgeproof.flows import server
     from edgeproof.study.section import pool_name
 
@@ -26,7 +25,7 @@ def worker(*, pool: str, slots: Slots = 1) -> int:
         pool_name(pool)
     except ValueError as error:
         raise InputError(f"--pool: {error}") from None
-    if parse_url(settings.database_url()).get_backend_name() == "sqlite":
+    if configured_url().get_backend_name() == "sqlite":
         raise InputError(
             "A worker shares its database with other machines, and a SQLite file cannot be shared safely. Set"
             " EDGEPROOF_DATABASE_URL to postgresql://user:password@host/database, here and on the others."

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
+import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import inspect
 
 from edgeproof.db.connect import Database, connect
 from edgeproof.db.schema import VIEWS
@@ -44,7 +48,7 @@ def select_rows(sql: str) -> Iterator[tuple[list[str], Iterator[tuple[Any, ...]]
                     (tuple(float(v) if isinstance(v, Decimal) else v for v in row) for row in cursor),
                 )
         except (db.engine.dialect.loaded_dbapi.Error, sqlite3.Warning) as error:
-            raise _refusal(first_line(error)) from None
+            raise _refusal(first_line(error), _column_help(db, sql, first_line(error))) from None
 
 
 def _read_only_cursor(db: Database, connection: Any) -> Any:
@@ -65,8 +69,26 @@ def _read_only_cursor(db: Database, connection: Any) -> Any:
     return cursor
 
 
-def _refusal(cause: str) -> InputError:
+def _column_help(db: Database, sql: str, cause: str) -> list[str]:
+    """For an unknown column: the nearest name, and the columns of the views that the query names."""
+    unknown = re.search(r'no such column: (\S+)|column "?([^" ]+)"? does not exist', cause)
+    if unknown is None:
+        return []
+    words = set(re.findall(r"\w+", sql.lower()))
+    columns = {
+        view.stem: [column["name"] for column in inspect(db.engine).get_columns(view.stem)]
+        for view in VIEWS
+        if view.stem in words
+    }
+    typed = (unknown[1] or unknown[2]).rpartition(".")[2].lower()
+    others = {name for names in columns.values() for name in names} - {typed}
+    return [
+        *(f'Did you mean "{name}"?' for name in difflib.get_close_matches(typed, sorted(others), n=1)),
+        *(f"The columns of {view} are: {', '.join(names)}." for view, names in columns.items()),
+    ]
+
+
+def _refusal(cause: str, hints: Sequence[str] = ()) -> InputError:
     views = ", ".join(view.stem for view in VIEWS)
-    return InputError(
-        f"The query failed: {cause.rstrip('.')}.\nWrite one SELECT on these read-only views: {views}."
-    )
+    advice = f"Write one SELECT on these read-only views: {views}."
+    return InputError("\n".join([f"The query failed: {cause.rstrip('.')}.", *hints, advice]))

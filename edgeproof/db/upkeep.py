@@ -1,17 +1,23 @@
 """Verifying stored artifacts, and freeing those that no kept run needs."""
 
+import shutil
 from collections import deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, delete, exists, func, select, update
 
-from edgeproof.db import rows
+from edgeproof.db import disk, rows
+from edgeproof.db.connect import Database
 from edgeproof.db.holders import holder
 from edgeproof.db.rows import BlobRow
 from edgeproof.db.store import LostArtifactError, Store
 from edgeproof.db.tables.core import attempt, blob, checkpoint, output, run, stage
+from edgeproof.errors import InputError
+
+_SHRINK_STEP_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -36,30 +42,51 @@ def check(store: Store) -> Checked:
     return Checked(len(stored), sum(found.n_bytes for found in stored), sorted(damaged))
 
 
-def unneeded(store: Store, keep: int | None, history: Collection[str]) -> list[BlobRow]:
-    """`history` names the kinds of stage whose files stay for every run."""
+def require_studies(db: Database, names: Collection[str]) -> None:
+    with db.read() as connection:
+        known = connection.scalars(select(run.c.study).distinct().order_by(run.c.study)).all()
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f'There is no study "{name}". The studies are: {", ".join(known) or "none yet"}.'
+            )
+
+
+def unneeded(
+    store: Store, keep: int | None, history: Collection[str], abandoned: Collection[str] = ()
+) -> list[BlobRow]:
+    """`history` names the kinds of stage whose files stay for every run, even of an `abandoned` study."""
     with store.db.read() as connection:
-        return rows.every(BlobRow, connection, select(blob).where(_is_unneeded(keep, history)))
+        return rows.every(BlobRow, connection, select(blob).where(_is_unneeded(keep, history, abandoned)))
 
 
-def free(store: Store, keep: int | None, history: Collection[str]) -> Iterator[BlobRow]:
+def free(
+    store: Store, keep: int | None, history: Collection[str], abandoned: Collection[str] = ()
+) -> Iterator[BlobRow]:
     """Each blob is judged again under the writers' lock, because a study may have reused it meanwhile."""
-    for candidate in unneeded(store, keep, history):
+    is_unneeded = _is_unneeded(keep, history, abandoned)
+    for candidate in unneeded(store, keep, history, abandoned):
         this = blob.c.sha256 == candidate.sha256
         with store.db.write() as connection:
-            found = rows.first(BlobRow, connection, select(blob).where(this, _is_unneeded(keep, history)))
+            found = rows.first(BlobRow, connection, select(blob).where(this, is_unneeded))
             if found is None:
                 continue
             connection.execute(delete(checkpoint).where(checkpoint.c.sha256 == found.sha256))
             connection.execute(update(blob).where(this).values(state="freed"))
             holder(store.db, found.sha256, found.url).delete(connection)
         store.cache.discard(found.sha256)
+        if _is_short_of_space(store.db):
+            _shrink(store.db)  # or the deletions themselves would use up what is left
         yield found
-    _shrink(store)
+    _shrink(store.db)
 
 
-def _is_unneeded(keep: int | None, history: Collection[str]) -> ColumnElement[bool]:
-    kept = stage.c.run_id.in_(_kept_runs(keep))
+def _is_unneeded(
+    keep: int | None, history: Collection[str], abandoned: Collection[str]
+) -> ColumnElement[bool]:
+    kept = stage.c.run_id.in_(
+        _kept_runs(keep).where(run.c.study.not_in(abandoned) | (run.c.state == "running"))
+    )
     running = attempt.alias("running")
     is_running = running.c.state == "running"
     by_a_stage = exists().where(
@@ -73,7 +100,7 @@ def _is_unneeded(keep: int | None, history: Collection[str]) -> ColumnElement[bo
         stage.c.stage_id == attempt.c.stage_id,
         kept | checkpoint.c.key.in_(select(running.c.key).where(is_running)),
     )
-    # An attempt uploads before it publishes, so whatever was touched since one began may be its own.
+    # An attempt uploads its files before it publishes them, so any blob touched since it began may be one.
     maybe_in_flight = exists().where(is_running, running.c.started_at <= blob.c.touched_at)
     return (blob.c.state != "freed") & ~by_a_stage & ~to_resume & ~maybe_in_flight
 
@@ -90,11 +117,25 @@ def _kept_runs(keep: int | None) -> Select[Any]:
     )
 
 
-def _shrink(store: Store) -> None:
-    with store.db.read() as connection:
-        if store.db.is_sqlite:
-            # As a script, since `execute` would stop this pragma after one page.
-            sqlite: Any = connection.connection.driver_connection
-            sqlite.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
-        else:
+def _is_short_of_space(db: Database) -> bool:
+    return db.is_sqlite and disk.is_nearly_full(Path(str(db.url.database)).parent)
+
+
+def _shrink(db: Database) -> None:
+    """SQLite gives its free pages back to the disk. PostgreSQL keeps them for new artifacts."""
+    with db.read() as connection:
+        if not db.is_sqlite:
             connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM ep_chunk")
+            return
+        sqlite: Any = connection.connection.driver_connection
+        (page_bytes,) = sqlite.execute("PRAGMA page_size").fetchone()
+        (left,) = sqlite.execute("PRAGMA freelist_count").fetchone()
+        while True:
+            # Each page that moves is first written to the log, so a step must fit in the space that is free.
+            room = shutil.disk_usage(Path(str(db.url.database)).parent).free
+            pages = max(16, min(room // 2, _SHRINK_STEP_BYTES) // page_bytes)
+            # As a script, since `execute` would stop this pragma after one page.
+            sqlite.executescript(f"PRAGMA incremental_vacuum({pages})")
+            db.flush()
+            if (left := left - pages) <= 0:
+                return

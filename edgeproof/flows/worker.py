@@ -47,7 +47,8 @@ def serve(
     """Work until Ctrl-C, SIGTERM or `alive()` turns false. `ready` hears this machine's facts."""
     # Flow runs start in another folder and inherit these, so the database's URL never passes through Prefect.
     os.environ["EDGEPROOF_HOME"] = str(settings.home())
-    os.environ["EDGEPROOF_DATABASE_URL"] = db.url.render_as_string(hide_password=False)
+    if settings.database_url():  # it may hold a relative path
+        os.environ["EDGEPROOF_DATABASE_URL"] = db.url.render_as_string(hide_password=False)
     os.environ.setdefault("PREFECT_FLOWS_HEARTBEAT_FREQUENCY", str(deployments.HEARTBEAT_SECONDS))
     with Machine() as machine:
         facts = machine.to_register()

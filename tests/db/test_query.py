@@ -65,6 +65,12 @@ def test_a_wrong_query_is_told_the_views(database, query):
         edgeproof.query(query)
 
 
+@pytest.mark.parametrize("column", ["top_1", "r.top_1"])
+def test_a_wrong_column_is_told_the_columns(database, column):
+    with pytest.raises(edgeproof.InputError, match=r'mean "top1"\?\nThe columns of results are: run_id, '):
+        edgeproof.query(f"SELECT {column} FROM Results r")
+
+
 def test_json_refuses_to_drop_a_column(home, capsys):
     assert main(["sql", "SELECT 1 AS a, 2 AS a", "--json"]) == 2
     assert "Rename one with AS" in capsys.readouterr().err

@@ -17,6 +17,7 @@ from edgeproof.db.connect import connect
 from edgeproof.db.holders import CHUNK_BYTES, holder
 from edgeproof.db.store import LostArtifactError, Store
 from edgeproof.errors import InputError
+from edgeproof.scratch import scratch_folder
 from tests.db.plans import claim, found, new_run, publish, put
 from tests.servers import minio
 from tests.support import rows
@@ -53,9 +54,9 @@ def remove_behind_its_back(db, sha256):
         place(db, sha256).delete(connection)
 
 
-def finished_run(db, folder, content):
-    run_id, stage, *_ = new_run(db)
-    attempt_id = claim(db, stage, content.decode())
+def finished_run(db, folder, content, key=None, study="study"):
+    run_id, stage, *_ = new_run(db, study)
+    attempt_id = claim(db, stage, key or content.decode())
     sha256 = put(db, folder, content)
     publish(db, attempt_id, sha256)
     with db.write() as connection:
@@ -136,6 +137,32 @@ def test_gc_spares_what_a_running_attempt_has_uploaded_or_found_stored(db, tmp_p
     assert list(upkeep.free(Store(db), keep=1, history=())) == []
     publish(db, attempt_id, fresh)
     assert bytes_held(db, fresh) and bytes_held(db, again)
+
+
+def test_gc_frees_all_of_an_abandoned_study_but_what_another_shares(home, tmp_path, capsys):
+    db = connect()
+    shared, own = (finished_run(db, tmp_path, content, study="dropped") for content in (b"shared", b"own"))
+    finished_run(db, tmp_path, b"shared", study="kept")
+    cached = home / "training-cache" / "pixels.bin"
+    cached.parent.mkdir()
+    cached.write_bytes(b"pixels")
+
+    assert main(["gc", "--abandon", "droped", "--delete"]) == 2
+    assert "dropped, kept" in capsys.readouterr().err
+    assert main(["gc", "--abandon", "dropped"]) == main(["gc", "--keep", "1", "--delete"]) == 0
+    assert "--caches" in capsys.readouterr().out and cached.exists() and bytes_held(db, own)
+    assert main(["gc", "--abandon", "dropped", "--delete"]) == 0
+    assert bytes_held(db, shared) and not bytes_held(db, own) and not cached.exists()
+
+
+def test_gc_leaves_the_cached_files_that_a_running_stage_may_be_using(home):
+    (home / "training-cache").mkdir(parents=True)
+    with scratch_folder():
+        for name in ("in use", "idle"):
+            (home / "training-cache" / name).write_bytes(b"pixels")
+        os.utime(home / "training-cache" / "idle", (0, 0))
+        assert main(["gc", "--caches", "--delete"]) == 0
+    assert [path.name for path in (home / "training-cache").iterdir()] == ["in use"]
 
 
 def test_gc_shrinks_a_sqlite_file(home, tmp_path):

@@ -1,0 +1,73 @@
+"""The disk under the home: noticing that it is full, and making room without the database."""
+
+import contextlib
+import os
+import shutil
+import time
+from pathlib import Path
+
+import psutil
+
+from edgeproof import settings
+from edgeproof.processes import is_alive_here, is_dead
+
+# SQLite must write to its log before it can delete anything, so this much is set aside for `gc`.
+RESERVE_BYTES = 2 << 20
+NEARLY_FULL_BYTES = 16 << 20
+_CACHES = ("cache", "training-cache")
+
+
+def is_nearly_full(folder: Path) -> bool:
+    return folder.is_dir() and shutil.disk_usage(folder).free < NEARLY_FULL_BYTES
+
+
+def full_message(folder: Path | None = None) -> str:
+    """What to tell a user whose write has failed for lack of space in `folder`, by default the home."""
+    return (
+        f"The disk that holds {folder or settings.home()} is full. Free some space, then try again."
+        " `edgeproof gc --keep 1 --delete` frees the caches and the files of older runs."
+    )
+
+
+def keep_reserve(database: Path) -> None:
+    reserve = _reserve(database)
+    with contextlib.suppress(OSError):  # such as a folder that this user may only read
+        if not reserve.exists() and not is_nearly_full(database.parent):
+            reserve.write_bytes(os.urandom(RESERVE_BYTES))  # some file systems would compress zeros away
+
+
+def use_reserve(database: Path) -> None:
+    """The next command that finds room sets it aside again."""
+    _reserve(database).unlink(missing_ok=True)
+
+
+def idle_cache_files() -> dict[Path, int]:
+    """The cached files that no running stage can be using, with their sizes. Any of them can be made again."""
+    # A stage has a scratch folder while it runs, and sets the time of each cached file that it uses.
+    oldest_start = time.time()
+    for owner in _scratch_folders().values():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if is_alive_here(owner):
+                oldest_start = min(oldest_start, psutil.Process(int(owner.split("_")[-2])).create_time() - 1)
+    found = {}
+    for path in (path for name in _CACHES for path in (settings.home() / name).rglob("*")):
+        with contextlib.suppress(FileNotFoundError):
+            status = path.stat()
+            if path.is_file() and path.suffix != ".lock" and status.st_mtime <= oldest_start:
+                found[path] = status.st_size
+    return found
+
+
+def remove_dead_scratch() -> None:
+    for folder, owner in _scratch_folders().items():
+        if is_dead(owner):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _scratch_folders() -> dict[Path, str]:
+    """Each with the process that made it."""
+    return {path: path.name.rpartition("@")[0] for path in (settings.home() / "scratch").glob("*_*_*@*")}
+
+
+def _reserve(database: Path) -> Path:
+    return database.with_name(f"{database.name}.reserve")
