@@ -9,17 +9,20 @@ from edgeproof.cli.output import JsonFlag, out, print_json
 from edgeproof.errors import InputError
 
 if TYPE_CHECKING:
-    from edgeproof.verdict.duel import Side
+    from edgeproof.verdict.sides import Side
 
 
-def compare(a: str, b: str, /, *, min_gain: float | None = None, json: JsonFlag = False) -> int:
+def compare(
+    a: str, b: str, /, *, min_gain: float | None = None, common: bool = False, json: JsonFlag = False
+) -> int:
     """Is A more accurate than B, by more than noise?
 
     Args:
-        a: A CSV file with the columns path, label, predicted and optionally seed and leaked. Or a stored
+        a: A CSV file with the columns path, label and predicted, or one from timm's inference.py. Or a stored
             candidate, as RUN:model/config/target/precision, where all but the model may be left out.
         b: The same.
         min_gain: The smallest lead that matters, as a fraction. Left out, A's study's, or 0 for a file.
+        common: Where the test sets differ, compare on the images that both have.
     """
     from edgeproof.report.comparisons import show_duel
     from edgeproof.verdict.duel import duel
@@ -29,7 +32,7 @@ def compare(a: str, b: str, /, *, min_gain: float | None = None, json: JsonFlag 
     first, second = _sides(a, b)
     if min_gain is None:
         min_gain = first.origin[0].evidence.protocol.min_gain if first.origin else 0.0
-    result = duel(first, second, min_gain)
+    result = duel(first, second, min_gain, common)
     if json:
         print_json(result.model_dump(mode="json"))
     else:
@@ -37,21 +40,23 @@ def compare(a: str, b: str, /, *, min_gain: float | None = None, json: JsonFlag 
     return 0
 
 
-def _sides(*names: str) -> list["Side"]:
+def _sides(a: str, b: str) -> tuple["Side", "Side"]:
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
     from edgeproof.queries.evidence import load_stored_run
-    from edgeproof.verdict.duel import Side
     from edgeproof.verdict.naming import find_candidate
+    from edgeproof.verdict.prediction_files import Predictions, read_predictions
+    from edgeproof.verdict.sides import Side, both_sides
 
     load = functools.cache(load_stored_run)
-    sides, run = [], None
-    for name in names:
+    sides: list[Side | Predictions] = []
+    run = None
+    for name in (a, b):
         if os.path.isfile(name) or name.lower().endswith((".csv", ".tsv", ".txt")):  # noqa: PTH113, never raises
-            sides.append(Side.from_file(Path(name)))
+            sides.append(read_predictions(Path(name)))
             continue
         prefix, _, candidate = name.rpartition(":")
         run = prefix or run  # B with no run of its own is in A's
         stored = load(connect(), runs.find(connect(), run).run_id)
         sides.append(Side.from_run(stored, find_candidate(stored.evidence, candidate)))
-    return sides
+    return both_sides(*sides)

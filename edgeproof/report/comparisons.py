@@ -1,5 +1,7 @@
 """What `compare` and `diff` print."""
 
+from collections.abc import Iterator
+
 from rich.console import Console
 
 from edgeproof.report.tables import Table, mean_and_sd
@@ -36,17 +38,8 @@ def show_diff(diff: RunDiff, console: Console) -> None:
         print_list(area.capitalize(), lines or ["no difference"], console)
     for run, names in ((first, diff.only_in_first), (second, diff.only_in_second)):
         print_list(f"Only in {run}", [words.listed(names, 12)] * bool(names), console)
-    rows = [
-        [
-            one.candidate,
-            words.percent(one.before),
-            words.percent(one.after),
-            words.change(one.change) if one.change else "",
-            _noise(one.beyond_noise) if one.change else "",
-        ]
-        for one in diff.changes
-    ]
-    print_table(Table("Top-1", ["candidate", first, second, "change, points", ""], rows).trimmed(), console)
+    for table in _score_tables(diff):
+        print_table(table, console)
     flips = [
         f"{one.candidates[0]} led {one.candidates[1]} by {words.points(one.leads[0])}, "
         f"and now trails by {words.points(one.leads[1])}: {_noise(one.beyond_noise)}."
@@ -54,6 +47,33 @@ def show_diff(diff: RunDiff, console: Console) -> None:
     ]
     print_list("Ranking", flips, console)
     say(f"\n{diff.conclusion}", console, "bold")
+
+
+def _score_tables(diff: RunDiff) -> Iterator[Table]:
+    """The figures of one row always come from the same images."""
+    runs = [f"run {run_id}" for run_id in diff.runs]
+    rows = [
+        [
+            one.candidate,
+            *(words.percent(score or 0) for score in (one.before_shared, one.after_shared)),
+            words.change(one.change),
+            _noise(one.beyond_noise),
+        ]
+        for one in diff.changes
+        if one.change
+    ]
+    if rows:
+        title = f"Top-1 on the {words.count(diff.n_shared, 'test image')} that both runs have"
+        yield Table(title, ["candidate", *runs, "change, points", ""], rows)
+    rows = [
+        [one.candidate, run, f"{n_images:,}", words.percent(score)]
+        for one in diff.changes
+        for run, n_images, score in zip(runs, diff.n_images, (one.before, one.after), strict=True)
+        if n_images != diff.n_shared
+    ]
+    if rows:
+        title = "Top-1 on all of a run's own test images, which the other run cannot be compared with"
+        yield Table(title, ["candidate", "in", "images", "top-1"], rows)
 
 
 def _noise(beyond: bool) -> str:

@@ -19,6 +19,7 @@ from edgeproof.verdict.differences import (
     candidate_differences,
     data_differences,
     in_order,
+    shared_units,
 )
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Key, same_checkpoints
 from edgeproof.verdict.failure_modes import difference
@@ -31,8 +32,11 @@ class Change(BaseModel):
     candidate: str
     before: float
     after: float
+    """Like `before`, on all of its own run's test images."""
+    before_shared: float | None = None
+    after_shared: float | None = None
     change: Figure | None
-    """On the test images that both runs have, or None if there are none."""
+    """These three are on the test images that both runs have, or None if there are none."""
     beyond_noise: bool = False
 
 
@@ -49,6 +53,11 @@ class RunDiff(BaseModel):
     differences: list[Difference]
     only_in_first: list[str]
     only_in_second: list[str]
+    classes_added: list[str]
+    classes_removed: list[str]
+    n_images: tuple[int, int]
+    """The test images that each run judges."""
+    n_shared: int
     changes: list[Change]
     flips: list[Flip]
     beyond_noise: bool
@@ -65,7 +74,9 @@ def diff_runs(a: StoredRun, b: StoredRun) -> RunDiff:
         )
     differences = in_order([*data_differences(a, b), *_settings(first, second, matches)])
     overlap = Overlap.of(a.splits["test"], b.splits["test"])
-    changes, flips = _outcomes(first, second, matches, _shared(first.holdout, second.holdout, overlap))
+    shared = _shared(first.holdout, second.holdout, overlap)
+    changes, flips = _outcomes(first, second, matches, shared)
+    ranking = "The ranking changed." if flips else "The ranking is the same." if _rivals(matches) else ""
     findings: list[Change | Flip] = [*changes, *flips]
     if [one.setting for one in differences] == ["seeds"]:
         for found in findings:
@@ -81,10 +92,14 @@ def diff_runs(a: StoredRun, b: StoredRun) -> RunDiff:
         differences=differences,
         only_in_first=[str(key) for key in first.trials if key not in matches],
         only_in_second=[str(key) for key in second.trials if key not in matches.values()],
+        classes_added=sorted(b.classes - a.classes),
+        classes_removed=sorted(a.classes - b.classes),
+        n_images=(len(first.holdout.judged()), len(second.holdout.judged())),
+        n_shared=len(shared[0]) if shared else 0,
         changes=changes,
         flips=flips,
         beyond_noise=any(found.beyond_noise for found in findings),
-        conclusion=_conclusion(differences, changes, flips, overlap, retrained_once),
+        conclusion=f"{ranking} {_conclusion(differences, changes, flips, overlap, retrained_once)}".strip(),
     )
 
 
@@ -135,7 +150,16 @@ def _shared(a: Holdout, b: Holdout, overlap: Overlap) -> tuple[Images, Images] |
     """The images that both runs judge, in one order, each with its own run's labels."""
     ours, theirs = np.array(overlap.pairs, int).reshape(-1, 2).T
     judged = np.isin(ours, a.judged().chosen) & np.isin(theirs, b.judged().chosen)
-    return (a.take(ours[judged]), b.take(theirs[judged])) if judged.any() else None
+    ours, theirs = ours[judged], theirs[judged]
+    units = shared_units((a.units, ours), (b.units, theirs))
+    return (
+        (Images(ours, a.labels[ours], units), Images(theirs, b.labels[theirs], units)) if len(ours) else None
+    )
+
+
+def _rivals(matches: dict[Key, Key]) -> list[tuple[Key, Key]]:
+    """The pairs that have an order: two models under one config, target and precision."""
+    return [(x, y) for x, y in itertools.combinations(matches, 2) if x[1:] == y[1:]]
 
 
 def _outcomes(
@@ -143,25 +167,27 @@ def _outcomes(
 ) -> tuple[list[Change], list[Flip]]:
     assert a.holdout and b.holdout
     judged = a.holdout.judged(), b.holdout.judged()
-    changes, flips, samples = {}, [], {}
+    changes, flips, samples, scores = {}, [], {}, {}
     tests: list[tuple[Change | Flip, Contrast]] = []
     for key, other in matches.items():
         scored = a.trials[key].scored, b.trials[other].scored
         before, after = (float(images.right(one).mean()) for images, one in zip(judged, scored, strict=True))
         changes[key] = Change(candidate=str(other), before=before, after=after, change=None)
+        scores[key] = before, after
         if shared:
             paired = same_checkpoints(*scored)
             old, new = samples[key] = [
                 Sample(images.right(one)) for images, one in zip(shared, paired or scored, strict=True)
             ]
             contrast = Contrast.of(new, old, shared[0].units, paired=bool(paired))
+            changes[key].before_shared, changes[key].after_shared = scores[key] = old.mean, new.mean
             changes[key].change = difference(contrast)
             tests.append((changes[key], contrast))
 
-    rivals = [(x, y) for x, y in itertools.combinations(matches, 2) if x[1:] == y[1:]]
+    rivals = _rivals(matches)
     for pair in rivals:
-        x, y = sorted(pair, key=lambda key: -changes[key].before)
-        leads = changes[x].before - changes[y].before, changes[x].after - changes[y].after
+        x, y = sorted(pair, key=lambda key: -scores[key][0])
+        leads = scores[x][0] - scores[y][0], scores[x][1] - scores[y][1]
         if leads[0] > 1e-12 and leads[1] < -1e-12:
             flips.append(Flip(candidates=(changes[x].candidate, changes[y].candidate), leads=leads))
             if shared:
@@ -183,9 +209,8 @@ def _conclusion(
     retrained_once: bool,
 ) -> str:
     causes = list(dict.fromkeys(one.setting for one in differences))
-    ranking = "The ranking changed." if flips else "The ranking is the same."
     if causes == ["seeds"]:
-        return f"{ranking} Only the seeds differ, so whatever changed is noise."
+        return "Only the seeds differ, so whatever changed is noise."
     cause = "Nothing that was recorded differs between the runs."
     if causes:
         cause = (
@@ -194,7 +219,7 @@ def _conclusion(
             else f"They differ in {words.listed(causes)}."
         )
     if changes[0].change is None:
-        return f"{ranking} {cause} The runs share no test image, so their scores cannot be compared."
+        return f"{cause} The runs share no test image, so their scores cannot be compared."
     real = [one.candidate for one in changes if one.beyond_noise]
     real += [" against ".join(one.candidates) for one in flips if one.beyond_noise]
     noise = (
@@ -203,7 +228,7 @@ def _conclusion(
         else "No change exceeds the noise."
     )
     if overlap.added or overlap.removed:
-        noise += " That is on the test images that both have; the rest comes from those added or removed."
+        noise += " That is on the test images that both runs have."
     if real and retrained_once:
         noise += " One seed shows no seed noise, though: training again may change as much."
-    return f"{ranking} {cause} {noise}"
+    return f"{cause} {noise}"

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+import numpy as np
 from pydantic import BaseModel
 
 from edgeproof.hashing import hash_json
 from edgeproof.images.manifest import Item
+from edgeproof.stats.noise import Array, units_from_pairs
 from edgeproof.study.model import PreprocessingKeys
 from edgeproof.verdict import words
 from edgeproof.verdict.evidence import Evidence, Key
@@ -34,6 +36,10 @@ class Difference(BaseModel):
 class StoredRun:
     evidence: Evidence
     splits: Mapping[str, Sequence[Item]]
+
+    @property
+    def classes(self) -> set[str]:
+        return {item.label for images in self.splits.values() for item in images}
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,23 @@ def image_changes(a: Sequence[Item], b: Sequence[Item], overlap: Overlap) -> dic
     return {kind: f"{len(paths):,}, {words.listed(paths, 4)}" for kind, paths in kinds.items() if paths}
 
 
+def shared_units(*sides: tuple[Array | None, Array]) -> Array | None:
+    """Images count as one if either side says so. A side is its units, and the shared images' places."""
+    links = []
+    for units, places in sides:
+        first: dict[int, int] = {}
+        for at, unit in enumerate(() if units is None else np.asarray(units)[places].tolist()):
+            if first.setdefault(unit, at) != at:
+                links.append((first[unit], at))
+    return units_from_pairs(links, len(sides[0][1]))
+
+
 def data_differences(a: StoredRun, b: StoredRun) -> Iterator[Difference]:
+    for kind, names in (("added", b.classes - a.classes), ("removed", a.classes - b.classes)):
+        if names:
+            yield Difference(
+                area="test set", setting=f"classes {kind}", change=words.listed(sorted(names), 20)
+            )
     splits: tuple[tuple[str, str, Area], ...] = (
         ("test", "test", "test set"),
         ("train", "training", "training"),

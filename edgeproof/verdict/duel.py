@@ -1,13 +1,11 @@
 """Two results side by side, each a stored candidate or a file of predictions."""
 
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import asdict
 
 import numpy as np
 from pydantic import BaseModel
 
 from edgeproof.errors import InputError
-from edgeproof.images.manifest import Item
 from edgeproof.stats.bounds import Share, subset_units
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, Outcome
@@ -18,44 +16,22 @@ from edgeproof.verdict.candidates import figure
 from edgeproof.verdict.differences import (
     Difference,
     Overlap,
-    StoredRun,
     candidate_differences,
     data_differences,
     image_changes,
     in_order,
+    shared_units,
 )
-from edgeproof.verdict.evidence import Key
 from edgeproof.verdict.failure_modes import difference
-from edgeproof.verdict.prediction_files import read_predictions
 from edgeproof.verdict.schema import Figure
+from edgeproof.verdict.sides import Side
 
-
-@dataclass(frozen=True)
-class Side:
-    name: str
-    images: list[Item]
-    right: Array
-    leaked: Array
-    units: Array | None = None
-    checkpoints: tuple[str, ...] = ()
-    origin: tuple[StoredRun, Key] | None = None
-
-    @classmethod
-    def from_file(cls, file: Path) -> "Side":
-        labels, right, leaked = read_predictions(file)
-        images = [Item(path=path, label=label, sha256=path) for path, label in labels.items()]
-        return cls(str(file), images, right, leaked)
-
-    @classmethod
-    def from_run(cls, run: StoredRun, key: Key) -> "Side":
-        holdout = run.evidence.holdout
-        assert holdout  # It has a candidate.
-        scored = sorted(run.evidence.trials[key].scored, key=lambda one: one.checkpoint)
-        name, right = f"{run.evidence.run_id}:{key}", holdout.everything().right(scored)
-        checkpoints = tuple(one.checkpoint for one in scored)
-        return cls(
-            name, list(run.splits["test"]), right, holdout.leaked, holdout.units, checkpoints, (run, key)
-        )
+UNSHARED = {
+    "removed": "only in A",
+    "added": "only in B",
+    "changed": "with other content",
+    "relabelled": "with another label",
+}
 
 
 class Score(BaseModel):
@@ -81,10 +57,11 @@ class Duel(BaseModel):
     notes: list[str]
 
 
-def duel(a: Side, b: Side, min_gain: float) -> Duel:
-    order = _join(a, b)
-    theirs, leaked = b.right[:, order], a.leaked | b.leaked[order]
-    units = a.units if b.units is None else b.units[order]
+def duel(a: Side, b: Side, min_gain: float, common: bool = False) -> Duel:
+    """`common` leaves out the images that the two sides do not share. Without it, they are refused."""
+    ours, theirs, unshared = _join(a, b, common)
+    scores = a.right[:, ours], b.right[:, theirs]
+    leaked, units = a.leaked[ours] | b.leaked[theirs], shared_units((a.units, ours), (b.units, theirs))
     paired = bool(a.checkpoints) and a.checkpoints == b.checkpoints
     if leaked.all():
         raise InputError(
@@ -92,31 +69,33 @@ def duel(a: Side, b: Side, min_gain: float) -> Duel:
         )
 
     def contrast_on(chosen: Array) -> Contrast:
-        samples = Sample(a.right[:, chosen]), Sample(theirs[:, chosen])
-        return Contrast.of(*samples, subset_units(units, chosen), paired=paired)
+        first, second = (Sample(right[:, chosen]) for right in scores)
+        return Contrast.of(first, second, subset_units(units, chosen), paired=paired)
 
     clean = np.flatnonzero(~leaked)
+    clean_units = subset_units(units, clean)
     contrast = contrast_on(clean)
     judged = contrast.judge(min_gain)
-    with_leaks = difference(contrast_on(np.arange(len(order)))) if leaked.any() else None
+    with_leaks = difference(contrast_on(np.arange(len(ours)))) if leaked.any() else None
     first, second = (
-        Score(
-            name=side.name,
-            n_seeds=len(right),
-            top1=figure(Share.of(right[:, clean], subset_units(units, clean))),
-        )
-        for side, right in ((a, a.right), (b, theirs))
+        Score(name=side.name, n_seeds=len(right), top1=figure(Share.of(right[:, clean], clean_units)))
+        for side, right in zip((a, b), scores, strict=True)
     )
     notes = [
         f"{name} has one seed, so the claim is about that checkpoint and not about its recipe."
         for name, side in (("A", a), ("B", b))
         if len(side.right) == 1
     ]
+    notes += [*a.notes, *b.notes, *unshared]
     if with_leaks:
         left_out = words.count(int(leaked.sum()), "leaked test image")
         notes.append(
             f"Left out: {left_out}. With leaks, the difference is {words.change(with_leaks)} points."
         )
+    if clean_units is not None:
+        n_units = words.count(int(clean_units.max()) + 1, "independent case")
+        notes.append(f"Images of one group, and copies of one image, count as one. That leaves {n_units}.")
+    doubts = [side.doubt for side in (a, b) if side.doubt]
     return Duel(
         a=first,
         b=second,
@@ -125,27 +104,36 @@ def duel(a: Side, b: Side, min_gain: float) -> Duel:
         min_gain=min_gain,
         difference_with_leaks=with_leaks,
         differences=_differences(a, b),
-        conclusion=_conclusion(contrast, judged.outcome, min_gain, len(clean)),
-        notes=notes,
+        conclusion=" ".join(doubts) or _conclusion(contrast, judged.outcome, min_gain, len(clean)),
+        notes=[*notes, *doubts],
     )
 
 
-def _join(a: Side, b: Side) -> Array:
-    """For each of A's images, its place among B's. A file has no hashes, so its paths stand for them."""
+def _join(a: Side, b: Side, common: bool) -> tuple[Array, Array, list[str]]:
+    """The places of the shared images among A's and among B's, and notes on the others."""
     ours, theirs = a.images, b.images
     if not (a.origin and b.origin):
         ours, theirs = ([item.model_copy(update={"sha256": item.path}) for item in x] for x in (ours, theirs))
     overlap = Overlap.of(ours, theirs)
-    if changes := image_changes(ours, theirs, overlap):
-        names = {"removed": "only in A", "added": "only in B", "changed": "with other content"}
-        lines = "".join(
-            f"  images {names.get(kind, 'with another label')}: {which}\n" for kind, which in changes.items()
-        )
+    changes = {UNSHARED[kind]: which for kind, which in image_changes(ours, theirs, overlap).items()}
+    same = [
+        (i, j)
+        for i, j in overlap.pairs
+        if (ours[i].label, ours[i].sha256) == (theirs[j].label, theirs[j].sha256)
+    ]
+    if changes and not (common and same):
+        lines = "".join(f"  images {kind}: {which}\n" for kind, which in changes.items())
+        shared = f" Or add --common, to compare on the {words.count(len(same), 'image')} that both have."
         raise InputError(
             f"{a.name} and {b.name} were scored on different test sets.\n{lines}"
-            "Score both on the same images, with the same paths and labels."
+            f"Score both on the same images, with the same paths and labels.{shared if same else ''}"
         )
-    return np.array([position for _, position in overlap.pairs])
+    notes = [f"Left out, the images {kind}: {which}." for kind, which in changes.items()]
+    tested = {ours[i].label for i, _ in same}
+    if untested := sorted({item.label for item in (*ours, *theirs)} - tested - {""}):
+        notes.append(f"The comparison says nothing of {words.listed(untested)}: no shared image shows that.")
+    places = np.array(same)
+    return places[:, 0], places[:, 1], notes
 
 
 def _differences(a: Side, b: Side) -> list[Difference] | None:

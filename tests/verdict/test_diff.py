@@ -1,11 +1,14 @@
 """The judgement of noise, on known answers. test_runs.py plants each cause in real runs."""
 
+import io
 from dataclasses import replace
 
 import pytest
+from rich.console import Console
 from ruamel.yaml import YAML
 
 from edgeproof.images.manifest import Item
+from edgeproof.report.comparisons import show_diff
 from edgeproof.study.target import Target
 from edgeproof.verdict.ablation import one_at_a_time
 from edgeproof.verdict.diff import diff_runs
@@ -62,6 +65,23 @@ def test_scores_are_compared_on_the_images_that_both_runs_have():
     assert [one.setting for one in diff.differences] == ["test images removed"]
     assert all(one.change.value == 0 for one in diff.changes)
     assert any(one.before != one.after for one in diff.changes)
+
+
+def test_a_row_never_mixes_two_sets_of_images_and_new_classes_are_named():
+    grown = run({"a": 0.9}, 1)
+    images = [*grown.splits["train"], Item(path="train/new.jpg", label="Plum", sha256="f")]
+    diff = diff_runs(
+        run({"a": 0.8}, 2, n_images=200), replace(grown, splits={**grown.splits, "train": images})
+    )
+    (change,) = diff.changes
+    assert change.after_shared - change.before_shared == pytest.approx(change.change.value)
+    assert (diff.classes_added, diff.n_images, diff.n_shared) == (["Plum"], (200, N), 200)
+    assert "ranking" not in diff.conclusion  # one model has none
+    printed = io.StringIO()
+    show_diff(diff, Console(width=200, file=printed))
+    row = next(line for line in printed.getvalue().splitlines() if "noise" in line)
+    assert row.split()[1:3] == [f"{change.before_shared:.1%}", f"{change.after_shared:.1%}"]
+    assert "classes added: Plum" in printed.getvalue()
 
 
 def test_another_order_of_a_users_labels_is_a_difference():
