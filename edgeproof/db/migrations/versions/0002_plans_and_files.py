@@ -11,6 +11,18 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.create_table(
+        "ep_alert",
+        sa.Column("news", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("headline", sa.Text(), nullable=False),
+        sa.Column("sent_at", sa.DateTime(), nullable=False),
+        sa.Column("delivered", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["ep_run.run_id"], name=op.f("fk_ep_alert_run_id")),
+        sa.PrimaryKeyConstraint("news", name=op.f("pk_ep_alert")),
+    )
+    op.create_index(op.f("ix_ep_alert_run_id"), "ep_alert", ["run_id"], unique=False)
+    op.create_table(
         "ep_planned_candidate",
         sa.Column("run_id", sa.Integer(), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
@@ -26,6 +38,30 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint(
             "run_id", "model", "config", "target", "precision", name=op.f("pk_ep_planned_candidate")
         ),
+    )
+    op.create_table(
+        "ep_release",
+        sa.Column("study", sa.Text(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("run_id", sa.Integer(), nullable=False),
+        sa.Column("candidate", sa.Text(), nullable=False),
+        sa.Column("seed", sa.Integer(), nullable=False),
+        sa.Column("runtime", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("top1", sa.Double(), nullable=False),
+        sa.Column("n_classes", sa.Integer(), nullable=False),
+        sa.Column("recommended", sa.Boolean(), nullable=False),
+        sa.Column("promoted_at", sa.DateTime(), nullable=False),
+        sa.Column("file", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["ep_run.run_id"], name=op.f("fk_ep_release_run_id")),
+        sa.PrimaryKeyConstraint("study", "target", "number", name=op.f("pk_ep_release")),
+    )
+    op.create_table(
+        "ep_released_blob",
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["sha256"], ["ep_blob.sha256"], name=op.f("fk_ep_released_blob_sha256")),
+        sa.PrimaryKeyConstraint("sha256", name=op.f("pk_ep_released_blob")),
     )
     op.create_table(
         "ep_round",
