@@ -1,6 +1,7 @@
 """Packs: preprocessed images in uint8 shards, so that a device needs no dataset folder and no torch."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.pixels import sides
+from edgeproof.study.preprocessing import Preprocessing, Size
 
 SHARD_BYTES = 16 << 20  # on average; a shard holds at most four times as much
 
@@ -55,9 +57,9 @@ class Pack:
             yield self.preprocessing.normalize(np.stack(batch))
 
 
-def shard_ranges(paths: Sequence[str], image_size: int) -> Iterator[range]:
+def shard_ranges(paths: Sequence[str], image_size: Size) -> Iterator[range]:
     """Cut after paths whose hash says so, so that an added or changed image leaves other shards alone."""
-    typical = max(1, SHARD_BYTES // (3 * image_size**2))
+    typical = max(1, SHARD_BYTES // (3 * math.prod(sides(image_size))))
     start = 0
     for end, path in enumerate(paths, 1):
         draw = int.from_bytes(hashlib.sha256(path.encode()).digest()[:8], "big")

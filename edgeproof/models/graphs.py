@@ -32,8 +32,10 @@ def finished(model: onnx.ModelProto, classes: list[str], preprocessing: Preproce
     ):
         step(graph)
     model = onnx_ir.to_proto(graph)
-    size = preprocessing.image_size
-    ends = ((model.graph.input, INPUT, [3, size, size]), (model.graph.output, OUTPUT, [len(classes)]))
+    ends = (
+        (model.graph.input, INPUT, preprocessing.input_shape),
+        (model.graph.output, OUTPUT, [len(classes)]),
+    )
     for values, name, shape in ends:
         values[0].CopyFrom(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [BATCH, *shape]))
     del model.graph.value_info[:]

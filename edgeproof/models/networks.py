@@ -12,7 +12,8 @@ from torch import nn
 
 from edgeproof.errors import InputError
 from edgeproof.study.model import Weights
-from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.pixels import standardize
+from edgeproof.study.preprocessing import Preprocessing, Size, in_pixels
 
 # One key only: safetensors writes several in a random order, and the file's hash must repeat.
 METADATA_KEY = "edgeproof"
@@ -34,12 +35,12 @@ class NetworkSpec(BaseModel):
     library: str
     architecture: str
     tag: str
-    image_size: int | None  # only where the network takes one size
+    image_size: Size | None  # only where the network takes one size
     classes: list[str]
     learned_ranges: list[LearnedRange] = []
 
     @classmethod
-    def of(cls, weights: Weights, image_size: int, classes: list[str]) -> "NetworkSpec":
+    def of(cls, weights: Weights, image_size: Size, classes: list[str]) -> "NetworkSpec":
         size = None if weights.sizes == "any" else image_size
         return cls(
             library=weights.library,
@@ -63,7 +64,7 @@ class NetworkSpec(BaseModel):
                 if self.image_size is None:
                     raise
                 raise InputError(
-                    f"timm cannot build {name} for {self.image_size} px ({error}). Remove `image_size`."
+                    f"timm cannot build {name} for {in_pixels(self.image_size)} ({error}). Remove `image_size`."
                 ) from None
             return network
 
@@ -126,11 +127,12 @@ class Normalize(nn.Module):
 
     def __init__(self, view: Preprocessing) -> None:
         super().__init__()
-        self.size = view.image_size
+        self.size, self.channels = view.shape, view.channels
         self.register_buffer("mean", torch.tensor(view.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(view.std).view(3, 1, 1), persistent=False)
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        if pixels.shape[-1] != self.size:
+        if pixels.shape[-2:] != self.size:
             pixels = nn.functional.interpolate(pixels, self.size, mode="bilinear", antialias=True)
-        return (pixels - self.mean) / self.std
+        inputs: torch.Tensor = standardize(pixels, self.mean, self.std, self.channels)
+        return inputs

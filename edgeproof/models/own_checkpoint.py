@@ -52,7 +52,7 @@ def describe_checkpoint(architecture: Weights, model: Model) -> Weights:
         "sizes": "any" if architecture.sizes == "any" else "fixed",
     }
     if stated.resize:
-        changes["crop_ratio"] = preprocessing.image_size / preprocessing.resize
+        changes["crop_ratio"] = preprocessing.crop_ratio
     return architecture.model_copy(update=changes)
 
 

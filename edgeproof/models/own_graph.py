@@ -28,7 +28,7 @@ def describe_graph(path: Path, model: Model) -> Weights:
     preprocessing = _preprocessing(stated, metadata.get("preprocessing"), side, path)
     if side and preprocessing.image_size != side:
         raise InputError(f"{path.name} takes {side} px, not {preprocessing.image_size}. Remove `image_size`.")
-    n_outputs = _run(graph, path, np.zeros((1, 3, *[preprocessing.image_size] * 2), np.float32)).shape[1]
+    n_outputs = _run(graph, path, np.zeros((1, *preprocessing.input_shape), np.float32)).shape[1]
     labels = model.labels or _stored_labels(metadata.get("classes"))
     if not labels:
         raise InputError(
@@ -44,7 +44,7 @@ def describe_graph(path: Path, model: Model) -> Weights:
         n_outputs=n_outputs,
         labels=read_labels(labels, n_outputs),
         preprocessing=preprocessing,
-        crop_ratio=preprocessing.image_size / preprocessing.resize,
+        crop_ratio=preprocessing.crop_ratio,
         sizes="fixed" if side else "any",
     )
 
@@ -64,7 +64,7 @@ def _preprocessing(
                 "mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}."
             ) from None
         return Preprocessing.model_validate(keys)
-    return stated.applied_to(own, own.image_size / own.resize)
+    return stated.applied_to(own, own.crop_ratio)
 
 
 def _stored_labels(text: str | None) -> list[str] | None:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from scipy.special import log_softmax, softmax
 
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.session import batch_size, open_session
@@ -65,7 +66,7 @@ class Judge:
         self._log_p = self._log_probabilities(fp32_logits)
 
     def _log_probabilities(self, logits: Array) -> Array:
-        return _log_softmax((logits - self._handicap) / self._temperature)
+        return np.asarray(log_softmax((logits - self._handicap) / self._temperature, axis=1))
 
     def fidelity(self, logits: Array) -> Fidelity:
         answers, n_images = logits.argmax(axis=1), len(logits)
@@ -107,18 +108,13 @@ def _handicap(logits: Array) -> Array:
     return handicap
 
 
-def _log_softmax(logits: Array) -> Array:
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
-
-
 def _temperature(logits: Array, confidence: float) -> float:
     """The temperature at which the top probability averages `confidence`, by bisection."""
     unit = max(float(logits.std(axis=1).mean()), 1e-30)
     cold, hot = unit / 100, unit * 100
     for _ in range(30):
         middle = math.sqrt(cold * hot)
-        if np.exp(_log_softmax(logits / middle).max(axis=1)).mean() > confidence:
+        if softmax(logits / middle, axis=1).max(axis=1).mean() > confidence:
             cold = middle
         else:
             hot = middle

@@ -43,8 +43,7 @@ def quantize_on(
 
 
 def _batches(pack: Pack) -> Iterator[Array]:
-    size = pack.preprocessing.image_size
-    return pack.batches(batch_size(size, size))
+    return pack.batches(batch_size(*pack.preprocessing.shape))
 
 
 def choose_sample(model: onnx.ModelProto, validation: Pack, calibration: Pack) -> Probe:

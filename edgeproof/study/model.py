@@ -15,36 +15,59 @@ from pydantic import (
 )
 
 from edgeproof.errors import StageError
-from edgeproof.study.preprocessing import CropMode, Interpolation, Preprocessing
+from edgeproof.study.pixels import sides
+from edgeproof.study.preprocessing import (
+    ChannelOrder,
+    CropMode,
+    Interpolation,
+    Preprocessing,
+    as_size,
+    in_pixels,
+    scaled,
+)
 from edgeproof.study.section import Name, Section, UserPath, _absolute
 
 
 def _three(value: Any) -> Any:
     values = value if isinstance(value, list | tuple) else [value]
     if len(values) not in (1, 3):
-        raise ValueError("Write one number, or three: red, green and blue.")
+        raise ValueError("Write one number, or one for each of the three channels.")
     return tuple(values) * (3 // len(values))
 
 
 def _unit_scale(values: tuple[float, float, float]) -> tuple[float, float, float]:
     if max(values) > 1:
-        scaled = ", ".join(f"{value / 255:.4g}" for value in values)
-        raise ValueError(f"Pixels run from 0 to 1 here, not to 255. Write [{scaled}].")
+        divided = ", ".join(f"{value / 255:.4g}" for value in values)
+        raise ValueError(
+            f"Pixels run from 0 to 1 here, not to 255, so divide `mean` and `std` by 255. Write [{divided}]."
+        )
     if min(values) < 0:
         raise ValueError("Write numbers from 0 to 1.")
     return values
 
 
+def _one_or_two(value: Any) -> Any:
+    listed = list(value) if isinstance(value, list | tuple) else [value]
+    if len(listed) not in (1, 2) or any(isinstance(side, str) and "x" in side.lower() for side in listed):
+        raise ValueError("Write one number for a square, or [height, width], as in [96, 160].")
+    if len(listed) == 1:
+        return listed[0]
+    if not all(isinstance(side, int) and 8 <= side <= 4096 for side in listed):
+        raise ValueError("Write the height and the width as whole numbers from 8 to 4096.")
+    return listed
+
+
 Side = Annotated[int, Field(ge=8, le=4096)]
+Sides = Annotated[Side | tuple[Side, Side], BeforeValidator(_one_or_two), AfterValidator(as_size)]
 Channels = Annotated[tuple[float, float, float], BeforeValidator(_three), AfterValidator(_unit_scale)]
 
 
 class PreprocessingKeys(Section):
     """Changes to a preprocessing. What is left out stays as it is."""
 
-    image_size: Side | None = None
-    """The side of the network's square input, in pixels."""
-    resize: Side | None = None
+    image_size: Sides | None = None
+    """The network's input in pixels: one number for a square, or [height, width]."""
+    resize: Sides | None = None
     """Images are resized to this, then cropped to `image_size`."""
     crop_mode: CropMode | None = None
     interpolation: Interpolation | None = None
@@ -62,18 +85,35 @@ class PreprocessingKeys(Section):
 
     @model_validator(mode="after")
     def _crop_fits(self) -> "PreprocessingKeys":
-        if self.resize and self.image_size and self.resize < self.image_size:
+        if self.resize and self.image_size and min(sides(self.resize)) < min(sides(self.image_size)):
+            resize = self.resize if isinstance(self.resize, int) else list(self.resize)
             raise ValueError(
-                f"A crop of {self.image_size} px does not fit in `resize: {self.resize}`. Swap them."
+                f"A crop of {in_pixels(self.image_size)} does not fit in `resize: {resize}`. Swap them."
             )
         return self
 
+    def stated(self) -> dict[str, Any]:
+        """The keys of a `Preprocessing` that are set here."""
+        return {key: value for key in Preprocessing.model_fields if (value := getattr(self, key, None))}
+
     def applied_to(self, own: Preprocessing, crop_ratio: float) -> Preprocessing:
         """A new `image_size` alone keeps the share of the picture that the crop takes."""
-        changes = {key: value for key in PreprocessingKeys.model_fields if (value := getattr(self, key))}
-        if self.image_size not in (None, own.image_size):
-            changes.setdefault("resize", math.floor(changes["image_size"] / crop_ratio))
+        changes = self.stated()
+        if self.image_size and self.image_size != own.image_size:
+            changes.setdefault("resize", scaled(self.image_size, lambda side: math.floor(side / crop_ratio)))
         return own.model_copy(update=changes)
+
+
+class OwnPreprocessing(PreprocessingKeys):
+    """How the images of a user's own model were prepared."""
+
+    channels: ChannelOrder | None = None
+    """bgr for a model that was trained on OpenCV's or Caffe's images. `mean` and `std` follow this order."""
+
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _either_spelling(cls, channels: Any) -> Any:
+        return "grey" if str(channels).lower() == "gray" else channels
 
 
 class Model(Section):
@@ -86,7 +126,7 @@ class Model(Section):
     """Your own weights for that architecture: a safetensors file or a state dict."""
     labels: list[Annotated[str, Field(coerce_numbers_to_str=True)]] | UserPath | None = None
     """The classes of your own model, in the order of its outputs: a list, or a file with one on each line."""
-    preprocessing: PreprocessingKeys | None = None
+    preprocessing: OwnPreprocessing | None = None
     """What your own model was trained with."""
 
     @field_validator("weights")

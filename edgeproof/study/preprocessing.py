@@ -1,74 +1,118 @@
-"""The one preprocessing that validation, calibration, evaluation and timing share. It needs no torch."""
+"""The one preprocessing that training, calibration, evaluation and timing share. It needs no torch."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
+
+from edgeproof.study import pixels
+from edgeproof.study.pixels import sides
 
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 CropMode = Literal["center", "squash", "border"]
+ChannelOrder = Literal["rgb", "bgr", "grey"]
+Size = int | tuple[int, int]
+"""The side of a square, or a height and a width that differ."""
 
-MAX_ASPECT = 32
+# Left out of the stored form at their defaults, so that the keys of results from before them still match.
+_LATER_FIELDS = ("channels", "centring")
+
+
+def as_size(size: Size) -> Size:
+    """A square has one spelling, its side, so that equal sizes give equal keys."""
+    height, width = sides(size)
+    return height if height == width else (height, width)
+
+
+def scaled(size: Size, change: Callable[[int], int]) -> Size:
+    height, width = sides(size)
+    return as_size((change(height), change(width)))
+
+
+def times(size: Size, factor: float) -> Size:
+    return scaled(size, lambda side: round(side * factor))
+
+
+def in_pixels(size: Size) -> str:
+    """For messages: "224 px", or "96 x 160 px" with the height first."""
+    return f"{size} px" if isinstance(size, int) else f"{size[0]} x {size[1]} px"
 
 
 class Preprocessing(BaseModel):
-    """Resize, crop the central `image_size` square, then normalize: as torchvision and timm do, to the pixel.
+    """Resize, crop the central `image_size`, then normalize: as torchvision and timm do, to the pixel.
 
-    `resize` is the shorter side (center), both sides (squash), or the longer side (border, which pads).
+    The image is resized to cover `resize` (center), to equal it (squash), or to fit in it (border, which
+    pads). So where `resize` is one number, it is the shorter side, both sides, or the longer side.
     """
 
     model_config = ConfigDict(frozen=True)
 
-    image_size: int
-    resize: int
+    image_size: Annotated[Size, AfterValidator(as_size)]
+    resize: Annotated[Size, AfterValidator(as_size)]
     interpolation: Interpolation
-    mean: tuple[float, float, float]
+    mean: tuple[float, float, float]  # in the order of `channels`, as is `std`
     std: tuple[float, float, float]
     crop_mode: CropMode = "center"
+    channels: ChannelOrder = "rgb"
+    # Where a crop cannot be exactly central, torchvision rounds its offset and transformers rounds it down.
+    centring: Literal["round", "floor"] = "round"
+
+    @model_serializer(mode="wrap")
+    def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = type(self).model_fields
+        unset = [name for name in _LATER_FIELDS if getattr(self, name) == fields[name].default]
+        return {name: value for name, value in dump(self).items() if name not in unset}
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The input's height and width."""
+        return sides(self.image_size)
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        """The input's channels, height and width."""
+        return (1 if self.channels == "grey" else 3, *self.shape)
+
+    @property
+    def crop_ratio(self) -> float:
+        """The share of the resized image's shorter side that the crop takes."""
+        return min(self.shape) / min(sides(self.resize))
+
+    @property
+    def crop_fits(self) -> bool:
+        """False where every image would be padded, because `resize` leaves it smaller than the crop."""
+        if isinstance(self.resize, int) and self.crop_mode == "center":
+            return self.resize >= min(self.shape)
+        return all(room >= side for room, side in zip(sides(self.resize), self.shape, strict=True))
 
     @property
     def mean_colour(self) -> tuple[int, ...]:
-        return tuple(round(255 * channel) for channel in self.mean)
+        return pixels.mean_colour(vars(self))
+
+    def recolour(self, image: Image.Image) -> Image.Image:
+        return pixels.recolour(image, vars(self))
 
     def crop(self, image: Image.Image) -> NDArray[np.uint8]:
-        """An RGB image as (height, width, 3) bytes."""
-        if self.crop_mode == "center" and max(image.size) > MAX_ASPECT * min(image.size):
-            # Enlarged whole, a thin strip could fill the memory. Only its middle is ever used.
-            width, height = (min(side, 3 * min(image.size)) for side in image.size)
-            left, top = (image.width - width) // 2, (image.height - height) // 2
-            image = image.crop((left, top, left + width, top + height))
-        image = image.resize(self._resized(*image.size), Image.Resampling[self.interpolation.upper()])
-        size = self.image_size
-        left, top = (
-            round((side - size) / 2) if side >= size else -((size - side) // 2) for side in image.size
-        )
-        square = Image.new("RGB", (size, size), self.mean_colour if self.crop_mode == "border" else 0)
-        square.paste(image, (-left, -top))
-        return np.asarray(square)
-
-    def _resized(self, width: int, height: int) -> tuple[int, int]:
-        if self.crop_mode == "squash":
-            return self.resize, self.resize
-        if self.crop_mode == "border":
-            ratio = max(width, height) / self.resize
-            return max(1, round(width / ratio)), max(1, round(height / ratio))
-        long = int(self.resize * max(width, height) / min(width, height))
-        return (self.resize, long) if width <= height else (long, self.resize)
-
-    def describe(self) -> str:
-        side = {"center": "shorter side", "squash": "both sides", "border": "longer side"}[self.crop_mode]
-        mean, std = (" ".join(f"{value:g}" for value in values) for values in (self.mean, self.std))
-        return (
-            f"{side} to {self.resize} px ({self.interpolation}), central {self.image_size} px, "
-            f"mean {mean}, std {std}"
-        )
+        """An RGB image as (height, width, 3) bytes. They stay RGB: `normalize` orders the channels."""
+        return np.asarray(pixels.crop(image, vars(self)))
 
     def normalize(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """A batch of crops as the model's input: (batch, 3, height, width), contiguous."""
-        batch = crops.transpose(0, 3, 1, 2).astype(np.float32, order="C")
-        batch /= 255
-        batch -= np.array(self.mean, np.float32)[:, None, None]
-        batch /= np.array(self.std, np.float32)[:, None, None]
-        return batch
+        """A batch of crops as the model's input: (batch, *input_shape), contiguous."""
+        return np.asarray(pixels.normalize(crops, vars(self)))
+
+    def describe(self) -> str:
+        how = {"center": "shorter side to", "squash": "both sides to", "border": "longer side to"}
+        if not isinstance(self.resize, int):
+            how = {"center": "resized to cover", "squash": "resized to", "border": "resized to fit in"}
+        channels = {"rgb": "", "bgr": "BGR, ", "grey": "grey, "}[self.channels]
+        mean, std = (
+            " ".join(f"{value:g}" for value in values[: self.input_shape[0]])
+            for values in (self.mean, self.std)
+        )
+        return (
+            f"{how[self.crop_mode]} {in_pixels(self.resize)} ({self.interpolation}), "
+            f"central {in_pixels(self.image_size)}, {channels}mean {mean}, std {std}"
+        )

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from edgeproof.db.tables import training as tables
 from edgeproof.images.manifest import Manifest
+from edgeproof.study.pixels import sides
+from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks.qat import final_weights
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
@@ -64,14 +66,25 @@ def _work(job: Job) -> Output:
         exported = export_network(inference, spec, preprocessing, images)
         model, error = exported.model, exported.error
         job.log(f"Exported by {exported.exporter}.")
-    row = preprocessing.model_dump() | {
-        "mean": str(list(preprocessing.mean)),
-        "std": str(list(preprocessing.std)),
+    row = _preprocessing_columns(preprocessing) | {
+        "n_outputs": model.graph.output[0].type.tensor_type.shape.dim[1].dim_value,
         "file_sha256": weights.sha256 if weights.library == "onnx" else None,
         "logit_error": error,
     }
     files = {"onnx": model.SerializeToString(), "observed": observed_digest(model).encode()}
     return Output(files=files, rows={tables.export: [row]})
+
+
+def _preprocessing_columns(used: Preprocessing) -> dict[str, Any]:
+    return {
+        **dict(zip(("image_size", "image_width"), used.shape, strict=True)),
+        **dict(zip(("resize", "resize_width"), sides(used.resize), strict=True)),
+        "crop_mode": used.crop_mode,
+        "interpolation": used.interpolation,
+        "channels": used.channels,
+        "mean": str(list(used.mean)),
+        "std": str(list(used.std)),
+    }
 
 
 STAGE = StageKind(

@@ -12,7 +12,7 @@ from edgeproof.errors import InputError
 from edgeproof.images.manifest import Item, Manifest
 from edgeproof.images.packs import PackedImage, PackIndex, shard_ranges
 from edgeproof.images.sampling import spread_over_classes
-from edgeproof.runtimes.onnxruntime.cpu import cores
+from edgeproof.runtimes.onnxruntime.cpu import granted_threads
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
@@ -45,7 +45,7 @@ def work(job: Job) -> Output:
     preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
     images = _images(job)
     shard, shards = job.scratch / "shard.npy", []
-    with ThreadPoolExecutor(cores()) as threads:
+    with ThreadPoolExecutor(granted_threads()) as threads:
         for rows in shard_ranges([image.path for image in images], preprocessing.image_size):
             crops = threads.map(
                 lambda row: preprocessing.crop(open_image(job.image_folder, images[row])), rows

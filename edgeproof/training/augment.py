@@ -19,7 +19,10 @@ class ImageAugmenter:
         self._steps = []
         if augmentation.crop_area < 1:
             area = (augmentation.crop_area, 1.0)
-            self._steps.append(v2.RandomResizedCrop(view.image_size, area, interpolation=interpolation))
+            # Crops have about the input's own shape, or resizing would distort them.
+            aspect = view.shape[1] / view.shape[0]
+            aspects = (aspect * 3 / 4, aspect * 4 / 3)
+            self._steps.append(v2.RandomResizedCrop(view.shape, area, aspects, interpolation=interpolation))
         if augmentation.flip:
             self._steps.append(v2.RandomHorizontalFlip())
         if augmentation.trivial_augment:

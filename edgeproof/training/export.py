@@ -38,7 +38,7 @@ def export_network(
     faults = []
     for exporter in ("trace", "torch.export"):
         try:
-            model = _graph(inference, spec.learned_ranges, exporter)
+            model = _graph(inference, preprocessing, spec.learned_ranges, exporter)
             ranges = _take_out_marks(model, spec.learned_ranges)
             model = finished(model, spec.classes, preprocessing)
             _name_weights(model)
@@ -58,13 +58,15 @@ def export_network(
     )
 
 
-def _graph(inference: Inference, ranges: list[LearnedRange], exporter: str) -> onnx.ModelProto:
+def _graph(
+    inference: Inference, view: Preprocessing, ranges: list[LearnedRange], exporter: str
+) -> onnx.ModelProto:
     # Neither exporter keeps PyTorch's names. So each tensor with a learned range passes through a mark
     # that no real network has, a LeakyRelu of slope -(1 + its index), which is taken out again.
     def mark(index: int, values: torch.Tensor) -> torch.Tensor:
         return nn.functional.leaky_relu(values, -1.0 - index)
 
-    example = (torch.zeros(2, 3, inference.image_size, inference.image_size),)
+    example = (torch.zeros(2, *view.input_shape),)
     marked = layer_inputs(inference.network, [learned.layers for learned in ranges], mark)
     with marked, warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -9,18 +9,20 @@ from torch import nn
 
 from edgeproof.images.packs import Pack
 from edgeproof.models.networks import head_layers
+from edgeproof.study.pixels import sides
+from edgeproof.study.preprocessing import Size, times
 from edgeproof.training.features import FEATURE_BATCH, last_step, shared_features
 
 
 class Inference(nn.Module):
     """A network with its test-time flips and scales, which are part of the graph so that they are timed."""
 
-    def __init__(self, network: nn.Module, image_size: int, flip: bool, scales: Sequence[float]) -> None:
+    def __init__(self, network: nn.Module, image_size: Size, flip: bool, scales: Sequence[float]) -> None:
         super().__init__()
         self.network = network
         self.image_size = image_size
         self.flip = flip
-        self.sizes = [round(image_size * scale) for scale in scales]
+        self.sizes = [times(image_size, scale) for scale in scales]
         self.eval()
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
@@ -30,9 +32,9 @@ class Inference(nn.Module):
         logits = sum(others, first) / len(self.sizes) if others else first
         return logits.reshape(2, -1, int(logits.shape[1])).mean(0) if self.flip else logits
 
-    def _logits_at(self, size: int, images: torch.Tensor) -> torch.Tensor:
+    def _logits_at(self, size: Size, images: torch.Tensor) -> torch.Tensor:
         if size != self.image_size:
-            images = nn.functional.interpolate(images, (size, size), mode="bilinear")
+            images = nn.functional.interpolate(images, sides(size), mode="bilinear")
         logits: torch.Tensor = self.network(images)
         return logits
 

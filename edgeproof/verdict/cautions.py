@@ -1,8 +1,10 @@
 """What a reader should know before trusting a model's score. Pure functions, with no torch."""
 
+import math
+
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
-from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.preprocessing import Preprocessing, in_pixels
 
 FAR_RESOLUTION = 1.5
 MUCH_SMALLER = 2
@@ -11,17 +13,18 @@ IMAGENET_VALIDATION = (50_000, 1000)  # images and classes
 
 def cautions(model: str, weights: Weights, config: Config, short_side: float | None) -> list[str]:
     """`short_side` is the median shorter side of the dataset's images, in pixels."""
-    size, own = config.preprocessing(weights).image_size, weights.preprocessing.image_size
+    used, own = config.preprocessing(weights), weights.preprocessing
+    size, growth = in_pixels(used.image_size), math.sqrt(math.prod(used.shape) / math.prod(own.shape))
     found = []
-    if weights.origin != "random" and max(size / own, own / size) >= FAR_RESOLUTION:
+    if weights.origin != "random" and max(growth, 1 / growth) >= FAR_RESOLUTION:
         found.append(
-            f"{model} runs at {size} px, but {weights.name} was made for {own} px. "
+            f"{model} runs at {size}, but {weights.name} was made for {in_pixels(own.image_size)}. "
             "Models can rank differently at their own resolution."
         )
-    if short_side and size >= MUCH_SMALLER * short_side:
+    if short_side and min(used.shape) >= MUCH_SMALLER * short_side:
         found.append(
-            f"The images are about {short_side:.0f} px, enlarged to an input of {size} px. "
-            f"Scores on them say little about real {size} px images."
+            f"The images are about {short_side:.0f} px, enlarged to an input of {size}. "
+            f"Scores on them say little about real {size} images."
         )
     if weights.origin == "library":
         found.append(

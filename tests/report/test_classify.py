@@ -1,28 +1,45 @@
-"""The exported script repeats our decoding and preprocessing to do without edgeproof. It must not drift."""
+"""The exported script does without edgeproof, and must prepare images exactly as the study did."""
+
+import json
+from types import ModuleType
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from edgeproof.images.decode import decode
-from edgeproof.report.templates.bundle import classify
+from edgeproof.report.classify_script import classify_script
 from edgeproof.study.preprocessing import Preprocessing
+
+classify = ModuleType("classify")
+exec(classify_script(), vars(classify))
 
 
 def noise(width, height, channels=3):
     return Image.fromarray(np.random.default_rng(0).integers(0, 256, (height, width, channels), np.uint8))
 
 
+def test_it_needs_no_edgeproof():
+    assert "edgeproof" not in classify_script()
+
+
 @pytest.mark.parametrize("crop_mode", ["center", "squash", "border"])
-@pytest.mark.parametrize("size", [(50, 50), (97, 41), (33, 120), (7, 9), (400, 5), (3, 200)])
-@pytest.mark.parametrize(("resize", "interpolation"), [(37, "bicubic"), (27, "nearest")])
-def test_it_makes_the_same_input(crop_mode, size, resize, interpolation):
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"image_size": 32, "resize": 37},
+        {"image_size": 32, "resize": 27, "channels": "grey"},
+        {"image_size": (24, 40), "resize": (27, 45), "channels": "bgr", "centring": "floor"},
+    ],
+)
+def test_it_makes_the_same_input_from_the_stored_settings(crop_mode, keys):
     colours = {"mean": (0.48, 0.45, 0.4), "std": (0.23, 0.22, 0.21)}
-    ours = Preprocessing(
-        image_size=32, resize=resize, interpolation=interpolation, crop_mode=crop_mode, **colours
-    )
-    expected = ours.normalize(ours.crop(noise(*size))[None])
-    np.testing.assert_array_equal(classify.preprocess(noise(*size), ours.model_dump()), expected, strict=True)
+    ours = Preprocessing(interpolation="bicubic", crop_mode=crop_mode, **colours, **keys)
+    for size in [(50, 50), (97, 41), (33, 120), (7, 9), (400, 5), (3, 200)]:
+        expected = ours.normalize(ours.crop(noise(*size))[None])
+        found = classify.preprocess(noise(*size), json.loads(ours.model_dump_json()))
+        assert found.shape == (1, *ours.input_shape)
+        np.testing.assert_array_equal(found, expected, strict=True)
 
 
 def test_it_reads_the_same_pixels(tmp_path):

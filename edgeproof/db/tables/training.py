@@ -35,13 +35,18 @@ export = Table(
     metadata,
     result_id(),
     Column("file_sha256", Text),  # of a user's own ONNX file
-    Column("image_size", Integer, nullable=False),
+    Column("image_size", Integer, nullable=False),  # the height, where there is a width; so is `resize`
     Column("resize", Integer, nullable=False),
     Column("crop_mode", Text, nullable=False),
     Column("interpolation", Text, nullable=False),
     Column("mean", Text, nullable=False),
     Column("std", Text, nullable=False),
     Column("logit_error", Double, nullable=False),
+    # NULL in the results of earlier releases, whose inputs are all square and RGB.
+    Column("image_width", Integer),
+    Column("resize_width", Integer),
+    Column("channels", Text),
+    Column("n_outputs", Integer),
 )
 
 

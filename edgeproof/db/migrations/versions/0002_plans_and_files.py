@@ -102,6 +102,10 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("result_id", "split", name=op.f("pk_ep_image_list")),
     )
     op.create_index(op.f("ix_ep_image_list_digest"), "ep_image_list", ["digest"], unique=False)
+    op.add_column("ep_export", sa.Column("image_width", sa.Integer(), nullable=True))
+    op.add_column("ep_export", sa.Column("resize_width", sa.Integer(), nullable=True))
+    op.add_column("ep_export", sa.Column("channels", sa.Text(), nullable=True))
+    op.add_column("ep_export", sa.Column("n_outputs", sa.Integer(), nullable=True))
     op.add_column("ep_stage", sa.Column("closing", sa.Boolean(), server_default=sa.false(), nullable=False))
     _store_the_grids()
 

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from edgeproof.study.pixels import crop, normalize
+
 
 def read(path: str) -> Image.Image:
     """Upright, in 8-bit RGB, with white behind whatever is transparent."""
@@ -30,26 +32,7 @@ def read(path: str) -> Image.Image:
 
 def preprocess(image: Image.Image, settings: dict[str, Any]) -> Any:
     """Resize, crop the middle and normalize. Another library's resizing gives other pixels and answers."""
-    size, resize, mode = settings["image_size"], settings["resize"], settings["crop_mode"]
-    short, long = sorted(image.size)
-    if mode == "center" and long > 32 * short:  # of a thin strip, only the middle is enlarged
-        width, height = (min(side, 3 * short) for side in image.size)
-        left, top = (image.width - width) // 2, (image.height - height) // 2
-        image, long = image.crop((left, top, left + width, top + height)), 3 * short
-    short, long = {
-        "center": (resize, int(resize * long / short)),
-        "squash": (resize, resize),
-        "border": (max(1, round(short / (long / resize))), resize),
-    }[mode]
-    shape = (short, long) if image.width <= image.height else (long, short)
-    image = image.resize(shape, Image.Resampling[settings["interpolation"].upper()])
-
-    left, top = (round((side - size) / 2) if side >= size else -((size - side) // 2) for side in shape)
-    fill = tuple(round(255 * channel) for channel in settings["mean"]) if mode == "border" else 0
-    square = Image.new("RGB", (size, size), fill)
-    square.paste(image, (-left, -top))
-    mean, std = (np.array(settings[name], np.float32) for name in ("mean", "std"))
-    return ((np.asarray(square, np.float32) / 255 - mean) / std).transpose(2, 0, 1)[None]
+    return normalize(crop(image, settings)[None], settings)
 
 
 def main(paths: list[str]) -> None:
