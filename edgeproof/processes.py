@@ -10,13 +10,13 @@ import psutil
 
 
 def this_process() -> str:
-    return f"{_machine()}_{os.getpid()}_{_birth(psutil.Process())}"
+    return f"{this_boot()}_{os.getpid()}_{_birth(psutil.Process())}"
 
 
 def is_dead(process: str) -> bool:
     """True only where that is certain: a process on another machine is judged by its lease instead."""
     machine, pid, birth = process.rsplit("_", 2)
-    if machine != _machine():
+    if machine != this_boot():
         return False
     try:
         found = psutil.Process(int(pid))
@@ -27,7 +27,7 @@ def is_dead(process: str) -> bool:
 
 def is_alive_here(process: str) -> bool:
     """False too for a process of an earlier boot."""
-    return process.rsplit("_", 2)[0] == _machine() and not is_dead(process)
+    return process.rsplit("_", 2)[0] == this_boot() and not is_dead(process)
 
 
 def _birth(process: psutil.Process) -> int:
@@ -36,7 +36,7 @@ def _birth(process: psutil.Process) -> int:
 
 
 @functools.cache
-def _machine() -> str:
+def this_boot() -> str:
     """Boards flashed from one image share a host name, and containers do not share process ids."""
     name = socket.gethostname()
     with contextlib.suppress(OSError):

@@ -1,10 +1,12 @@
 """Temporary folders under the home, since /tmp may be small or held in memory."""
 
+import atexit
+import functools
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from edgeproof import settings
@@ -28,3 +30,15 @@ def scratch_folder() -> Iterator[Path]:
         prefix=f"{this_process()}@", dir=root, ignore_cleanup_errors=True
     ) as folder:
         yield Path(folder)
+
+
+def process_scratch() -> Path:
+    """A folder that is removed when this process ends."""
+    return _kept_open(settings.home())
+
+
+@functools.cache
+def _kept_open(home: Path) -> Path:
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(scratch_folder())

@@ -70,8 +70,9 @@ def finish_run(run_id, machine):
     return drive(
         db,
         run_id,
-        lambda: advance(db, run_id, machine),
-        lambda stage: execute_stage(db, stage.stage_id, machine, Listener()),
+        machine,
+        lambda: advance(db, run_id),
+        lambda stage, share: execute_stage(db, stage.stage_id, machine, Listener(), share),
     )
 
 

@@ -17,7 +17,7 @@ COMMANDS = {
     "Run a study": ("demo", "init", "audit", "weights", "run", "status", "retry"),
     "Read the results": ("report", "compare", "diff", "sql", "export"),
     "Schedule, and add machines": ("up", "worker", "deploy"),
-    "Maintain": ("doctor", "check", "gc"),
+    "Maintain": ("doctor", "check", "gc", "migrate"),
 }
 
 
@@ -28,6 +28,7 @@ def build(wanted: str | None) -> App:
         help="Which classifier, at which precision, should ship on a Jetson, and is its lead real?",
         version=__version__,
         default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
     is_known = any(wanted in names for names in COMMANDS.values())

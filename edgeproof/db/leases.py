@@ -38,6 +38,15 @@ def renew(db: Database, attempt_id: int, progress: str | None) -> None:
         connection.execute(this.values(lease_until=deadline(connection), progress=progress))
 
 
+def restart_clock(db: Database, attempt_id: int) -> None:
+    """The attempt's work begins now, so that its `seconds` leave out a wait for the machine."""
+    with db.write() as connection:
+        held(connection, attempt_id)
+        connection.execute(
+            update(attempt).where(attempt.c.attempt_id == attempt_id).values(started_at=now(connection))
+        )
+
+
 def close(connection: Connection, running: AttemptRow, state: str, **values: Any) -> None:
     seconds = (now(connection) - running.started_at).total_seconds()
     this = update(attempt).where(attempt.c.attempt_id == running.attempt_id)

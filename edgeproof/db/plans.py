@@ -33,6 +33,7 @@ class PlannedStage:
     precision: str | None = None
     split: str | None = None
     pool: str | None = None
+    ssh: str | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,12 @@ def set_candidates(
 
 def count_rounds(connection: Connection, run_id: int) -> int:
     return connection.scalar(select(func.count()).where(round_.c.run_id == run_id)) or 0
+
+
+def summaries(connection: Connection, run_id: int) -> list[str]:
+    return list(
+        connection.scalars(select(round_.c.summary).where(round_.c.run_id == run_id).order_by(round_.c.round))
+    )
 
 
 def add_round(connection: Connection, run_id: int, number: int, **columns: Any) -> None:

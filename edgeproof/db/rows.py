@@ -41,6 +41,7 @@ class StageRow:
     precision: str | None
     split: str | None
     pool: str | None
+    ssh: str | None
     params: Any
     closing: bool
     state: str

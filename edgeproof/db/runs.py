@@ -11,7 +11,7 @@ from edgeproof.db.connect import Database, now
 from edgeproof.db.rows import AttemptRow, RunRow, StageRow
 from edgeproof.db.tables.core import attempt, output, run, stage
 from edgeproof.errors import InputError
-from edgeproof.processes import is_dead, this_process
+from edgeproof.processes import is_alive_here, is_dead, this_process
 from edgeproof.version import __version__
 
 RETRYABLE = ("failed", "cancelled")
@@ -87,11 +87,14 @@ def release(connection: Connection, run_id: int) -> bool:
 
 
 def is_driven(connection: Connection, found: RunRow) -> bool:
-    """Silence counts for less than with a lease: a lost attempt is redone, but an interrupted run is over."""
+    """A process that is alive on this machine keeps its run, even while it is suspended.
+
+    One elsewhere may be silent for ten leases, because a run that is called interrupted is over.
+    """
     if found.driver is None or found.driver_seen_at is None or is_dead(found.driver):
         return False
     patience = timedelta(seconds=10 * settings.lease_seconds())
-    return bool(found.driver == this_process() or found.driver_seen_at > now(connection) - patience)
+    return bool(is_alive_here(found.driver) or found.driver_seen_at > now(connection) - patience)
 
 
 def conclude(connection: Connection, run_id: int) -> bool:
@@ -99,7 +102,7 @@ def conclude(connection: Connection, run_id: int) -> bool:
     mine = exists().where(stage.c.run_id == run_id)
     if connection.scalar(select(mine.where(stage.c.state.in_(stages.OPEN)))):
         return False
-    failed = connection.scalar(select(mine.where(stage.c.state != "done")))
+    failed = connection.scalar(select(mine.where(stage.c.state.not_in(("done", "dropped")))))
     return _end(connection, run_id, "failed" if failed else "done")
 
 

@@ -1,6 +1,6 @@
 """Reading a run's stages, and moving them from state to state."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from edgeproof.db.tables.core import attempt, output, result, stage, stage_input
 from edgeproof.errors import InputError
 
 OPEN = ("waiting", "ready", "queued", "running")
+ENDED = ("done", "failed", "dropped")
 MAX_LOSSES = 3
 MAX_ID = 2**31 - 1
 
@@ -98,7 +99,7 @@ def promote(connection: Connection, run_id: int) -> None:
         stage_input.c.stage_id == stage.c.stage_id, source.c.stage_id == stage_input.c.source_id
     )
     waiting = (stage.c.run_id == run_id) & (stage.c.state == "waiting")
-    doomed = waiting & has_input.where(source.c.state.in_(("failed", "blocked")))
+    doomed = waiting & has_input.where(source.c.state.in_(("failed", "blocked", "dropped")))
     while move_all(connection, doomed, "blocked"):
         pass
     move_all(connection, waiting & ~stage.c.closing & ~has_input.where(source.c.state != "done"), "ready")
@@ -110,3 +111,9 @@ def awaiting_close(connection: Connection, run_id: int) -> StageRow | None:
     if connection.scalar(select(unfinished)):
         return None
     return next(iter(in_states(connection, run_id, "waiting")), None)
+
+
+def drop_failures(connection: Connection, ids: Collection[int]) -> None:
+    """The run's policy has gone on without these stages, so they no longer make the run a failed one."""
+    broken = stage.c.stage_id.in_(ids) & stage.c.state.in_(("failed", "blocked"))
+    connection.execute(update(stage).where(broken).values(state="dropped"))

@@ -8,13 +8,14 @@ from sqlalchemy import insert, select, update
 
 from edgeproof import settings
 from edgeproof.db import rows
-from edgeproof.db.cache import FileCache
 from edgeproof.db.connect import Database, now
 from edgeproof.db.holders import holder, object_url
 from edgeproof.db.rows import BlobRow
 from edgeproof.db.tables.core import blob
 from edgeproof.errors import StageError, TransientError
+from edgeproof.file_cache import FileCache
 from edgeproof.hashing import hash_file
+from edgeproof.scratch import process_scratch
 
 
 class LostArtifactError(StageError):
@@ -24,9 +25,15 @@ class LostArtifactError(StageError):
 
 
 class Store:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, scratch: Path | None = None) -> None:
+        """Where the bytes are in a SQLite file on this machine, a lasting cache would only double them.
+
+        Fetched files then go to `scratch`, or else to a folder that lasts as long as this process.
+        """
         self.db = db
-        self.cache = FileCache(settings.home() / "cache", settings.cache_bytes())
+        self._is_local = db.is_sqlite and settings.artifacts_url() is None
+        folder = (scratch or process_scratch()) if self._is_local else settings.home()
+        self.cache = FileCache(folder / "cache", settings.cache_bytes())
 
     def put(self, path: Path) -> str:
         """Store a file's bytes. They are unreferenced until a result or a checkpoint names them."""
@@ -39,11 +46,12 @@ class Store:
                 if place.size(connection) != size:  # `gc` took this uploader for dead
                     raise TransientError(f"Artifact {sha256[:12]} was removed while it was being stored.")
                 connection.execute(update(blob).where(blob.c.sha256 == sha256).values(state="stored"))
-        self.cache.add(sha256, path)
+        if not self._is_local:
+            self.cache.add(sha256, path)
         return sha256
 
     def fetch(self, sha256: str) -> Path:
-        """The artifact as a local file whose hash has been checked. It is downloaded once per machine."""
+        """The artifact as a local file whose hash has been checked. It is downloaded only once."""
         return self.cache.get(sha256) or self.cache.fill(sha256, self.stream(sha256))
 
     def stream(self, sha256: str) -> Iterator[bytes]:

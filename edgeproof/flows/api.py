@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from sqlalchemy import Connection
 
 from edgeproof.db import runs, stages
@@ -17,6 +16,7 @@ from edgeproof.errors import InputError
 from edgeproof.flows import server
 from edgeproof.flows.server_process import temporary_server
 from edgeproof.planning.rounds import record
+from edgeproof.report.console import PlainConsole
 from edgeproof.scheduler.advance import Step
 from edgeproof.scheduler.display import Display
 from edgeproof.scheduler.freeze import check_dataset, freeze, git_commit
@@ -47,7 +47,7 @@ def run(
     pool = next(filter(None, [parsed.pool, *(target.pool for target in parsed.targets)]), None)
     with Machine() as machine:
         if parsed.pool is None:
-            machine.child().warm_up()
+            machine.warm_up()
         check_dataset(parsed, origin)
         db = connect()
         with _prefect(pool) as see_through:
@@ -86,7 +86,7 @@ def retry(stage_id: int, *, progress: bool = True) -> Run:
 
 def _watch(db: Database, run_id: int, progress: bool) -> Run:
     """The run's own process is still at work, and takes the stage up. Ctrl-C here leaves it alone."""
-    with Display(db, run_id, Console(stderr=True) if progress else None) as display:
+    with Display(db, run_id, PlainConsole(stderr=True) if progress else None) as display:
         while (state := runs.read(db, run_id).state) == "running":
             display.news(Step())
             time.sleep(1)
@@ -116,7 +116,7 @@ def _prefect(
                 with db.write() as connection:
                     run_id = begin(connection)
                 try:
-                    with Display(db, run_id, Console(stderr=True) if progress else None) as display:
+                    with Display(db, run_id, PlainConsole(stderr=True) if progress else None) as display:
                         run_here(db, run_id, machine, display)
                 finally:
                     machine.end_child()

@@ -24,6 +24,7 @@ from edgeproof.scheduler import faults
 from edgeproof.scheduler.child import Listener
 from edgeproof.scheduler.execute import execute_stage
 from edgeproof.scheduler.machine import Machine
+from edgeproof.scheduler.shares import Share
 from edgeproof.tasks import stage_kind
 
 _PROGRESS_SECONDS = 5
@@ -35,6 +36,7 @@ class Driver:
 
     machine: Machine
     display: Listener
+    share: Share | None = None
 
 
 driver: ContextVar[Driver | None] = ContextVar("driver", default=None)
@@ -61,7 +63,7 @@ def _execute(db: Database, stage_id: int, lent: Driver) -> StageRow:
     @task(name=stage.kind, task_run_name=stage.name, cache_policy=NO_CACHE, persist_result=False)
     def work() -> State[Any]:
         listener = _PrefectListener(lent.display, shows_progress=not stage_kind(stage.kind).exclusive)
-        ended = execute_stage(db, stage_id, lent.machine, listener)
+        ended = execute_stage(db, stage_id, lent.machine, listener, lent.share)
         listener.finish(ended)
         return _state(ended)
 
@@ -93,6 +95,10 @@ class _PrefectListener(Listener):
     def log(self, text: str) -> None:
         self._logger.info("%s", text)
         self._display.log(text)
+
+    def notice(self, text: str) -> None:
+        self._logger.warning("%s", text)
+        self._display.notice(text)
 
     def progress(self, fraction: float, text: str) -> None:
         self._display.progress(fraction, text)

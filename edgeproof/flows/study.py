@@ -23,6 +23,7 @@ from edgeproof.scheduler.display import Display
 from edgeproof.scheduler.drive import drive
 from edgeproof.scheduler.freeze import freeze
 from edgeproof.scheduler.machine import Machine
+from edgeproof.scheduler.shares import Share
 from edgeproof.study.load import validate_study
 from edgeproof.study.schema import Study
 
@@ -59,7 +60,7 @@ def run_study(study: Study, remeasure: bool = False, git_commit: str | None = No
     if run_id is None:
         return Completed(name="Skipped", message=f"The last run of {protocol.name} is still running.")
     try:
-        return _see_through(db, run_id, None, Display(db, run_id))
+        return _see_through(db, run_id, Machine(), Display(db, run_id))
     finally:
         with db.write() as connection:
             runs.release(connection, run_id)  # should it be unfinished, or retried, the workers carry it on
@@ -75,30 +76,28 @@ def run_here(db: Database, run_id: int, machine: Machine, display: Display) -> N
         return _see_through(db, run_id, machine, display)
 
     earlier = runs.read(db, run_id)
-    token = driver.set(Driver(machine, display))
-    try:
-        outcome = study(return_state=True)
-    finally:
-        driver.reset(token)
+    outcome = study(return_state=True)
     if runs.read(db, run_id).state == "running":
         outcome.result()  # the flow itself broke: raise its exception
     relay.finish_flow_run(db, earlier)  # after a retry, the flow run that had failed
 
 
-def _see_through(db: Database, run_id: int, machine: Machine | None, display: Display) -> State[Any]:
+def _see_through(db: Database, run_id: int, machine: Machine, display: Display) -> State[Any]:
     logger = get_run_logger()
     run = runs.read(db, run_id)
     with relay.prefect_client() as client:
         client.set_flow_run_name(flow_run.id, f"{run.study} run {run_id}")
 
     def step() -> Step:
-        found = relay.push(db, run_id, machine)
+        found = relay.push(db, run_id)
         for level, line in display.news(found):
             logger.log(level, "%s", line)
         return found
 
-    def run_locally(stage: StageRow) -> None:
-        outcome = run_stage.with_options(flow_run_name=stage.name)(stage.stage_id, return_state=True)
+    def run_locally(stage: StageRow, share: Share) -> None:
+        with display.following(stage.name) as listener:
+            driver.set(Driver(machine, listener, share))  # in this thread's own copy of the context
+            outcome = run_stage.with_options(flow_run_name=stage.name)(stage.stage_id, return_state=True)
         if isinstance(outcome.data, BaseException) and not outcome.is_cancelled():
             raise outcome.data
 
@@ -107,7 +106,7 @@ def _see_through(db: Database, run_id: int, machine: Machine | None, display: Di
             publish_artifacts(client, db, runs.read(db, run_id))
 
     with faults.every(settings.lease_seconds() / 9, lambda: relay.reconcile(db, run_id)):
-        state = drive(db, run_id, step, run_locally)
+        state = drive(db, run_id, machine, step, run_locally)
     if state in ("done", "failed"):
         faults.patiently(publish)
     return relay.final_state(db, run_id)

@@ -2,10 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from edgeproof.errors import StageError
 from edgeproof.runtimes.device import Device
+
+
+class Trainer(BaseModel):
+    """What PyTorch would train on."""
+
+    device: Literal["cpu", "cuda"]
+    gpus: int
+    arithmetic: dict[str, str]  # by the value of `mixed_precision`, as text
 
 
 class Facts(ABC):
@@ -13,8 +23,12 @@ class Facts(ABC):
     def version(self, library: str) -> str: ...
 
     @abstractmethod
-    def device(self, runtime: str) -> Device:
-        """Raises StageError, with the fix, where the runtime cannot work there."""
+    def device(self, runtime: str, ssh: str | None = None) -> Device:
+        """Its own, or a board's that it reaches over ssh. Raises StageError where the runtime cannot work."""
+
+    @abstractmethod
+    def trainer(self) -> Trainer:
+        """Raises StageError where PyTorch is missing."""
 
 
 class Registered(Facts):
@@ -26,7 +40,14 @@ class Registered(Facts):
     def version(self, library: str) -> str:
         return str(self._facts["libraries"].get(library))
 
-    def device(self, runtime: str) -> Device:
+    def trainer(self) -> Trainer:
+        if "trainer" not in self._facts:
+            raise StageError("This worker has no PyTorch.")
+        return Trainer.model_validate(self._facts["trainer"])
+
+    def device(self, runtime: str, ssh: str | None = None) -> Device:
+        if ssh:
+            raise StageError("A worker registers only its own devices.")
         if runtime not in self._facts["devices"]:
             raise StageError(f"This worker has no {runtime}.")
         return Device.model_validate(self._facts["devices"][runtime])

@@ -9,7 +9,7 @@ from edgeproof.db.attempts import Work
 from edgeproof.db.plans import PlannedStage
 from edgeproof.db.rows import StageRow
 from edgeproof.db.stages import ResolvedInput
-from edgeproof.errors import StageError
+from edgeproof.errors import InputError, StageError
 from edgeproof.hashing import hash_json
 from edgeproof.planning.facts import Facts
 from edgeproof.runtimes.device import Device
@@ -25,10 +25,14 @@ def resolve(stage: StageRow | PlannedStage, hashes: Mapping[str, str], facts: Fa
     parts["libraries"] = libraries
     if not kind.reusable:
         parts["stage"] = stage.stage_id if isinstance(stage, StageRow) else None
+    if kind.cores == "training":
+        trainer = facts.trainer()
+        precision = str(kind.mixed_precision(stage.params))
+        parts["trainer"] = [trainer.device, trainer.arithmetic[precision]]
     if kind.runs_on == "study":
         return Work(hash_json(parts), libraries, f"{cpu.name()} (CPU)")
     assert stage.runtime  # It has a target.
-    device = facts.device(stage.runtime)
+    device = facts.device(stage.runtime, stage.ssh)
     parts |= {"runtime": stage.runtime, "device": device.identity}
     if kind.exclusive:
         parts["state"] = device.state
@@ -42,7 +46,7 @@ def resolve_on_each(
     for facts in machines:
         try:
             works.append(resolve(stage, hashes, facts))
-        except StageError:
+        except (StageError, InputError):
             continue  # the runtime is missing there: an attempt will say so, and be on record
     return works
 

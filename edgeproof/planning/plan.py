@@ -34,7 +34,7 @@ def stages_for(protocol: Protocol, goals: Iterable[Goal], default_pool: str | No
                 for role, needed in kind.inputs(protocol, place).items()
             }
             target = protocol.target(place.target) if place.target else None
-            device_pool = target.pool if target and kind.runs_on == "target" else None
+            device = target if kind.runs_on == "target" else None
             stages[goal] = PlannedStage(
                 kind=kind.name,
                 name=stage_name(goal),
@@ -43,7 +43,8 @@ def stages_for(protocol: Protocol, goals: Iterable[Goal], default_pool: str | No
                 closing=kind.closing,
                 weights=protocol.weights[place.model].name if place.model else None,
                 runtime=target.runtime if target else None,
-                pool=device_pool or protocol.pool or default_pool,
+                pool=(device and device.pool) or protocol.pool or default_pool,
+                ssh=device.ssh if device else None,
                 **asdict(place),
             )
         return stages[goal].name

@@ -32,7 +32,7 @@ class Ended:
     """How a stage ended."""
 
     stage_id: int
-    state: str  # done, failed, or blocked by a failure
+    state: str  # done, failed, blocked or dropped
     seconds: float = 0  # of the attempt that made its result, in whichever run
     info: Mapping[str, Any] = field(default_factory=dict)
     error: str | None = None
@@ -61,6 +61,7 @@ class Round:
     goals: Sequence[Goal]
     candidates: Sequence[PlannedCandidate] = ()  # one with a `reason` is dropped
     configs: Sequence[Config] = ()  # those that the policy made up, and that its goals name
+    forgiven: Sequence[Goal] = ()  # failed stages that it has gone on without
 
 
 @dataclass(frozen=True)

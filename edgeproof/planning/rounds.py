@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from edgeproof.db import plans, runs
+from edgeproof.db import plans, runs, stages
 from edgeproof.db.tables.core import attempt, result, stage
 from edgeproof.planning.plan import stages_for
 from edgeproof.planning.policies import policy_for
@@ -36,8 +36,10 @@ def next_round(connection: Connection, run_id: int, default_pool: str | None) ->
         protocol = protocol.with_configs(decided.configs)
         runs.change(connection, run_id, protocol=protocol.model_dump(mode="json"))
     number = plans.count_rounds(connection, run_id) + 1
-    stages = stages_for(protocol, [*decided.goals, Goal(policy.closing)], default_pool)
-    added = plans.extend(connection, run_id, stages)
+    added = plans.extend(
+        connection, run_id, stages_for(protocol, [*decided.goals, Goal(policy.closing)], default_pool)
+    )
+    stages.drop_failures(connection, [findings.stages[goal].stage_id for goal in decided.forgiven])
     if plans.set_candidates(connection, run_id, number, decided.candidates) or added:
         saw = {ended.stage_id: ended.state for ended in findings.stages.values()}
         plans.add_round(
@@ -51,7 +53,7 @@ def read_findings(connection: Connection, run_id: int) -> Findings:
         select(stage, result.c.info, attempt.c.seconds)
         .outerjoin(result, result.c.result_id == stage.c.result_id)
         .outerjoin(attempt, attempt.c.attempt_id == result.c.attempt_id)
-        .where(stage.c.run_id == run_id, stage.c.state.in_(("done", "failed", "blocked")))
+        .where(stage.c.run_id == run_id, stage.c.state.in_((*stages.ENDED, "blocked")))
         .order_by(stage.c.stage_id)
     )
     return Findings(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import Literal
 
 from sqlalchemy import Connection
 
@@ -13,7 +14,6 @@ from edgeproof.db.rows import StageRow
 from edgeproof.errors import StageError
 from edgeproof.planning import keys, rounds
 from edgeproof.planning.facts import Facts, Registered
-from edgeproof.scheduler.machine import Machine
 from edgeproof.tasks import stage_kind
 
 
@@ -27,14 +27,13 @@ class Ticket:
 
 @dataclass
 class Step:
-    local: StageRow | None = None  # the next stage for the caller itself to run
+    local: list[StageRow] = field(default_factory=list)  # ready, with no pool: for the run's driver
     tickets: list[Ticket] = field(default_factory=list)
     unserved: set[str] = field(default_factory=set)  # pools that the run needs, with no worker to serve it
     ended: bool = False  # by this very call
 
 
-def advance(db: Database, run_id: int, here: Machine | None = None) -> Step:
-    """Only the run's driver passes `here`, and is offered the stages that have no pool."""
+def advance(db: Database, run_id: int, _unused: object = None) -> Step:
     step = Step()
     changed = True
     while changed:
@@ -48,29 +47,25 @@ def advance(db: Database, run_id: int, here: Machine | None = None) -> Step:
             step.ended = runs.conclude(connection, run_id)
             ready = stages.in_states(connection, run_id, "ready")
             step.unserved = set(workers.unserved(connection, run_id))
-        changed, step.local = False, None
-        for stage in ready:
-            if stage.pool:
-                changed |= _offer_to_pool(db, stage, step)
-            elif here and not step.local:
-                changed |= _offer_here(db, stage, here, step)
+        step.local = [stage for stage in ready if not stage.pool]
+        ended = [stage for stage in ready if stage.pool and _offer_to_pool(db, stage, step)]
+        changed = bool(ended)
     return step
 
 
-def _offer_here(db: Database, stage: StageRow, here: Machine, step: Step) -> bool:
-    """Like `_offer_to_pool`, it returns whether the stage has ended, so that others may now be ready."""
+def look_up(db: Database, stage: StageRow, here: Facts) -> Literal["ended", "taken", "missing"]:
+    """Finish a ready stage with a stored result, if this machine would make the same one."""
     with db.read() as connection:
         hashes = keys.keyed(stages.inputs(connection, stage.stage_id))
     works = keys.resolve_on_each(stage, hashes, [here])
     with db.write() as connection:
         if stages.get(connection, stage.stage_id).state != "ready" or _reuse(connection, stage, works):
-            return True
-        if not _is_taken(connection, works):
-            step.local = stage
-    return False
+            return "ended"
+        return "taken" if _is_taken(connection, works) else "missing"
 
 
 def _offer_to_pool(db: Database, stage: StageRow, step: Step) -> bool:
+    """Returns whether the stage has ended, so that others may now be ready."""
     with db.write() as connection:
         stage = stages.get(connection, stage.stage_id)
         if stage.state != "ready":
@@ -95,6 +90,8 @@ def _offer_to_pool(db: Database, stage: StageRow, step: Step) -> bool:
 
 def able_workers(connection: Connection, stage: StageRow) -> tuple[str | None, list[Facts]]:
     """The device that the stage's engine is tied to, if any, and the pool's workers that can run it."""
+    if stage.ssh:  # any worker can reach the board
+        return None, [Registered(worker.facts) for worker in workers.live(connection, str(stage.pool))]
     tied = (found.device_id for found in stages.inputs(connection, stage.stage_id).values())
     device_id = next(filter(None, tied), None)
     live = [Registered(worker.facts) for worker in workers.live(connection, str(stage.pool))]

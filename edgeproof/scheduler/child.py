@@ -35,6 +35,10 @@ class Listener:
 
     def progress(self, fraction: float, text: str) -> None: ...
 
+    def notice(self, text: str) -> None:
+        """Something that a person who is waiting should see, such as why nothing moves."""
+        self.log(text)
+
 
 class Child:
     """Serves one call after another, and so imports torch once. It ends itself when its parent is gone."""
@@ -44,6 +48,9 @@ class Child:
         self._log_start = 0
         self._process = subprocess.Popen(
             python_command("edgeproof.scheduler.child_main"),
+            # OpenMP's threads spin while they wait for each other. Beside a busy program, one of them is
+            # often off its core, and long spinning would make a training many times slower.
+            env={"GOMP_SPINCOUNT": "3000", **os.environ},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -1,34 +1,45 @@
-"""A run's progress: a line for each computed or failed stage and, in a terminal, for the current one."""
+"""A run's progress: a line for each round and each computed or failed stage, and what is running now."""
 
 import logging
-from typing import Any
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
-from sqlalchemy import Row, func, select
+from sqlalchemy import func, select
 
-from edgeproof.db import stages
+from edgeproof.db import plans, stages
 from edgeproof.db.connect import Database
+from edgeproof.db.rows import StageRow
 from edgeproof.db.tables.core import attempt, stage
 from edgeproof.scheduler.advance import Step
 from edgeproof.scheduler.child import Listener
 
+QUICK_SECONDS = 20
+LOG_SECONDS = 60  # where the output is no terminal, a long stage prints its progress this often
 _STYLES = {logging.INFO: "", logging.WARNING: "yellow", logging.ERROR: "red"}
 
 
-class Display(Listener):
-    """It redraws only when there is news: a spinner would take time from the engine that is being timed."""
+class Display:
+    """It redraws only when there is news: a spinner would take time from the engine that is being timed.
+
+    A terminal shows the stages that took a while, and a log file shows every one.
+    """
 
     def __init__(self, db: Database, run_id: int, console: Console | None = None) -> None:
         self._db, self._run_id = db, run_id
         self._console = console or Console(quiet=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
-        self._current = ""
+        self._lock = threading.RLock()
+        self._running: dict[str, str] = {}
         self._unserved: set[str] = set()
+        self._total = 0
         with db.read() as connection:
-            self._shown = {row.stage_id for row in stages.in_states(connection, run_id, "done", "failed")}
-            self._total = connection.scalar(select(func.count()).where(stage.c.run_id == run_id))
+            self._shown = {row.stage_id for row in stages.in_states(connection, run_id, *stages.ENDED)}
+            self._rounds = plans.count_rounds(connection, run_id)
 
     def __enter__(self) -> "Display":
         if self._console.is_terminal:
@@ -40,44 +51,91 @@ class Display(Listener):
 
     def news(self, step: Step) -> list[tuple[int, str]]:
         """Print what has happened since the last call, and return it with a logging level for each line."""
-        lines = [self._line(row) for row in self._ended() if self._is_news(row)]
+        lines, quick = [], set()
+        for row, seconds in self._ended():
+            if not row.reused:
+                lines.append(self._line(row, seconds))
+                if row.state == "done" and seconds < QUICK_SECONDS and self._live.is_started:
+                    quick.add(lines[-1])
+        with self._db.read() as connection:
+            summaries = plans.summaries(connection, self._run_id)
+        for number, summary in enumerate(summaries[self._rounds :], self._rounds + 1):
+            if summary != summaries[number - 2]:
+                lines.append((logging.INFO, summary))
         for pool in sorted(step.unserved - self._unserved):
             advice = f"Start one with `edgeproof worker --pool {pool}`. Its stages wait for now."
             lines.append((logging.WARNING, f'Pool "{pool}" has no worker. {advice}'))
-        self._unserved = step.unserved
+        self._unserved, self._rounds = step.unserved, len(summaries)
         for level, line in lines:
-            self._console.print(Text(line, _STYLES[level]), soft_wrap=True)
-        self._current = step.local.name if step.local else "waiting for other workers"
-        self._draw("")
+            if (level, line) not in quick:
+                self.say(line, level)
+        self._draw()
         return lines
 
-    def progress(self, fraction: float, text: str) -> None:
-        self._draw(f"{fraction:.0%} ({text})")
+    def say(self, line: str, level: int = logging.INFO) -> None:
+        self._console.print(Text(line, _STYLES[level]), soft_wrap=True)
 
-    def _ended(self) -> list[Row[Any]]:
-        ended = (stage.c.run_id == self._run_id) & stage.c.state.in_(("done", "failed"))
+    @contextmanager
+    def following(self, name: str) -> Iterator[Listener]:
+        """A listener for a stage that this process runs."""
+        self.show(name, "")
+        try:
+            yield _Follower(self, name, prints=not self._live.is_started)
+        finally:
+            with self._lock:
+                del self._running[name]
+
+    def show(self, name: str, detail: str) -> None:
+        with self._lock:
+            self._running[name] = detail
+            self._draw()
+
+    def _ended(self) -> Iterator[tuple[StageRow, float]]:
         with self._db.read() as connection:
-            ids = set(connection.scalars(select(stage.c.stage_id).where(ended)))
+            states = connection.execute(
+                select(stage.c.stage_id, stage.c.state).where(stage.c.run_id == self._run_id)
+            ).all()
+            ids = {stage_id for stage_id, state in states if state in stages.ENDED}
+            self._total = len(states)
             self._shown &= ids  # a retry opens a stage again
-            seconds = select(func.sum(attempt.c.seconds)).where(attempt.c.stage_id == stage.c.stage_id)
-            query = select(stage, seconds.scalar_subquery().label("seconds"))
-            return [
-                connection.execute(query.where(stage.c.stage_id == new)).one()
-                for new in sorted(ids - self._shown)
-            ]
+            for new in sorted(ids - self._shown):
+                self._shown.add(new)
+                seconds = connection.scalar(
+                    select(func.sum(attempt.c.seconds)).where(attempt.c.stage_id == new)
+                )
+                if (row := stages.get(connection, new)).state == "done" or row.error:
+                    yield row, seconds or 0
 
-    def _is_news(self, row: Row[Any]) -> bool:
-        self._shown.add(row.stage_id)
-        return not row.reused
-
-    def _line(self, row: Row[Any]) -> tuple[int, str]:
+    def _line(self, row: StageRow, seconds: float) -> tuple[int, str]:
         if row.state == "failed":
             return logging.ERROR, f"{self._count()} {row.name} failed (stage {row.stage_id}): {row.error}"
-        return logging.INFO, f"{self._count()} {row.name}  {row.seconds or 0:.1f} s"
+        if row.state == "dropped":
+            return (
+                logging.WARNING,
+                f"{self._count()} {row.name} is left out: {str(row.error).splitlines()[0]}",
+            )
+        return logging.INFO, f"{self._count()} {row.name}  {seconds:.1f} s"
 
     def _count(self) -> str:
         return f"[{len(self._shown):>{len(str(self._total))}}/{self._total}]"
 
-    def _draw(self, detail: str) -> None:
-        line = Text(f"{self._count()} {self._current} {detail}", "dim", no_wrap=True, overflow="ellipsis")
-        self._live.update(line, refresh=self._live.is_started)
+    def _draw(self) -> None:
+        with self._lock:
+            lines = [f"{self._count()} {name} {detail}" for name, detail in self._running.items()]
+            text = Text("\n".join(lines) or self._count(), "dim", no_wrap=True, overflow="ellipsis")
+            self._live.update(text, refresh=self._live.is_started)
+
+
+class _Follower(Listener):
+    def __init__(self, display: Display, name: str, prints: bool) -> None:
+        self._display, self._name = display, name
+        self._next_line = time.monotonic() + (LOG_SECONDS if prints else float("inf"))
+
+    def progress(self, fraction: float, text: str) -> None:
+        self._display.show(self._name, f"{fraction:.0%} ({text})")
+        if time.monotonic() > self._next_line:
+            self._next_line = time.monotonic() + LOG_SECONDS
+            self._display.say(f"{self._name}: {fraction:.0%} ({text})")
+
+    def notice(self, text: str) -> None:
+        self._display.say(f"{self._name}: {text}", logging.WARNING)

@@ -33,7 +33,7 @@ def dry_run(path: Path, remeasure: bool) -> list[dict[str, Any]]:
                 | {"reused": known[planned.name] is not None}
             )
             if kind.name == "audit":
-                known[planned.name] = machine.child().call("rehearse_audit", protocol.model_dump(mode="json"))
+                known[planned.name] = machine.call("rehearse_audit", protocol.model_dump(mode="json"))
     return listing
 
 

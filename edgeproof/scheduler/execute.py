@@ -1,8 +1,9 @@
 """The one way a stage runs, on a laptop or a worker: claim an attempt, keep its lease, let the child work."""
 
 import contextlib
-import math
 import time
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 from edgeproof import settings
 from edgeproof.db import attempts, leases, runs, stages
@@ -10,20 +11,25 @@ from edgeproof.db.attempts import Work
 from edgeproof.db.connect import Database
 from edgeproof.db.leases import LeaseLostError
 from edgeproof.db.rows import StageRow
-from edgeproof.errors import EdgeproofError, StageError, TransientError
+from edgeproof.errors import EdgeproofError, InputError, StageError, TransientError
+from edgeproof.machine_lock import machine_lock
 from edgeproof.planning import keys
-from edgeproof.scheduler import faults
+from edgeproof.scheduler import faults, shares
 from edgeproof.scheduler.child import Listener
+from edgeproof.scheduler.clock import TimeLeft
 from edgeproof.scheduler.machine import Machine
-from edgeproof.scheduler.machine_lock import machine_lock
+from edgeproof.scheduler.shares import Share
+from edgeproof.study.protocol import Protocol
 from edgeproof.tasks import stage_kind
 
 
-def execute_stage(db: Database, stage_id: int, machine: Machine, listener: Listener) -> StageRow:
+def execute_stage(
+    db: Database, stage_id: int, machine: Machine, listener: Listener, share: Share | None = None
+) -> StageRow:
     """Returns the stage as it then stands. One that is not on offer, or is being done, is left alone."""
     if attempt := faults.patiently(lambda: _claim(db, stage_id, machine, listener)):
         with faults.every(settings.lease_seconds() / 9, attempt.renew), contextlib.suppress(LeaseLostError):
-            attempt.run(machine)
+            attempt.run(share or shares.options(attempt.stage, attempt.protocol, machine)[0])
     return faults.patiently(lambda: stages.read(db, stage_id))
 
 
@@ -31,13 +37,14 @@ def _claim(db: Database, stage_id: int, machine: Machine, listener: Listener) ->
     with db.read() as connection:
         stage = stages.get(connection, stage_id)
         hashes = keys.keyed(stages.inputs(connection, stage_id))
-        limits = runs.get(connection, stage.run_id).protocol["limits"]
+        protocol = Protocol.model_validate(runs.get(connection, stage.run_id).protocol)
     if stage_kind(stage.kind).exclusive:
-        machine.end_child()  # what earlier stages left in memory would count in this one's
         machine.forget_devices()
+        if not stage.ssh:
+            machine.end_child()  # what earlier stages left in memory would count in this one's
     try:
         work, obstacle = keys.resolve(stage, hashes, machine), None
-    except StageError as error:
+    except (StageError, InputError) as error:
         work, obstacle = Work(f"unresolved {stage_id}", {}), str(error)
     with db.write() as connection:
         leases.expire(connection)
@@ -52,53 +59,88 @@ def _claim(db: Database, stage_id: int, machine: Machine, listener: Listener) ->
         if obstacle:
             attempts.fail(connection, attempt_id, obstacle)
             return None
-    limit = stage_kind(stage.kind).time_limit
-    return _Attempt(db, stage, work, attempt_id, listener, (limit, limits[limit]))
+    return _Attempt(db, stage, protocol, machine, work, attempt_id, listener)
 
 
+@dataclass
 class _Attempt(Listener):
     """A claimed attempt, and the successors that passing faults call for."""
 
-    def __init__(
-        self,
-        db: Database,
-        stage: StageRow,
-        work: Work,
-        attempt_id: int,
-        listener: Listener,
-        limit: tuple[str, float],
-    ) -> None:
-        self.db, self.stage, self.work, self.attempt_id = db, stage, work, attempt_id
-        self.listener, self.limit = listener, limit
-        self._lost: int | None = None
-        self._deadline = math.inf
-        self._progress: str | None = None
+    db: Database
+    stage: StageRow
+    protocol: Protocol
+    machine: Machine
+    work: Work
+    attempt_id: int
+    listener: Listener
+    _lost: int | None = None
+    _progress: str | None = None
 
-    def run(self, machine: Machine) -> None:
-        kind = stage_kind(self.stage.kind)
+    def run(self, share: Share) -> None:
         for pause in (*faults.PAUSES, None):
-            child = machine.child(self.stage.runtime if kind.runs_on == "target" else None)
+            self._output = ""
             try:
-                with machine_lock(kind.exclusive, self._check):
-                    if kind.exclusive and self._has_moved(machine):
-                        return
-                    self._deadline = time.monotonic() + 60 * self.limit[1]
-                    child.call(
-                        "perform", self.stage.stage_id, self.attempt_id, listener=self, check=self._check
-                    )
+                self._perform(share)
                 return
+            except LeaseLostError:
+                raise
             except EdgeproofError as error:
-                output, self._deadline = child.output(), math.inf
-                machine.end_child()  # it may still be working, or hold a broken CUDA context
-                if output:
-                    self.log(output)
+                if self._output:
+                    self.log(self._output)
                 if pause is None or not isinstance(error, TransientError):
-                    self._fail(str(error), output, again=False)
+                    self._fail(str(error), again=False)
                     return
-                self.log(f"{error} Trying again in {pause} s.")
-                self._fail(str(error), output, again=True)
-                time.sleep(pause)
-                self._check()
+                self.listener.notice(f"{error} Trying again in {pause} s.")
+                self._fail(str(error), again=True)
+                resume_at = time.monotonic() + pause
+                while time.monotonic() < resume_at:
+                    self._check()
+                    time.sleep(0.1)
+
+    def _perform(self, share: Share) -> None:
+        kind, stage = stage_kind(self.stage.kind), self.stage
+        wait_ends, self._waits_for = self._limit("machine_wait_minutes"), ""
+
+        def waiting(cause: str) -> None:
+            self._check()
+            if time.monotonic() > wait_ends:
+                raise StageError(
+                    f"It waited {self.protocol.limits.machine_wait_minutes:g} minutes for {cause}."
+                    " Retry it once the machine is free, or raise limits.machine_wait_minutes."
+                )
+            if cause != self._waits_for:
+                self._waits_for, self._progress = cause, f"waiting for {cause}"
+                self.listener.notice(f"Waiting for {cause}.")
+
+        def working() -> None:
+            self._check()
+            if time.monotonic() > work_ends:
+                raise StageError(
+                    f"It passed its time limit of {getattr(self.protocol.limits, kind.time_limit):g} minutes."
+                    f" If it needs longer, raise limits.{kind.time_limit}."
+                )
+
+        with (
+            nullcontext() if stage.ssh else machine_lock(kind.exclusive, waiting)
+        ):  # a board has its own lock
+            if self._waits_for:
+                faults.patiently(lambda: leases.restart_clock(self.db, self.attempt_id))
+            if kind.exclusive and self._has_moved():
+                return
+            work_ends, self._clock, self._progress = self._limit(kind.time_limit), TimeLeft(), None
+            with self.machine.child(
+                stage.runtime if kind.runs_on == "target" and not stage.ssh else None
+            ) as child:
+                arguments = (stage.stage_id, self.attempt_id, share.threads, share.gpu)
+                try:
+                    child.call("perform", *arguments, listener=self, check=working)
+                except EdgeproofError:
+                    self._output = child.output()
+                    raise
+
+    def _limit(self, key: str) -> float:
+        minutes: float = getattr(self.protocol.limits, key)
+        return time.monotonic() + 60 * minutes
 
     def renew(self) -> None:
         attempt_id = self.attempt_id
@@ -111,15 +153,17 @@ class _Attempt(Listener):
         self.listener.log(text)
 
     def progress(self, fraction: float, text: str) -> None:
+        if left := self._clock.left(fraction):
+            text = f"{text}, about {left} left"
         self._progress = f"{fraction:.0%}: {text}"
         self.listener.progress(fraction, text)
 
-    def _has_moved(self, machine: Machine) -> bool:
+    def _has_moved(self) -> bool:
         """The power mode may have changed since the claim. That is another key, so the stage starts over."""
-        machine.forget_devices()
+        self.machine.forget_devices()
         with self.db.read() as connection:
             hashes = keys.keyed(stages.inputs(connection, self.stage.stage_id))
-        if keys.resolve(self.stage, hashes, machine).key == self.work.key:
+        if keys.resolve(self.stage, hashes, self.machine).key == self.work.key:
             return False
         cause = "The device's power mode or clocks changed before its timing."
         with self.db.write() as connection:
@@ -128,18 +172,13 @@ class _Attempt(Listener):
         return True
 
     def _check(self) -> None:
-        if self._lost == self.attempt_id:
+        if self._lost == self.attempt_id or self.machine.is_closing:
             raise LeaseLostError
-        if time.monotonic() > self._deadline:
-            key, minutes = self.limit
-            raise StageError(
-                f"It passed its time limit of {minutes:g} minutes. If it needs longer, raise limits.{key}."
-            )
 
-    def _fail(self, error: str, output: str, again: bool) -> None:
+    def _fail(self, error: str, again: bool) -> None:
         def record() -> int:
             with self.db.write() as connection:
-                attempts.fail(connection, self.attempt_id, error, output or None)
+                attempts.fail(connection, self.attempt_id, error, self._output or None)
                 # In the same transaction, so that nobody sees a failure that is about to be retried.
                 return (
                     attempts.claim(connection, self.stage.stage_id, self.work) if again else self.attempt_id

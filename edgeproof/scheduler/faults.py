@@ -2,14 +2,17 @@
 
 import contextvars
 import errno
+import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_exponential
 
+from edgeproof import settings
+from edgeproof.db import disk
 from edgeproof.db.connect import UnreachableError
 from edgeproof.errors import EdgeproofError, TransientError, first_line
 from edgeproof.redact import redact
@@ -33,10 +36,10 @@ def cause(error: BaseException) -> str:
     """One paragraph for a person, with no password in it."""
     if isinstance(error, EdgeproofError):
         text = str(error)
+    elif _is_full_disk(error):
+        text = disk.full_message()
     elif isinstance(error, DBAPIError):
         text = f"The database failed: {first_line(error.orig)}"
-    elif isinstance(error, OSError) and error.errno in _FULL:
-        text = "The disk is full. Free some space (`edgeproof gc` helps), then retry."
     elif isinstance(error, ModuleNotFoundError):
         text = (
             f"{error.name} is not installed on this machine. Install it, or send this stage to another pool."
@@ -46,17 +49,30 @@ def cause(error: BaseException) -> str:
     return redact(text)
 
 
+def _is_full_disk(error: BaseException) -> bool:
+    if isinstance(error, DBAPIError):
+        said = str(error.orig)
+        return "disk is full" in said or ("disk I/O error" in said and disk.is_nearly_full(settings.home()))
+    return isinstance(error, OSError) and error.errno in _FULL
+
+
 def patiently(action: Callable[[], T]) -> T:
     """Repeat an idempotent action while the database is restarting, locked or out of space."""
-    deadline, pause = time.monotonic() + DATABASE_PATIENCE_SECONDS, 0.5
-    while True:
-        try:
-            return action()
-        except Exception as error:
-            if not is_passing(error) or time.monotonic() > deadline:
-                raise
-        time.sleep(pause)
-        pause = min(2 * pause, 10)
+
+    def explain(state: RetryCallState) -> None:
+        if state.attempt_number == 3 and state.outcome and (error := state.outcome.exception()):
+            print(
+                f"{cause(error)}\nTrying again for up to {DATABASE_PATIENCE_SECONDS // 60} minutes.",
+                file=sys.stderr,
+            )
+
+    return Retrying(
+        retry=retry_if_exception(is_passing),
+        wait=wait_exponential(0.5, max=10),
+        stop=stop_after_delay(DATABASE_PATIENCE_SECONDS),
+        before_sleep=explain,
+        reraise=True,
+    )(action)
 
 
 @contextmanager

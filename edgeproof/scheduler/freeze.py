@@ -4,15 +4,12 @@ import subprocess
 from itertools import product
 from pathlib import Path
 
-from edgeproof import settings
-from edgeproof.db.cache import FileCache
 from edgeproof.errors import InputError
-from edgeproof.hashing import hash_json
+from edgeproof.file_cache import remembered
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.protocol import Protocol
 from edgeproof.study.schema import Study
-from edgeproof.version import __version__
 
 
 def check_dataset(study: Study, origin: str) -> None:
@@ -58,11 +55,8 @@ def git_commit(folder: Path) -> str | None:
 def _resolve(model: Model, machine: Machine) -> Weights:
     """Remembered per library version, so that an unchanged study never has to import torch."""
     entry = model.model_dump(mode="json")
-    libraries = [__version__, machine.version("timm"), machine.version("torchvision")]
-    memo = settings.home() / "weights" / f"{hash_json([entry, libraries])}.json"
-    if memo.exists():
-        return Weights.model_validate_json(memo.read_bytes())
-    weights = Weights.model_validate(machine.child().call("resolve_weights", entry))
-    if not model.is_own_file:
-        FileCache(memo.parent, max_bytes=1 << 20).fill(memo.name, [weights.model_dump_json().encode()])
-    return weights
+
+    if model.is_own_file:
+        return Weights.model_validate(machine.call("resolve_weights", entry))
+    question = [entry, list(Weights.model_fields), machine.version("timm"), machine.version("torchvision")]
+    return Weights.model_validate(remembered(question, lambda: machine.call("resolve_weights", entry)))

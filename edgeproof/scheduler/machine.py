@@ -1,12 +1,19 @@
 """This machine: its facts, and its child processes."""
 
 import functools
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from typing import Any
 
 from edgeproof import runtimes
-from edgeproof.errors import StageError
-from edgeproof.planning.facts import Facts
+from edgeproof.errors import InputError, StageError
+from edgeproof.file_cache import remembered
+from edgeproof.planning.facts import Facts, Trainer
+from edgeproof.processes import this_boot
 from edgeproof.runtimes.device import Device
 from edgeproof.scheduler.child import Child
 from edgeproof.study.runtimes import RUNTIMES
@@ -14,12 +21,14 @@ from edgeproof.tasks import KINDS, stage_kind
 
 
 class Machine(Facts):
-    """This machine, with its one child process. Use it in a `with` block."""
+    """This machine, with its child processes. Use it in a `with` block. Threads may share it."""
 
     def __init__(self) -> None:
-        self._child: Child | None = None
-        self._child_is_for_gpu = False
-        self._devices: dict[str, Device] = {}
+        self.is_closing = False  # set on Ctrl-C: stages that are running give up
+        self._idle: dict[bool, list[Child]] = {False: [], True: []}  # by whether their runtime loads CUDA
+        self._lock = threading.Lock()
+        self._devices: dict[tuple[str, str | None], Device] = {}
+        self._trainer: Trainer | None = None
 
     def __enter__(self) -> "Machine":
         return self
@@ -27,19 +36,41 @@ class Machine(Facts):
     def __exit__(self, *_: object) -> None:
         self.end_child()
 
-    def child(self, runtime: str | None = None) -> Child:
-        """The warm child. TensorRT never shares one with torch: they bring rival CUDA libraries."""
-        for_gpu = runtime is not None and RUNTIMES[runtime].loads_cuda
-        if self._child and (self._child_is_for_gpu != for_gpu or not self._child.is_alive):
-            self.end_child()
-        if self._child is None:
-            self._child, self._child_is_for_gpu = Child(), for_gpu
-        return self._child
+    @contextmanager
+    def child(self, runtime: str | None = None) -> Iterator[Child]:
+        """A child for the block, warm if one is idle. After an error it is ended: it may still be working."""
+        idle = self._idle[runtime is not None and RUNTIMES[runtime].loads_cuda]
+        with self._lock:
+            child = idle.pop() if idle else Child()
+        if not child.is_alive:
+            child.close()
+            child = Child()
+        try:
+            yield child
+        except BaseException:
+            child.close()
+            raise
+        with self._lock:
+            idle.append(child)
+
+    def call(self, name: str, *arguments: Any, runtime: str | None = None) -> Any:
+        with self.child(runtime) as child:
+            try:
+                return child.call(name, *arguments)
+            except InputError as error:
+                refusal = error  # the child is sound, and stays warm
+        raise refusal
+
+    def warm_up(self) -> None:
+        with self.child() as child:
+            child.warm_up()
 
     def end_child(self) -> None:
-        if self._child:
-            self._child.close()
-            self._child = None
+        """End every idle child, which frees its memory."""
+        with self._lock:
+            for idle in self._idle.values():
+                while idle:
+                    idle.pop().close()
 
     def forget_devices(self) -> None:
         """Read the power mode again when it is next needed."""
@@ -48,22 +79,30 @@ class Machine(Facts):
     def version(self, library: str) -> str:
         return _installed(library)
 
-    def device(self, runtime: str) -> Device:
-        if runtime not in self._devices:
-            self._devices[runtime] = Device.model_validate(
-                self.child(runtime).call("describe_device", runtime)
-            )
-        return self._devices[runtime]
+    def device(self, runtime: str, ssh: str | None = None) -> Device:
+        if (device := self._devices.get((runtime, ssh))) is None:
+            answer = self.call("describe_device", runtime, ssh, runtime=None if ssh else runtime)
+            device = self._devices[runtime, ssh] = Device.model_validate(answer)
+        return device
+
+    def trainer(self) -> Trainer:
+        """Remembered until the next boot, so that an unchanged study never has to import torch."""
+        if self._trainer is None:
+            where = [this_boot(), sys.prefix, self.version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES")]
+            answer = remembered(["trainer", where], lambda: self.call("describe_trainer"))
+            self._trainer = Trainer.model_validate(answer)
+        return self._trainer
 
     def to_register(self) -> dict[str, Any]:
-        devices = {}
-        for runtime in runtimes.NAMES:
-            try:
-                devices[runtime] = self.device(runtime).model_dump(mode="json")
-            except StageError:
-                continue  # a stage that needs this runtime will fail here, with the cause
+        """A stage that needs what is missing here fails when it runs, with the cause."""
         libraries = {name: self.version(name) for kind in KINDS for name in stage_kind(kind).libraries}
-        return {"libraries": libraries, "devices": devices}
+        facts: dict[str, Any] = {"libraries": libraries, "devices": {}}
+        for runtime in runtimes.NAMES:
+            with suppress(StageError):
+                facts["devices"][runtime] = self.device(runtime).model_dump(mode="json")
+        with suppress(StageError):
+            facts["trainer"] = self.trainer().model_dump(mode="json")
+        return facts
 
 
 @functools.cache

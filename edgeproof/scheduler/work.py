@@ -2,11 +2,15 @@
 
 import hashlib
 import importlib
+import os
 import socket
+import sys
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from threadpoolctl import threadpool_limits
 
 from edgeproof import runtimes
 from edgeproof.db import attempts, runs, stages
@@ -24,7 +28,7 @@ from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Place
 
 
-def perform(parent: Listener, stage_id: int, attempt_id: int) -> None:
+def perform(parent: Listener, stage_id: int, attempt_id: int, threads: int | None, gpu: int | None) -> None:
     """Do a claimed stage's work, and publish it."""
     db = connect(upgrade=False)
     with db.read() as connection:
@@ -32,8 +36,8 @@ def perform(parent: Listener, stage_id: int, attempt_id: int) -> None:
         protocol = Protocol.model_validate(runs.get(connection, stage.run_id).protocol)
         inputs = stages.inputs(connection, stage_id)
     place = Place(**{field.name: getattr(stage, field.name) for field in fields(Place)})
-    store = Store(db)
     with scratch_folder() as scratch:
+        store = Store(db, scratch)
         job = Job(
             db, store, stage.run_id, attempt_id, protocol, place, inputs, scratch, parent.log, parent.progress
         )
@@ -45,6 +49,7 @@ def perform(parent: Listener, stage_id: int, attempt_id: int) -> None:
             )
         if "torch" in kind.libraries:
             keep_freed_memory()
+        _use(threads, gpu)
         output = kind.work(job)
         hashes = {name: store.put(_as_file(content, scratch)) for name, content in output.files.items()}
         attempts.publish(
@@ -72,14 +77,40 @@ def warm_up() -> None:
         importlib.import_module(f"edgeproof.{module}")
 
 
-def describe_device(parent: Listener, runtime: str) -> Any:
+def describe_device(parent: Listener, runtime: str, ssh: str | None) -> Any:
+    if ssh:
+        from edgeproof import remote
+
+        return remote.describe(runtime, ssh, parent.log).model_dump(mode="json")
     return runtimes.get(runtime).describe().model_dump(mode="json")
+
+
+def describe_trainer(parent: Listener) -> Any:
+    import torch
+
+    from edgeproof.training import hardware
+
+    device = hardware.training_device()
+    choices: tuple[bool | Literal["auto"], ...] = (False, True, "auto")
+    arithmetic = {str(choice): str(hardware.arithmetic(device, choice)) for choice in choices}
+    return {"device": device.type, "gpus": torch.cuda.device_count(), "arithmetic": arithmetic}
 
 
 def resolve_weights(parent: Listener, model: Mapping[str, Any]) -> Any:
     from edgeproof.models.weights import resolve
 
     return resolve(Model.model_validate(model)).model_dump(mode="json")
+
+
+def _use(threads: int | None, gpu: int | None) -> None:
+    """Libraries that are loaded later read the variable. Those of earlier stages must be told."""
+    if threads:
+        os.environ["OMP_NUM_THREADS"] = str(threads)
+        threadpool_limits(threads)
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(threads)
+    if gpu is not None:
+        importlib.import_module("torch").cuda.set_device(gpu)
 
 
 def _as_file(content: Path | bytes, scratch: Path) -> Path:

@@ -34,6 +34,12 @@ class Config(PreprocessingKeys):
     name: Name
     epochs: int = Field(10, ge=0, le=100_000)
     """0 evaluates the weights as they are."""
+    continue_from: Name | None = None
+    """An earlier config of this study. Training starts from the weights that it ended with."""
+    epoch_images: int | None = Field(None, ge=2)
+    """Draw only this many training images in each epoch."""
+    train_fraction: Annotated[Fraction, Field(gt=0)] = 1.0
+    """Train on this share of each class's images, to see what more photographs would bring."""
     batch_size: int = Field(32, ge=2)
     optimizer: Optimizer = "adamw"
     lr: PositiveFloat | Literal["auto"] = "auto"
@@ -55,10 +61,12 @@ class Config(PreprocessingKeys):
     """Keep a moving average of the weights, with this decay for each step."""
 
     augment: Literal["none", "light", "strong"] = "light"
-    """Sets the next seven keys, where they are left out."""
+    """Sets the next eight keys, where they are left out."""
     crop_area: Annotated[Fraction, Field(gt=0)] | None = None
     """The smallest share of an image that a random crop keeps. 1 crops as evaluation does."""
     flip: bool | None = None
+    color_jitter: Annotated[Fraction | None, _true_means(0.2)] = None
+    """Change brightness, contrast and saturation at random, by up to this share."""
     trivial_augment: bool | None = None
     random_erasing: Annotated[Fraction | None, _true_means(0.1)] = None
     mixup: Annotated[float | None, Field(ge=0), _true_means(0.2)] = None
@@ -74,8 +82,8 @@ class Config(PreprocessingKeys):
 
     qat_epochs: int = Field(0, ge=0, le=100_000)
     """Further epochs of quantization-aware fine-tuning."""
-    distill_from: Name | None = None
-    """A model of this study that teaches the others."""
+    distill_from: str | None = None
+    """A model of this study that teaches the others. Write model/config if an earlier config trains it."""
     distill_weight: Fraction = 0.5
     distill_temperature: PositiveFloat = 2.0
 
@@ -93,6 +101,8 @@ class Config(PreprocessingKeys):
     def _keys_go_together(self) -> "Config":
         if self.epochs and (self.warmup_epochs or 0) > self.epochs:
             raise ValueError(f"`warmup_epochs` is more than the {self.epochs} epochs. Shorten it.")
+        if self.continue_from and not self.epochs:
+            raise ValueError("With `epochs: 0` there is no training to continue. Remove one of the two.")
         if self.distill_from and not self.epochs + self.qat_epochs:
             raise ValueError("With `epochs: 0` nothing learns from `distill_from`. Remove one of the two.")
         return self
@@ -106,9 +116,13 @@ class Config(PreprocessingKeys):
         }
         return self.model_copy(update={k: value for k, value in defaults.items() if getattr(self, k) is None})
 
-    def teacher_of(self, model: str | None) -> str | None:
-        """The teacher itself learns from the labels alone."""
-        return None if model == self.distill_from else self.distill_from
+    def teacher_of(self, model: str | None) -> tuple[str, str] | None:
+        """The model and config that teach `model`. Under its own config, a teacher has none."""
+        if not self.distill_from:
+            return None
+        teacher, _, config = self.distill_from.partition("/")
+        found = (teacher, config or self.name)
+        return None if found == (model, self.name) else found
 
     def recipe(self, model: str | None) -> Recipe:
         keys = self.filled().model_dump()
@@ -154,11 +168,11 @@ class Config(PreprocessingKeys):
     def check(self, model: str, resolved: Mapping[str, Weights]) -> None:
         """Refuse what this config cannot do with that model. The message starts with the key."""
         weights = resolved[model]
-        if self.distill_from:
+        if teacher := self.teacher_of(None):
             teachers = [name for name, other in resolved.items() if other.library != "onnx"]
-            if self.distill_from not in teachers:
+            if teacher[0] not in teachers:
                 raise InputError(
-                    f'distill_from: "{self.distill_from}" is not a model that this study trains. '
+                    f'distill_from: "{teacher[0]}" is not a model that this study trains. '
                     f"Write one of: {', '.join(teachers)}."
                 )
         used = self.preprocessing(weights)

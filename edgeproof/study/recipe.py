@@ -15,6 +15,7 @@ class Augmentation(BaseModel):
 
     crop_area: float = 1.0
     flip: bool = False
+    color_jitter: float = 0.0
     trivial_augment: bool = False
     random_erasing: float = 0.0
     mixup: float = 0.0
@@ -38,6 +39,8 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     epochs: int
+    epoch_images: int | None
+    train_fraction: float
     batch_size: int
     optimizer: Optimizer
     lr: float | Literal["auto"]

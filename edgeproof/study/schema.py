@@ -3,13 +3,14 @@
 from collections import Counter
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, ValidationInfo, field_validator
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from edgeproof.study.calibration import Calibration
 from edgeproof.study.config import Config
 from edgeproof.study.dataset import Dataset
 from edgeproof.study.model import Model
 from edgeproof.study.requirements import Requirements
+from edgeproof.study.search import Search, with_search_defaults
 from edgeproof.study.section import Fraction, Name, PoolName, Section
 from edgeproof.study.target import Target
 
@@ -21,15 +22,23 @@ class Limits(Section):
     """One training fails after this long. A retry resumes from its last epoch."""
     pool_wait_minutes: PositiveFloat = 30
     """A stage fails once its pool has had no worker for this long."""
+    machine_wait_minutes: PositiveFloat = 120
+    """A stage fails after waiting this long for the machine, which a timing must have to itself."""
+    training_threads: PositiveInt | Literal["auto", "all"] = "auto"
+    """The threads of a training on a CPU. `auto` is half the cores, up to 8, or all of them in a search."""
 
 
 class Study(Section):
     name: Name
     """Runs with the same name form one history."""
     dataset: Dataset
+    search: Search | None = None
+    """Look for the best model within a budget. `models` and `configs` are then optional, and bound it."""
     models: list[Model] = Field(min_length=1)
     configs: list[Config] = Field([Config(name="default")], min_length=1)
     """Each model is trained once per config and seed."""
+    only: list[str] | None = Field(None, min_length=1)
+    """The pairs to judge, as model/config. Any other is trained only if one of these learns from it."""
     seeds: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field([0, 1, 2], min_length=1)
     """Three or more can tell a real lead from luck."""
     targets: list[Target] = Field([Target(name="cpu")], min_length=1)
@@ -45,6 +54,38 @@ class Study(Section):
     pool: PoolName | None = None
     """The work pool that reads the dataset and trains. Without one, the starting machine does."""
     limits: Limits = Limits()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _search_fills_in(cls, keys: Any) -> Any:
+        return (
+            with_search_defaults(keys) if isinstance(keys, dict) and keys.get("search") is not None else keys
+        )
+
+    @field_validator("configs")
+    @classmethod
+    def _build_on_earlier_ones(cls, configs: list[Config]) -> list[Config]:
+        for position, config in enumerate(configs):
+            teacher = (config.distill_from or "").partition("/")[2]
+            for key, name in (("continue_from", config.continue_from), ("distill_from", teacher)):
+                if name and name not in [earlier.name for earlier in configs[:position]]:
+                    raise ValueError(
+                        f'`{key}` of {config.name} names "{name}". Write a config that is listed before it.'
+                    )
+        return configs
+
+    @field_validator("only")
+    @classmethod
+    def _names_pairs(cls, only: list[str] | None, info: ValidationInfo) -> list[str] | None:
+        pairs = [
+            f"{m.name}/{c.name}" for m in info.data.get("models", ()) for c in info.data.get("configs", ())
+        ]
+        for pair in only if only and pairs else ():
+            if pair not in pairs:
+                raise ValueError(
+                    f'"{pair}" is no model/config of this study. Write, for example, {pairs[0]}.'
+                )
+        return only
 
     @field_validator("dataset", mode="before")
     @classmethod

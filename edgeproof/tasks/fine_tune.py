@@ -23,7 +23,7 @@ LIBRARIES = ("torch", "torchvision", "timm", "pillow", "numpy")
 def training_inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
     inputs = {split: Input("audit", Place(), split) for split in ("train", "val")}
     if teacher := protocol.config(place.config).teacher_of(place.model):
-        inputs["teacher"] = Input("fine_tune", replace(place, model=teacher), "weights")
+        inputs["teacher"] = Input("fine_tune", replace(place, model=teacher[0], config=teacher[1]), "weights")
     return inputs
 
 
@@ -35,7 +35,7 @@ def training_params(protocol: Protocol, place: Place, recipe: Recipe) -> dict[st
         "seed": place.seed,
     }
     if teacher := config.teacher_of(place.model):
-        params["teacher_view"] = config.training_view(protocol.weights[teacher])
+        params["teacher_view"] = protocol.config(teacher[1]).training_view(protocol.weights[teacher[0]])
     return params
 
 
@@ -47,12 +47,14 @@ def train(
 
     from edgeproof.models.networks import load_network, save_tensors
     from edgeproof.training import hardware
+    from edgeproof.training.images import share_of
     from edgeproof.training.qat import learned_ranges
     from edgeproof.training.trainer import TrainingData, training_loop
 
     params = training_params(job.protocol, job.place, recipe)
-    manifests = (Manifest.read(job.input(split)) for split in ("train", "val"))
-    data = TrainingData(job.image_folder, next(manifests), next(manifests), params["view"])
+    images, val = (Manifest.read(job.input(split)) for split in ("train", "val"))
+    images = share_of(images, recipe.train_fraction)
+    data = TrainingData(job.image_folder, images, val, params["view"])
     teacher = (load_network(job.input("teacher"))[0], params["teacher_view"]) if recipe.distillation else None
     job.progress(0, "decoding")
     loop = training_loop(
@@ -87,13 +89,19 @@ def train(
             tables.training: [summary],
             tables.epoch: [epoch.model_dump() for epoch in loop.history.epochs],
         },
-        info=tables.TrainingInfo.model_validate(summary),
+        info=tables.TrainingInfo.model_validate(
+            summary | {"epoch_seconds": sum(epoch.seconds for epoch in loop.history.epochs)}
+        ),
         device=hardware.device_name(device),
     )
 
 
 def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
-    if protocol.config(place.config).epochs:
+    config = protocol.config(place.config)
+    if config.continue_from:
+        start = Input("fine_tune", replace(place, config=config.continue_from), "weights")
+        return {"start": start, **training_inputs(protocol, place)}
+    if config.epochs:
         return training_inputs(protocol, place)
     return {"train": Input("audit", Place(), "train")}  # for its class names
 
@@ -110,10 +118,21 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.models.networks import NetworkSpec, save_tensors
+    from edgeproof.models.networks import NetworkSpec, load_network, save_tensors
     from edgeproof.models.start import starting_network
 
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
+    if config.continue_from:
+        network, spec = load_network(job.input("start"))
+        recipe, scratch = config.recipe(job.place.model), weights.origin == "random"
+        return train(
+            job,
+            network,
+            spec,
+            recipe,
+            job.info("start", tables.TrainingInfo).weights_sha256,
+            from_scratch=scratch,
+        )
     classes = Manifest.read(job.input("train")).classes
     spec = NetworkSpec.of(weights, config.training_view(weights).image_size, classes)
     start = starting_network(weights, spec, job.place.seed or 0, will_train=config.epochs > 0)
@@ -134,7 +153,7 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="fine_tune",
-    version=1,
+    version=2,
     scope=("model", "config", "seed"),
     work=_work,
     inputs=_inputs,
@@ -143,4 +162,5 @@ STAGE = StageKind(
     reads_dataset=True,
     time_limit="training_minutes",
     cores="training",
+    mixed_precision=lambda params: "recipe" in params and params["recipe"]["mixed_precision"],
 )

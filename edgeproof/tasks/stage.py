@@ -77,3 +77,5 @@ class StageKind:
     )
     # Its share of the machine. "training" is a GPU where there is one, and its kind then enters the key.
     cores: Literal["one", "training", "all"] = "one"
+    # For such a stage, from its stored `params`. What it resolves to on the machine enters the key too.
+    mixed_precision: Callable[[Any], bool | Literal["auto"]] = lambda params: False

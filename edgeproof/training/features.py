@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from edgeproof.file_cache import training_cache
 from edgeproof.training import hardware
-from edgeproof.training.cache import shared_file
 from edgeproof.training.feeds import Draw, ImageFeed, in_order
 
 FEATURE_BATCH = 32  # fixed, because a batch's size can change the last bit of its results
@@ -37,7 +37,7 @@ def shared_features(
                 file.write(_features_and_logits(model, head, inputs)[0].cpu().numpy().tobytes())
 
     where = [torch.__version__, head.weight.device.type, torch.get_num_threads()]
-    path = shared_file(["features", _backbone_hash(model, head), images, where], write)
+    path = training_cache().made_once(["features", _backbone_hash(model, head), images, where], write)
     return np.memmap(path, np.float32, "r").reshape(-1, head.in_features)
 
 

@@ -40,7 +40,8 @@ def shuffled(labels: NDArray[np.int64], recipe: Recipe, rng: np.random.Generator
         order = rng.choice(len(labels), len(labels), p=chances / chances.sum())
     else:
         order = rng.permutation(len(labels))
-    n_batches = min(-(-len(labels) // recipe.batch_size), len(labels) // 2)
+    order = order[: recipe.epoch_images]
+    n_batches = min(-(-len(order) // recipe.batch_size), len(order) // 2)
     return [Draw(part.tolist(), int(rng.integers(2**63))) for part in np.array_split(order, n_batches)]
 
 

@@ -32,7 +32,7 @@ def loader_workers(device: torch.device) -> int:
     if device.type == "cpu":
         return 0
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores - 1, MAX_LOADER_WORKERS)
+    return min((cores - 1) // max(torch.cuda.device_count(), 1), MAX_LOADER_WORKERS)
 
 
 def decoding_threads(device: torch.device) -> int:

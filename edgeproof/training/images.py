@@ -1,6 +1,8 @@
 """A split's images for training: decoded once on each machine, kept on disk, and read a batch at a time."""
 
 import io
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,17 +14,30 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from edgeproof import settings
+from edgeproof.file_cache import training_cache
 from edgeproof.hashing import hash_json
 from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Manifest
 from edgeproof.study.preprocessing import Preprocessing
-from edgeproof.training.cache import shared_file
 
 # A copy for random crops is this much larger than the crop, so that only the smallest crops are enlarged.
 CROP_ROOM = 2
 DECODED_AT_ONCE = 64
 
 Pixels = NDArray[np.uint8]
+
+
+def share_of(manifest: Manifest, fraction: float) -> Manifest:
+    """That share of each class's images, drawn by their hashes, and at least one."""
+    by_class = defaultdict(list)
+    for item in manifest.images:
+        by_class[item.label].append(item.sha256)
+    kept = {
+        sha256
+        for hashes in by_class.values()
+        for sha256 in sorted(hashes)[: math.ceil(fraction * len(hashes))]
+    }
+    return manifest.model_copy(update={"images": [item for item in manifest.images if item.sha256 in kept]})
 
 
 @dataclass
@@ -55,7 +70,9 @@ class Images:
         )
 
     def keep_decoded(self, threads: int) -> None:
-        self._file = shared_file(["images", self.identity], lambda path: self._write(path, threads))
+        self._file = training_cache().made_once(
+            ["images", self.identity], lambda path: self._write(path, threads)
+        )
         with self._file.open("rb") as file:
             file.seek(-8, io.SEEK_END)
             count = int.from_bytes(file.read(), "little")

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from edgeproof.errors import StageError
 from edgeproof.models.networks import load_into, read_facts, save_tensors
@@ -112,7 +113,7 @@ class Loop:
         load_into(self.model, self._best)
         best = self.history.best
         if self.unaugmented and best.val_loss and self._train_mode and norm_layers(self.model):
-            recipe = self.recipe.model_copy(update={"batch_size": NORM_BATCH})
+            recipe = self.recipe.model_copy(update={"batch_size": NORM_BATCH, "epoch_images": None})
             draws = shuffled(self.unaugmented.labels, recipe, np.random.default_rng(self.seed))[:NORM_BATCHES]
             with self._autocast():
                 measure_norms(self.model, (inputs for inputs, _ in self.unaugmented.batches(draws)))
@@ -166,9 +167,11 @@ class Loop:
     def _average(self, step: int) -> None:
         # The decay grows to its setting, or a short training would end near its starting weights.
         decay = min(self.recipe.ema, (1 + step) / (10 + step))
-        pairs = zip(self._state(self._scored).values(), self._state(self.model).values(), strict=True)
-        averages, weights = zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True)
-        torch._foreach_lerp_(averages, weights, 1 - decay)
+        averages, weights = (
+            [tensor for tensor in self._state(model).values() if tensor.is_floating_point()]
+            for model in (self._scored, self.model)
+        )
+        get_ema_multi_avg_fn(decay)(averages, weights, step)
 
     @torch.no_grad()
     def _validate(self, model: nn.Module) -> tuple[float | None, float | None]:

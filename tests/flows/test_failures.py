@@ -12,9 +12,9 @@ import pytest
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.flows import api, server
+from edgeproof.machine_lock import machine_lock
 from edgeproof.scheduler import faults
 from edgeproof.scheduler.advance import advance
-from edgeproof.scheduler.machine_lock import machine_lock
 from tests.servers import has_ended
 from tests.support import QUICK_TIMING, finish_run, rows, run_study, start_run, write_study
 from tests.trapping import wait_for
@@ -118,10 +118,10 @@ def test_a_timing_waits_for_other_stages_and_keeps_new_ones_out():
     events, waiting = [], set()
 
     def enter(name, exclusive):
-        with machine_lock(exclusive, lambda: waiting.add(name)):
+        with machine_lock(exclusive, lambda _: waiting.add(name)):
             events.append(name)
 
-    with machine_lock(False, lambda: None):
+    with machine_lock(False, print):
         enter("beside", False)
         threads = [threading.Thread(target=enter, args=pair) for pair in (("timing", True), ("later", False))]
         for count, thread in enumerate(threads, 1):
@@ -135,10 +135,8 @@ def test_a_timing_waits_for_other_stages_and_keeps_new_ones_out():
 
 def test_a_timing_is_keyed_by_the_power_mode_that_it_was_taken_in(machine, study, monkeypatch):
     path, describe, mode = study(), machine.device, {"power_mode": "MAXN"}
-    monkeypatch.setattr(
-        machine, "device", lambda runtime: describe(runtime).model_copy(update={"state": mode})
-    )
-    with ThreadPoolExecutor() as threads, machine_lock(False, lambda: None):
+    monkeypatch.setattr(machine, "device", lambda *which: describe(*which).model_copy(update={"state": mode}))
+    with ThreadPoolExecutor() as threads, machine_lock(False, print):
         run_id = start_run(path, machine)
         running = threads.submit(finish_run, run_id, machine)
         wait_for(lambda: stage(run_id)["state"] == "running")

@@ -67,9 +67,11 @@ stage = Table(
     Column("precision", Text),
     Column("split", Text),
     Column("pool", Text),
+    Column("ssh", Text),  # the board that does its work, where that is not the machine that runs it
     Column("params", JSON, nullable=False),
     Column("closing", Boolean, nullable=False, server_default=false()),  # the verdict, which runs last
-    # waiting, ready, queued (with Prefect), running, done, failed, blocked (by a failure), cancelled
+    # waiting, ready, queued (with Prefect), running, done, failed, blocked (by a failure), cancelled,
+    # dropped (it failed or was blocked, and the policy went on without it)
     Column("state", Text, nullable=False),
     Column("changed_at", DateTime, nullable=False),
     Column("result_id", ForeignKey("ep_result.result_id"), index=True),

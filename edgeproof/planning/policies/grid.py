@@ -34,6 +34,7 @@ def _decide(protocol: Protocol, findings: Findings) -> Round:
         PlannedCandidate(model.name, config.name, target.name, precision, protocol.seeds)
         for model, config, target in product(protocol.models, protocol.configs, protocol.targets)
         for precision in target.precisions
+        if protocol.only is None or f"{model.name}/{config.name}" in protocol.only
     ]
     goals = [Goal("audit"), *judging(protocol, candidates)]
     return Round("Every combination in the study.", goals, candidates)

@@ -106,6 +106,7 @@ def upgrade() -> None:
     op.add_column("ep_export", sa.Column("resize_width", sa.Integer(), nullable=True))
     op.add_column("ep_export", sa.Column("channels", sa.Text(), nullable=True))
     op.add_column("ep_export", sa.Column("n_outputs", sa.Integer(), nullable=True))
+    op.add_column("ep_stage", sa.Column("ssh", sa.Text(), nullable=True))
     op.add_column("ep_stage", sa.Column("closing", sa.Boolean(), server_default=sa.false(), nullable=False))
     _store_the_grids()
 

@@ -1,0 +1,89 @@
+"""Sharing this machine's cores, memory and GPUs among the stages that run side by side."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from edgeproof.db.rows import StageRow
+from edgeproof.errors import StageError
+from edgeproof.planning.facts import Facts
+from edgeproof.runtimes.onnxruntime import cpu
+from edgeproof.study.protocol import Protocol
+from edgeproof.study.runtimes import RUNTIMES
+from edgeproof.tasks import stage_kind
+
+STAGE_BYTES = 2.5e9  # a stage seldom needs more: training ResNet-50 at 224 px is the usual exception
+MOST_TRAINING_THREADS = 8  # beyond these, a batch of 32 keeps too few of them busy
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one stage may use."""
+
+    threads: int | None = None  # None for a timing, which has the whole machine
+    gpu: int | None = None  # the one that PyTorch uses
+    holds: str | None = None  # a GPU or a board, which serves one stage at a time
+
+
+def cores() -> int:
+    """Those that this process may use. A smaller OMP_NUM_THREADS limits all stages together."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cpu.cores(), int(limit)) if limit.isdecimal() and int(limit) else cpu.cores()
+
+
+def options(stage: StageRow, protocol: Protocol, machine: Facts) -> list[Share]:
+    """The shares with which the stage can run.
+
+    Its threads follow from the machine and the study alone, never from what else is running: trained weights
+    depend on the number of threads in their last bits.
+    """
+    kind = stage_kind(stage.kind)
+    if stage.ssh:
+        return [Share(1, holds=stage.ssh)]
+    if kind.exclusive:
+        return [Share()]
+    if kind.runs_on == "target" and RUNTIMES[str(stage.runtime)].loads_cuda:
+        return [Share(1, holds="GPU 0")]
+    if kind.cores != "training":
+        return [Share(cores() if kind.cores == "all" else 1)]
+    with suppress(StageError):  # without PyTorch, the stage itself fails and says so
+        if gpus := machine.trainer().gpus:
+            return [Share(max(1, cores() // (gpus + 1)), gpu, f"GPU {gpu}") for gpu in range(gpus)]
+    return [Share(training_threads(protocol))]
+
+
+def training_threads(protocol: Protocol) -> int:
+    """Two trainings with half the cores each finish sooner than one after the other with all of them."""
+    wanted = protocol.limits.training_threads
+    if isinstance(wanted, int):
+        return wanted
+    if wanted == "all" or protocol.search:  # a search's trainings mostly wait for each other
+        return cores()
+    return min(max(cores() // 2, 1), MOST_TRAINING_THREADS)
+
+
+def fitting(wanted: Iterable[Share], running: Sequence[Share]) -> Share | None:
+    """The first of the wanted shares that is free. An idle machine takes any stage."""
+    for share in wanted:
+        together = [*running, share]
+        if not running or (
+            all(one.threads for one in together)
+            and sum(one.threads or 0 for one in together) <= cores()
+            and not (share.holds and share.holds in [one.holds for one in running])
+            and _has_memory(len(together))
+        ):
+            return share
+    return None
+
+
+def _has_memory(n_stages: int) -> bool:
+    """Stages that have just started have not taken their memory yet, so their number is limited too."""
+    memory = psutil.virtual_memory()
+    total = memory.total
+    with suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))  # a container's limit
+    return bool(n_stages * STAGE_BYTES <= total and memory.available >= STAGE_BYTES)
