@@ -1,0 +1,58 @@
+"""The part of `audit --labels` that looks for wrong labels. It changes no label and no score."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from edgeproof.cli.output import out, print_table
+from edgeproof.data.audit.records import Audit
+from edgeproof.images.manifest import Item
+from edgeproof.report.suspects import Suspect, summary
+from edgeproof.stats.labels import doubt_labels
+from edgeproof.stats.noise import Array, units_from_pairs
+
+SHOWN = 10
+FEWEST_GROUPS = 5
+"""A class with fewer groups would be unrecognizable without one of them, so its groups are split up."""
+
+
+def find_suspects(audit: Audit, progress: Callable[[float, str], None]) -> list[Suspect]:
+    """The images of every split that fit another class better than their own, most suspect first."""
+    from edgeproof.training.descriptors import describe_images
+
+    samples = audit.samples
+    classes, labels = np.unique([sample.label for sample in samples], return_inverse=True)
+    if len(classes) < 2:
+        return []
+    items = [Item(path=sample.path, label=sample.label, sha256=sample.sha256) for sample in samples]
+    likely, doubt = doubt_labels(describe_images(audit.root, items, progress), labels, _units(audit))
+    return [
+        Suspect(one.path, one.label, str(classes[likely[at]]), one.split, round(float(doubt[at]), 3))
+        for at in np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt > 0)]
+        for one in [samples[at]]
+    ]
+
+
+def print_suspects(audit: Audit, suspects: Sequence[Suspect]) -> None:
+    out.print("", summary(audit, suspects), sep="\n", soft_wrap=True)
+    if suspects:
+        out.print()
+        rows = [(one.path, one.label, one.likely, f"{one.doubt:.2f}") for one in suspects[:SHOWN]]
+        print_table(("image", "label", "looks like", "doubt"), rows)
+    if len(suspects) > SHOWN:
+        out.print(f"and {len(suspects) - SHOWN:,} more: --html FILE shows them, --json lists them")
+
+
+def _units(audit: Audit) -> Array:
+    """Copies, and the frames of one group, would share a wrong label and confirm it to each other."""
+    samples = audit.samples
+    groups = Counter(label for label, group in {(one.label, one.group) for one in samples} if group)
+    place = {one.path: at for at, one in enumerate(samples)}
+    first: dict[tuple[str, str], int] = {}
+    links = [(place[leak.path], place[leak.match]) for leak in audit.leaks if {*leak[:2]} <= place.keys()]
+    for at, one in enumerate(samples):
+        links.append((first.setdefault(("", one.pixels), at), at))
+        if one.group and groups[one.label] >= FEWEST_GROUPS:
+            links.append((first.setdefault((one.label, one.group), at), at))
+    return np.asarray(units_from_pairs(links, len(samples)))
