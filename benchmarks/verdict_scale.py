@@ -151,8 +151,8 @@ def measure() -> None:
 
     start = time.perf_counter()
     from edgeproof.queries.evidence import load_evidence
+    from edgeproof.report.build import build_verdict
     from edgeproof.report.rows import rows
-    from edgeproof.verdict.build import build_verdict
 
     verdict = build_verdict(load_evidence(connect(), run_id=1))
     rows(verdict)

@@ -49,27 +49,30 @@ def export(
     shipment = plan_shipment(evidence, verdict, candidate, precision, runtime)
     bundle.check_folder(to)
 
-    files = {"model.onnx": _graph(db, found, shipment), **_engine(db, found.run_id, shipment)}
+    graph, quantizer_warnings = _graph(db, found, shipment)
+    warnings = [*bundle.warnings_for(verdict, shipment), *quantizer_warnings]
+    files = {"model.onnx": graph, **_engine(db, found.run_id, shipment)}
     metadata = {entry.key: entry.value for entry in onnx.load_from_string(files["model.onnx"]).metadata_props}
     files |= bundle.describe(
-        db, evidence, verdict, shipment, loads(metadata["classes"]), "model.engine" in files
+        db, evidence, verdict, shipment, loads(metadata["classes"]), "model.engine" in files, warnings
     )
     bundle.write(to, files)
 
-    for warning in shipment.warnings:
+    for warning in warnings:
         err.print(warning)
     if json:
-        print_json({**bundle.metrics(verdict, shipment), "files": sorted(files)})
+        print_json({**bundle.metrics(verdict, shipment, warnings), "files": sorted(files)})
     else:
         label = f"{evidence.label(shipment.key)}, seed {shipment.seed}, for {shipment.runtime}"
         out.print(f"Wrote {label}, to {to}. Its README.md says how to use it.", soft_wrap=True)
-    # Whoever names what to export has made the decision, and gets a warning only.
-    is_gate = not (candidate or precision or runtime)
+    # Under the first rule, this command was the only check of the file itself. Whoever names what to
+    # export has made the decision, and gets a warning only.
+    is_gate = verdict.rule == 1 and not (candidate or precision or runtime)
     return int(is_gate and shipment.own is not None and shipment.own.status != "met")
 
 
-def _graph(db: "Database", run: "RunRow", shipment: "Shipment") -> bytes:
-    """Adds the quantizer's warnings, if it has any, to the shipment's."""
+def _graph(db: "Database", run: "RunRow", shipment: "Shipment") -> tuple[bytes, list[str]]:
+    """With the quantizer's warnings, if it has any."""
     import onnx
 
     from edgeproof.db import runs
@@ -84,14 +87,13 @@ def _graph(db: "Database", run: "RunRow", shipment: "Shipment") -> bytes:
         graph, info = int8_graph(
             db, run, model=key.model, config=key.config, seed=seed, runtime=shipment.runtime
         )
-        shipment.warnings.extend(info.warnings)
-        return graph
+        return graph, list(info.warnings)
     sha256 = runs.artifact(db, run.run_id, "export", "onnx", model=key.model, config=key.config, seed=seed)
     assert sha256  # Some engine of this seed was evaluated.
     graph = Store(db).fetch(sha256).read_bytes()
-    return (
-        graph if key.precision == "fp32" else bytes(to_fp16(onnx.load_from_string(graph)).SerializeToString())
-    )
+    if key.precision == "fp16":
+        graph = to_fp16(onnx.load_from_string(graph)).SerializeToString()
+    return graph, []
 
 
 def _engine(db: "Database", run_id: int, shipment: "Shipment") -> dict[str, bytes]:
@@ -103,7 +105,8 @@ def _engine(db: "Database", run_id: int, shipment: "Shipment") -> dict[str, byte
     sha256 = runs.artifact(db, run_id, "build", "engine", seed=shipment.seed, **shipment.key._asdict())
     if shipment.trial is None or sha256 is None:
         return {}
-    header, payload = engine_file.read(Store(db).fetch(sha256))
+    store = Store(db)
+    header, payload = engine_file.read(store.fetch(sha256), store.fetch)
     files = {RUNTIMES[header.runtime].payload: payload}
     if "model.engine" in files:
         files["engine.json"] = header.model_dump_json(indent=2, exclude={"classes", "preprocessing"}).encode()

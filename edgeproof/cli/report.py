@@ -1,12 +1,16 @@
 """edgeproof report"""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from edgeproof.cli.output import JsonFlag, err, out, print_json
 from edgeproof.errors import InputError
+
+if TYPE_CHECKING:
+    from edgeproof.verdict.schema import Verdict
 
 
 def report(
@@ -15,6 +19,7 @@ def report(
     *,
     html: Path | None = None,
     images: Annotated[bool, Parameter(negative="--no-images", show_default=False)] = True,
+    next_study: Path | None = None,
     json: JsonFlag = False,
 ) -> int:
     """Print a run's verdict: what to ship, and how sure that is.
@@ -23,6 +28,7 @@ def report(
         run: A run's id, or a study's name for its latest run. Left out, the latest run of all.
         html: Also write the report to this file, as one self-contained page.
         images: --no-images leaves the thumbnails of your images out of the page.
+        next_study: Write, to this new file, the study that tries what the verdict suggests.
     """
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
@@ -31,6 +37,8 @@ def report(
 
     db = connect()
     verdict = require_verdict(db, runs.find(db, run).run_id)
+    if next_study:
+        _write_next_study(verdict, next_study)
     if html:
         from edgeproof.report.html import render
 
@@ -46,4 +54,20 @@ def report(
         show(verdict, out)
     if html:
         err.print(f"\nWrote {html}")
+    if next_study:
+        err.print(f"\nWrote {next_study}. To try it: edgeproof run {shlex.quote(str(next_study))}")
     return 0
+
+
+def _write_next_study(verdict: "Verdict", path: Path) -> None:
+    if verdict.next_study is None:
+        raise InputError(
+            f"The verdict of run {verdict.run_id} suggests no change to its study, so there is nothing to "
+            f"write. `edgeproof report {verdict.run_id}` shows what it says."
+        )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(verdict.next_study)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Give --next-study a new file.") from None

@@ -16,15 +16,16 @@ from edgeproof.db.rows import StageRow
 from edgeproof.db.store import Store
 from edgeproof.db.tables.audit import AuditInfo, image_slice, leak
 from edgeproof.db.tables.core import attempt, output, result, stage
+from edgeproof.db.tables.scores import ValidationInfo
 from edgeproof.db.tables.timing import EngineInfo
-from edgeproof.db.tables.training import TrainingInfo
+from edgeproof.db.tables.training import TrainingInfo, epoch
 from edgeproof.errors import StageError
 from edgeproof.images.manifest import Manifest
 from edgeproof.queries.timings import load_timing
 from edgeproof.stats.noise import Array, units_from_pairs
 from edgeproof.study.protocol import Protocol
 from edgeproof.verdict.differences import StoredRun
-from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
+from edgeproof.verdict.evidence import Curve, Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
 
 
@@ -53,6 +54,9 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         if (trial := reader.trial(key, planned.seeds)).scored:
             trials[key] = trial
     audit = reader.done.get(("audit", None, None, None, None, None))
+    # A search leaves stages of models and configs that it went on without.
+    places = {(one.model, config) for one in reader.candidates for config in (None, one.config)}
+    relevant = [row for row in reader.stages if row.model is None or (row.model, row.config) in places]
     return Evidence(
         run_id=run_id,
         protocol=protocol,
@@ -63,8 +67,8 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         trials=trials,
         references=references,
         failures=list(_failures(reader.stages)),
-        warnings=list(_warnings(reader.stages)),
-        environments=_environments(reader.stages),
+        warnings=list(_warnings(relevant)),
+        environments=_environments(relevant),
         weights_hashes={
             str(row.model): sha256
             for row in reader.done.values()
@@ -72,6 +76,7 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         },
         short_side=AuditInfo(**audit.info).short_side if audit else None,
         git_commit=run.git_commit,
+        curves=reader.curves(),
     )
 
 
@@ -114,7 +119,7 @@ class _Reader:
         self.done = {
             (row.kind, row.model, row.config, row.seed, row.target, row.precision): row
             for row in self.stages
-            if row.state == "done" and row.split in (None, "test")
+            if row.state == "done" and (row.split in (None, "test") or row.kind == "validate")
         }
         # The dataset's classes, then any others that a model can predict.
         self.classes = (
@@ -150,19 +155,38 @@ class _Reader:
         leaked[[position[pair.path] for pair in leaks]] = True
         copies = [(position[pair.path], position[pair.match]) for pair in pairs if pair.match in position]
         slices: dict[str, list[str]] = defaultdict(lambda: [""] * len(position))
-        for cell in cells:
-            if cell.slice != "group" and cell.path in position:
+        groups: dict[str, list[int]] = defaultdict(list)
+        for cell in (cell for cell in cells if cell.path in position):
+            if cell.slice != "group":
                 slices[cell.slice][position[cell.path]] = cell.value
+            elif cell.value:
+                groups[cell.value].append(position[cell.path])
+        together = [(first, other) for first, *others in groups.values() for other in others]
         return Holdout(
             classes=self.manifest.classes,
             paths=list(position),
             hashes=[item.sha256 for item in self.manifest.images],
             labels=self.labels,
             leaked=leaked,
-            units=units_from_pairs(copies, len(position)),
+            units=units_from_pairs(copies + together, len(position)),
             slices=dict(sorted(slices.items())),
             leaks=leaks,
+            grouped=bool(together),
         )
+
+    def curves(self) -> dict[tuple[str, str, int], Curve]:
+        query = (
+            select(stage.c.model, stage.c.config, stage.c.seed, epoch.c.val_top1, epoch.c.val_loss)
+            .join(epoch, epoch.c.result_id == stage.c.result_id)
+            .where(stage.c.run_id == self.run.run_id, stage.c.kind == "fine_tune")
+            .where(epoch.c.val_top1.is_not(None), epoch.c.val_loss.is_not(None))
+            .order_by(epoch.c.epoch)
+        )
+        points = defaultdict(list)
+        with self.db.read() as connection:
+            for model, config, seed, top1, loss in connection.execute(query):
+                points[model, config, seed].append((top1, loss))
+        return {place: Curve(*zip(*found, strict=True)) for place, found in points.items()}
 
     def trial(self, key: Key, seeds: Sequence[int]) -> Trial:
         def by_seed(kind: str) -> dict[int, _Stage]:
@@ -170,11 +194,19 @@ class _Reader:
             return {seed: row for seed, row in found.items() if row}
 
         scored = self.scored("evaluate", seeds, *key)
+        # Runs from before the stage `validate` keep the score that training gave, which is in floating point.
+        if validated := {seed: ValidationInfo(**row.info) for seed, row in by_seed("validate").items()}:
+            infos = (validated.get(one.seed, ValidationInfo()) for one in scored)
+            scored = [
+                replace(one, validation_top1=info.top1, validation_loss=info.loss)
+                for one, info in zip(scored, infos, strict=True)
+            ]
         have = {one.checkpoint for one in scored}
+        timed = by_seed("benchmark") | by_seed("retime")  # a longer timing replaces one that left p99 open
         return Trial(
             key,
             scored,
-            timings={seed: self._timing(row.result_id) for seed, row in by_seed("benchmark").items()},
+            timings={seed: self._timing(row.result_id) for seed, row in timed.items()},
             sizes={seed: EngineInfo(**row.info).engine_bytes for seed, row in by_seed("build").items()},
             missing_seeds=[
                 seed
@@ -233,12 +265,13 @@ class _Reader:
 def _failures(stages: Sequence[_Stage]) -> Iterator[Failure]:
     for row in stages:
         if row.state == "failed":
-            cause = (row.error or "").strip().partition("\n")[0]
+            cause = (row.error or "").strip()
             yield Failure(stage_id=row.stage_id, stage=row.name, target=row.target, error=cause)
 
 
 def _warnings(stages: Sequence[_Stage]) -> Iterator[Note]:
-    for row in stages:
+    # A doubt about how a model reads its images outweighs any other warning.
+    for row in sorted(stages, key=lambda row: row.kind != "conventions"):
         for text in Info(**row.info or {}).warnings:
             yield Note(text=text, about=row.name.split(" ", 1)[1:])
 

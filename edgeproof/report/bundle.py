@@ -1,9 +1,8 @@
 """The files that `export` writes beside the model."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,12 @@ from sqlalchemy import Table, select
 from edgeproof.db.connect import Database
 from edgeproof.db.tables.scores import class_score, prediction
 from edgeproof.errors import InputError
-from edgeproof.report.spreadsheet import as_text
+from edgeproof.report import phrases, reasons
+from edgeproof.report.classify_script import classify_script
+from edgeproof.report.spreadsheet import csv_line
 from edgeproof.verdict import words
-from edgeproof.verdict.evidence import Evidence
+from edgeproof.verdict.decide import alarms_of
+from edgeproof.verdict.evidence import Evidence, Holdout
 from edgeproof.verdict.schema import Verdict
 from edgeproof.verdict.shipment import Shipment
 
@@ -34,6 +36,7 @@ def describe(
     shipment: Shipment,
     classes: Sequence[str],
     engine: bool,
+    warnings: Sequence[str],
 ) -> dict[str, bytes]:
     """Every file but the model's own. `classes` are in the order of its outputs."""
     preprocessing = evidence.protocol.preprocessing(shipment.key.model, shipment.key.config)
@@ -42,26 +45,49 @@ def describe(
         (templates / "README.md.j2").read_text("utf-8"), undefined=StrictUndefined, trim_blocks=True
     )
     files = {
-        "labels.txt": "".join(f"{name}\n" for name in classes),
+        # A line break inside a name would shift every later label. The graph's metadata has the exact names.
+        "labels.txt": "".join(" ".join(name.splitlines()) + "\n" for name in classes),
         "preprocessing.json": _json(preprocessing.model_dump()),
         "protocol.json": _json(verdict.protocol),
-        "metrics.json": _json(metrics(verdict, shipment)),
-        "classify.py": (templates / "classify.py").read_text("utf-8"),
+        "metrics.json": _json(metrics(verdict, shipment, warnings)),
+        "classify.py": classify_script(),
         "README.md": readme.render(
-            verdict=verdict, shipment=shipment, preprocessing=preprocessing, engine=engine, words=words
+            verdict=verdict,
+            shipment=shipment,
+            preprocessing=preprocessing,
+            engine=engine,
+            words=words,
+            phrases=phrases,
+            warnings=map(_markdown, warnings),
         ),
     }
     if shipment.trial and evidence.holdout:
         evaluation_id = shipment.trial.scored[0].evaluation_id
-        leaked = {pair.path for pair in evidence.holdout.leaks}
         files["classes.csv"] = _csv(_rows(db, class_score, evaluation_id))
-        files["predictions.csv"] = _csv(
-            {**row, "leaked": int(row["path"] in leaked)} for row in _rows(db, prediction, evaluation_id)
-        )
+        files["predictions.csv"] = _csv(_predictions(db, evaluation_id, evidence.holdout))
     return {name: text.encode() for name, text in files.items()}
 
 
-def metrics(verdict: Verdict, shipment: Shipment) -> dict[str, Any]:
+def warnings_for(verdict: Verdict, shipment: Shipment) -> Iterator[str]:
+    own = shipment.own
+    if own is None:
+        yield (
+            f"This graph was not measured: run {verdict.run_id} has no {shipment.key.precision.upper()} "
+            f"result on {shipment.runtime} for it. Add such a target to the study before you rely on it."
+        )
+        return
+    target = next(target for target in verdict.targets if target.name == shipment.key.target)
+    if not shipment.recommended:
+        yield f"This is not the recommended candidate. The verdict: {target.decision.headline}"
+    if own.status != "met":
+        yield f"By itself, seed {shipment.seed} does not qualify. {phrases.shortfall(own)}"
+    alarms = target.decision.alarms if shipment.recommended and verdict.judge == "file" else alarms_of(own)
+    yield from (alarm.text or reasons.alarm(alarm, own) for alarm in alarms)
+    if target.incomplete:
+        yield f"The verdict is incomplete. {' '.join(target.incomplete)}"
+
+
+def metrics(verdict: Verdict, shipment: Shipment, warnings: Sequence[str]) -> dict[str, Any]:
     """`checkpoint` is the exported seed by itself, and `recipe` the same candidate over all its seeds."""
     own = shipment.own
     everyone = (one for target in verdict.targets for one in target.candidates)
@@ -76,8 +102,9 @@ def metrics(verdict: Verdict, shipment: Shipment) -> dict[str, Any]:
         "runtime": shipment.runtime,
         "precision": shipment.key.precision,
         "recommended": shipment.recommended,
-        "warnings": shipment.warnings,
-        "checkpoint": own and own.model_dump(mode="json", exclude={"remark", "pareto"}),
+        "judge": verdict.judge,
+        "warnings": list(warnings),
+        "checkpoint": own and own.model_dump(mode="json", exclude={"remark", "pareto", "versus"}),
         "recipe": recipe and recipe.model_dump(mode="json"),
     }
 
@@ -111,14 +138,24 @@ def _rows(db: Database, table: Table, evaluation_id: int) -> list[dict[str, Any]
         return [row._asdict() for row in connection.execute(query)]
 
 
-def _csv(rows: Iterable[Mapping[str, Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for number, row in enumerate(rows):
-        if not number:
-            writer.writerow(row)
-        writer.writerow(map(as_text, row.values()))
-    return text.getvalue()
+def _predictions(db: Database, evaluation_id: int, holdout: Holdout) -> list[dict[str, Any]]:
+    """With what it takes to get the verdict's figure and its bounds: the leaks, and the groups if any."""
+    position = {path: index for index, path in enumerate(holdout.paths)}
+    rows = _rows(db, prediction, evaluation_id)
+    for row in rows:
+        row["leaked"] = int(holdout.leaked[position[row["path"]]])
+        if holdout.units is not None:
+            row["group"] = int(holdout.units[position[row["path"]]])
+    return rows
+
+
+def _csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    return "".join(f"{csv_line(cells)}\n" for cells in [rows[0], *(row.values() for row in rows)])
+
+
+def _markdown(text: str) -> str:
+    """Class names are the user's text: none may become a link, a tag or a line of its own."""
+    return re.sub(r"[\\<>\[\]*]", r"\\\g<0>", re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text))
 
 
 def _json(value: Any) -> str:

@@ -52,7 +52,7 @@ def model_colours(models: Sequence[str]) -> dict[str, str]:
 
 
 def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
-    timed = [(one, one.timing) for one in target.candidates if one.timing]
+    timed = [(one, one.judged.timing) for one in target.candidates if one.judged.timing]
     # A collapsed engine would squeeze every other point into a line.
     shown = [(one, timing) for one, timing in timed if not one.collapsed or one is target.recommended]
     if not shown:
@@ -60,17 +60,23 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
     floor, ceiling = _limit(target, "top1"), _limit(target, "p99_ms")
 
     def draw(axes: Axes, narrow: bool) -> None:
-        front = sorted((timing.p99_ms, one.top1.value * 100) for one, timing in shown if one.pareto)
+        front = sorted((timing.p99_ms, one.judged.top1.value * 100) for one, timing in shown if one.pareto)
         axes.plot(*zip(*front, strict=True), drawstyle="steps-post", color=MUTED, lw=1, ls=":", zorder=1)
         for one, timing in shown:
-            x, y, colour = timing.p99_ms, one.top1.value * 100, colours[one.model]
-            axes.plot([x, x], [one.top1.low * 100, one.top1.high * 100], color=colour, lw=1.3, alpha=0.45)
+            x, y, colour = timing.p99_ms, one.judged.top1.value * 100, colours[one.model]
+            axes.plot(
+                [x, x],
+                [one.judged.top1.low * 100, one.judged.top1.high * 100],
+                color=colour,
+                lw=1.3,
+                alpha=0.45,
+            )
             axes.plot([timing.p99_low_ms, timing.p99_upper_ms or x], [y, y], color=colour, lw=1.3, alpha=0.45)
             face = colour if one.status == "met" else "white"
             axes.plot(x, y, MARKERS[one.precision], ms=7, mec=colour, mfc=face, mew=1.6, zorder=3)
             if one is target.recommended:
                 axes.plot(x, y, "o", ms=19, mec=GOOD, mfc="none", mew=1.6, zorder=2)
-        _time_axis(axes, "p99 latency, ms", ceiling)
+        _time_axis(axes, "p99 latency without preprocessing, ms", ceiling)
         if floor is not None:
             _shade_below(axes, floor * 100)
         axes.set_ylabel("top-1, %")
@@ -80,17 +86,21 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
             (
                 one.label if named else str(target.candidates.index(one) + 1),
                 timing.p99_ms,
-                one.top1.value * 100,
+                one.judged.top1.value * 100,
             )
             for one, timing in sorted(shown, key=lambda entry: entry[0] is not target.recommended)
         ]
-        _place_labels(axes, labels, bool(target.recommended and target.recommended.timing))
+        _place_labels(axes, labels, bool(target.recommended and target.recommended.judged.timing))
 
     return _render(draw, 4.4, 4.6)
 
 
 def latency_spread(target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
-    rows = [(one, one.timing) for one in target.candidates if one.timing and one.timing.percentiles_ms]
+    rows = [
+        (one, one.judged.timing)
+        for one in target.candidates
+        if one.judged.timing and one.judged.timing.percentiles_ms
+    ]
     if not rows:
         return None
     rows.sort(key=lambda row: -row[1].p50_ms)
@@ -108,7 +118,7 @@ def latency_spread(target: TargetVerdict, colours: dict[str, str]) -> Chart | No
         axes.set_yticks(range(len(rows)), names, color=INK, fontsize=8 if narrow else 9.5)
         axes.set_ylim(-0.7, len(rows) - 0.3)
         axes.grid(False, axis="y")
-        _time_axis(axes, "latency of one image, ms", _limit(target, "p99_ms"))
+        _time_axis(axes, "latency without preprocessing, ms", _limit(target, "p99_ms"))
 
     height = 0.8 + 0.3 * len(rows)
     return _render(draw, height, height)
@@ -127,7 +137,8 @@ def class_recalls(classes: Sequence[ClassScore]) -> Chart:
 def _limit(target: TargetVerdict, requirement: str) -> float | None:
     """For p99, what the requirement leaves for the engine once any preprocessing is counted."""
     limits = [
-        check.limit - (check.value - one.timing.p99_ms if requirement == "p99_ms" and one.timing else 0)
+        check.limit
+        - (check.value - one.judged.timing.p99_ms if requirement == "p99_ms" and one.judged.timing else 0)
         for one in target.candidates
         for check in one.checks
         if check.requirement == requirement and check.value is not None

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from edgeproof.report import charts, pages, tables
+from edgeproof.report import charts, pages, phrases, tables
 from edgeproof.verdict import words
 from edgeproof.verdict.schema import Focus, Verdict
 
@@ -28,6 +28,7 @@ def render(verdict: Verdict, thumbnails: Mapping[str, str]) -> str:
     return pages.fill(
         "verdict/page.html",
         words=words,
+        phrases=phrases,
         tables=tables,
         charts=charts,
         confusion_matrix=confusion_matrix,

@@ -11,9 +11,13 @@ def render(verdict: Verdict) -> str:
     blocks = [f"# {_escape(verdict.study)}, run {verdict.run_id}"]
     for target in verdict.targets:
         decision = target.decision
-        blocks += [f"## {_escape(decision.headline)}", _escape(decision.reason), _list(decision.also)]
+        blocks += [f"## {_escape(decision.headline)}", _escape(decision.reason)]
+        blocks += [f"**Warning.** {_escape(alarm.text)}" for alarm in decision.alarms]
+        blocks.append(_list(decision.also))
         if target.incomplete:
             blocks += ["**This verdict is incomplete.**", _list(target.incomplete)]
+        if steps := tables.next_steps(verdict, target):
+            blocks += ["### What to try next", _list(steps)]
         blocks.append(f"Target {_escape(target.name)}: {_escape(tables.subtitle(target))}")
         blocks += map(_table, tables.for_target(verdict, target))
     if verdict.failures:
@@ -36,7 +40,8 @@ def _table(table: tables.Table) -> str:
         ["---"] * len(table.header),
         *(map(_escape, row) for row in table.rows),
     ]
-    return f"### {_escape(table.title)}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return f"### {_escape(table.title)}\n\n{body}\n\n{_escape(table.caption)}".rstrip()
 
 
 def _list(lines: Iterable[str]) -> str:

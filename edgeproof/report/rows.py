@@ -14,26 +14,34 @@ Row = dict[str, Any]
 def rows(verdict: Verdict) -> dict[Table, list[Row]]:
     everyone = [(target, one) for target in verdict.targets for one in target.candidates]
     return {
-        tables.decision: [_decision(target, target is verdict.targets[0]) for target in verdict.targets],
+        tables.decision: [_decision(verdict, target) for target in verdict.targets],
         tables.candidate: [_candidate(target, one) for target, one in everyone],
         tables.requirement: [row for _, one in everyone for row in _requirements(one)],
         tables.rank: list(_ranks(verdict)),
     }
 
 
-def _decision(target: TargetVerdict, ship_on: bool) -> Row:
-    return target.decision.model_dump(exclude={"also"}) | {
+def _decision(verdict: Verdict, target: TargetVerdict) -> Row:
+    decision = target.decision
+    errors = [failure.error for failure in verdict.failures if failure.target in (None, target.name)]
+    return decision.model_dump(include={"answer", "candidate", "headline", "reason", "nearest"}) | {
         "target": target.name,
-        "ship_on": ship_on,
+        "ship_on": target is verdict.targets[0],
         "seed": target.recommended and target.recommended.seed_to_ship,
         "incomplete": " ".join(target.incomplete) or None,
         "leaks_change_it": target.leaks_change_it,
+        "rule": verdict.rule,
+        "judge": verdict.judge,
+        "reason_code": decision.code,
+        "alarms": " ".join(alarm.text for alarm in decision.alarms) or None,
+        "next_step": decision.next_steps[0].text if decision.next_steps else None,
+        "error": errors[0] if errors else None,
     }
 
 
 def _candidate(target: TargetVerdict, one: Candidate) -> Row:
     return one.model_dump(
-        include={"model", "config", "precision", "status", "remark", "pareto", "size_mb"}
+        include={"model", "config", "precision", "status", "remark", "pareto", "size_mb", "seed_to_ship"}
     ) | {
         "candidate": one.name,
         "target": target.name,
@@ -49,12 +57,18 @@ def _candidate(target: TargetVerdict, one: Candidate) -> Row:
         "p50_ms": one.timing and one.timing.p50_ms,
         "p99_ms": one.timing and one.timing.p99_ms,
         "images_per_s": one.timing and one.timing.images_per_s.value,
+        "judged_top1": one.judged.top1.value,
+        "judged_top1_low": one.judged.top1.low,
+        "judged_top1_high": one.judged.top1.high,
+        "judged_p99_ms": one.judged.timing and one.judged.timing.p99_ms,
+        "judged_size_mb": one.judged.size_mb,
+        "preprocess_ms": one.judged.timing and one.judged.timing.preprocess_ms,
     }
 
 
 def _requirements(one: Candidate) -> Iterator[Row]:
     for check in one.checks:
-        same = check.model_dump(exclude={"limit", "value", "advice"})
+        same = check.model_dump(exclude={"limit", "value", "advice", "needs_both", "obstacle"})
         yield same | {"candidate": one.name, "required": check.limit, "measured": check.value}
 
 

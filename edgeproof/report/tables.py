@@ -1,10 +1,13 @@
 """A verdict's tables as plain text, so that the terminal, the Prefect UI and the page cannot disagree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from edgeproof.report import phrases
 from edgeproof.verdict import words
 from edgeproof.verdict.schema import (
+    Answer,
     Candidate,
+    Decision,
     Figure,
     Note,
     Rank,
@@ -22,13 +25,13 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
+    caption: str = ""
 
     def trimmed(self) -> "Table":
         """Without the columns that are empty in every row."""
         used = [index for index in range(len(self.header)) if any(row[index] for row in self.rows)]
-        return Table(
-            self.title, [self.header[i] for i in used], [[row[i] for i in used] for row in self.rows]
-        )
+        rows = [[row[i] for i in used] for row in self.rows]
+        return replace(self, header=[self.header[i] for i in used], rows=rows)
 
 
 def for_target(verdict: Verdict, target: TargetVerdict) -> list[Table]:
@@ -44,37 +47,46 @@ def for_target(verdict: Verdict, target: TargetVerdict) -> list[Table]:
 
 
 def results(verdict: Verdict, target: TargetVerdict) -> Table:
-    leaky = bool(verdict.test and verdict.test.n_leaked)
-    rows = [
-        [
-            one.label,
-            str(len(one.seeds)),
-            mean_and_sd(one.top1),
-            words.interval(one.top1),
-            words.percent(one.top1_with_leaks.value) if leaky else "",
-            words.percent(one.top5.value) if one.top5 else "",
-            words.percent(one.macro_top1.value),
-            words.number(one.timing.p50_ms) if one.timing else "",
-            words.number(one.timing.p99_ms) if one.timing else "",
-            words.number(one.timing.images_per_s.value) if one.timing else "",
-            words.number(one.size_mb) if one.size_mb else "",
-            standing(target, one),
-        ]
-        for one in target.candidates
-    ]
-    accuracy = ["top-1 ± SD", "95% interval", "with leaks", "top-5", "macro"]
-    return Table(
-        "Results", ["candidate", "seeds", *accuracy, "p50 ms", "p99 ms", "images/s", "MB", "verdict"], rows
-    )
+    leaky, of_files = bool(verdict.test and verdict.test.n_leaked), verdict.judge == "file"
+    rows = []
+    for one in target.candidates:
+        judged, timing = one.judged, one.judged.timing
+        several = of_files and len(one.seeds) > 1
+        cells = {
+            "candidate": one.label,
+            "seed": str(one.seed_to_ship) * several,
+            "seeds": str(len(one.seeds)) * (not of_files),
+            "top-1" if of_files else "top-1 ± SD": mean_and_sd(judged.top1),
+            "95% interval" if verdict.rule == 1 else "95% bounds": words.interval(judged.top1),
+            "mean ± SD": mean_and_sd(one.top1) * several,
+            "with leaks": words.percent(judged.top1_with_leaks.value) * leaky,
+            "top-5": words.percent(judged.top5.value) if judged.top5 else "",
+            "macro": words.percent(judged.macro_top1.value),
+            "p50 ms": words.number(timing.p50_ms) if timing else "",
+            "p99 ms": words.number(timing.p99_ms) if timing else "",
+            "prep. ms": words.number(timing.preprocess_ms) if timing and timing.preprocess_ms else "",
+            "images/s": words.number(timing.images_per_s.value) if timing else "",
+            "MB": words.number(judged.size_mb) if judged.size_mb else "",
+            "verdict": standing(target, one),
+        }
+        rows.append(cells)
+    caption = [phrases.rule(verdict)]
+    if any(row["mean ± SD"] for row in rows):
+        caption.append("The mean and SD are over all its seeds.")
+    if any(row["p99 ms"] for row in rows):
+        added = ", which the requirement adds to p99" * phrases.counts_preprocessing(verdict)
+        caption.append(f"Times exclude preprocessing (prep.){added}.")
+    header = list(rows[0]) if rows else []
+    return Table("Results", header, [list(row.values()) for row in rows], " ".join(caption))
 
 
 def requirements(target: TargetVerdict) -> Table:
     rows = [
         [
             one.label * (index == 0),
-            f"{words.REQUIREMENTS[check.requirement]} {words.need(check)}",
-            words.finding(check),
-            words.STATUSES[check.status],
+            f"{phrases.REQUIREMENTS[check.requirement]} {phrases.need(check)}",
+            phrases.finding(check),
+            phrases.STATUSES[check.status],
         ]
         for one in target.candidates
         for index, check in enumerate(one.checks)
@@ -95,7 +107,7 @@ def steps(target: TargetVerdict) -> Table:
         for step in target.steps
     ]
     header = ["model", "step", "top-1", "top-5", "answers changed", "classes that lose most"]
-    return Table("What each step costs, in points", header, rows)
+    return Table("What each step costs, in points, over all seeds", header, rows)
 
 
 def confusions(target: TargetVerdict, most: int = 5) -> Table:
@@ -128,7 +140,7 @@ def ranks(ranking: Ranking) -> Table:
         ]
         for one in ranking.standings
     ]
-    title = f"Ranks by top-1 ({ranking.precision.upper()} on {ranking.target})"
+    title = f"Ranks by mean top-1 ({ranking.precision.upper()} on {ranking.target})"
     return Table(title, ["model", *ranking.configs, "median rank", "could be", "lead, points"], rows)
 
 
@@ -144,6 +156,12 @@ def wins(ranking: Ranking) -> Table:
 def standing(target: TargetVerdict, candidate: Candidate) -> str:
     status = {"met": "qualifies", "missed": "misses", "not_established": "not established"}[candidate.status]
     return "recommended" if candidate.name == target.decision.candidate else status
+
+
+def tone(decision: Decision) -> Answer:
+    """A recommendation that needs a second look is shown in the colour of an open question."""
+    doubtful = any(alarm.code != "weak_classes" for alarm in decision.alarms)
+    return "cannot_tell" if doubtful else decision.answer
 
 
 def mean_and_sd(figure: Figure) -> str:
@@ -172,6 +190,15 @@ def note(one: Note) -> str:
 
 def subtitle(target: TargetVerdict) -> str:
     return " on ".join(filter(None, [target.runtime, words.listed(target.devices)]))
+
+
+def next_steps(verdict: Verdict, target: TargetVerdict) -> list[str]:
+    lines = [step.text for step in target.decision.next_steps]
+    if verdict.next_study and target is verdict.targets[0]:
+        lines.append(
+            f"To write the study that tries this: edgeproof report {verdict.run_id} --next-study next.yaml"
+        )
+    return lines
 
 
 def failures(verdict: Verdict) -> list[str]:

@@ -18,7 +18,17 @@ CELL_STYLES = {
     **dict.fromkeys(("misses", "missed"), "red"),
     "not established": "yellow",
 }
-LEAST_NEEDED_FIRST = ("MB", "images/s", "macro", "seeds", "answers changed", "top-5", "p50 ms")
+LEAST_NEEDED_FIRST = (
+    "MB",
+    "images/s",
+    "macro",
+    "seeds",
+    "seed",
+    "answers changed",
+    "top-5",
+    "p50 ms",
+    "with leaks",
+)
 
 
 def show(verdict: Verdict, console: Console) -> None:
@@ -38,7 +48,7 @@ def show(verdict: Verdict, console: Console) -> None:
     print_list("Notes", map(tables.note, verdict.notes), console)
     print_list("Failures", tables.failures(verdict), console)
     for target in [*verdict.targets[1:], verdict.targets[0]]:
-        _decision(target, console)
+        _decision(verdict, target, console)
 
 
 def print_table(table: tables.Table, console: Console) -> None:
@@ -60,6 +70,8 @@ def print_table(table: tables.Table, console: Console) -> None:
         console.print(grid)
     else:
         Console(file=console.file, width=sum(widths) + len(widths)).print(grid)
+    if table.caption:
+        say(table.caption, console, "dim")
 
 
 def print_list(title: str, lines: Iterable[str], console: Console) -> None:
@@ -78,13 +90,16 @@ def say(text: str, console: Console, style: str = "", indent: str = "") -> None:
     console.print(Text("\n".join(lines), style), soft_wrap=True)
 
 
-def _decision(target: TargetVerdict, console: Console) -> None:
+def _decision(verdict: Verdict, target: TargetVerdict, console: Console) -> None:
     decision = target.decision
-    say(f"\n{decision.headline}", console, ANSWER_STYLES[decision.answer])
+    print_list(f"Other candidates on {target.name}", decision.also, console)
+    say(f"\n{decision.headline}", console, ANSWER_STYLES[tables.tone(decision)])
     say(decision.reason, console)
-    print_list("", decision.also, console)
+    for alarm in decision.alarms:
+        say(f"Warning: {alarm.text}", console, "yellow")
     if target.incomplete:
         say(f"This verdict is incomplete. {' '.join(target.incomplete)}", console, "yellow")
+    print_list("What to try next", tables.next_steps(verdict, target), console)
 
 
 def _plain(text: str, style: str = "") -> Text:

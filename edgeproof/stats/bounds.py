@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from edgeproof.stats.classic import ALPHA, wilson, z_score
-from edgeproof.stats.noise import Array, Noise, Sample, effective_count, variance_of_mean
+from edgeproof.stats.noise import Array, Noise, Sample, effective_count, effective_images, variance_of_mean
 
 Status = Literal["met", "missed", "not_established"]
 
@@ -40,7 +40,7 @@ class Share:
     def of(cls, right: Array, units: Array | None = None, weights: Array | None = None) -> "Share":
         sample = Sample(right, weights)
         value = min(1.0, sample.mean)
-        n_units = effective_count(sample.weights, units)
+        n_units = effective_images(sample, units)
         return cls(value, sample.sd, n_units, Noise.of(value * (1 - value) / n_units, sample))
 
     def bounds(self, tail: float) -> tuple[float, float]:
@@ -138,7 +138,7 @@ def against_floor(low: float, high: float, floor: float) -> Status:
 
 
 def subset_units(units: Array | None, chosen: Array) -> Array | None:
-    """The units of the chosen images, numbered from zero, or None if no two of them are copies."""
+    """The units of the chosen images, numbered from zero, or None if no two of them share a unit."""
     if units is None:
         return None
     distinct, renumbered = np.unique(units[chosen], return_inverse=True)

@@ -121,18 +121,18 @@ class Noise:
         )
 
 
-def units_from_pairs(copies: Sequence[tuple[int, int]], n_images: int) -> Array | None:
-    """A number for each image, shared by those that a chain of copies joins. None without any copy."""
-    if not copies:
+def units_from_pairs(pairs: Sequence[tuple[int, int]], n_images: int) -> Array | None:
+    """A number for each image, shared by those that a chain of pairs joins. None without any pair."""
+    if not pairs:
         return None
     from scipy.sparse import coo_matrix, csgraph
 
-    links = coo_matrix((np.ones(len(copies)), tuple(np.array(copies).T)), shape=(n_images, n_images))
+    links = coo_matrix((np.ones(len(pairs)), tuple(np.array(pairs).T)), shape=(n_images, n_images))
     return np.asarray(csgraph.connected_components(links, directed=False)[1])
 
 
 def unit_sums(values: Array, units: Array | None) -> Array:
-    """Totals over each unit: a test image with its copies, which are right or wrong together."""
+    """Totals over each unit: a group of test images, or an image with its copies."""
     return values if units is None else np.bincount(units, weights=values)
 
 
@@ -147,6 +147,25 @@ def effective_count(weights: Array, units: Array | None) -> float:
     """How many independent, equally weighted images a weighted mean is worth."""
     sums = unit_sums(weights, units)
     return 1 / float(sums @ sums)
+
+
+def effective_images(sample: Sample, units: Array | None) -> float:
+    """How many independent images an accuracy is worth, from how much it varies between units.
+
+    The answer lies between the number of units, where each is right or wrong as a whole, and the number of
+    images, where belonging to a unit makes no difference.
+    """
+    most = effective_count(sample.weights, None)
+    if units is None:
+        return most
+    least, share = effective_count(sample.weights, units), sample.mean
+    totals = [unit_sums((row - row.dot(sample.weights)) * sample.weights, units) for row in sample.scores]
+    seen = float(np.mean([total @ total for total in totals]))
+    # Forty videos may happen to hold none of the few that fail in every frame. So, as Agresti and Coull do
+    # for images, we add two units that are all wrong and two that are all right.
+    unseen = 2 * (share**2 + (1 - share) ** 2) / least**2
+    padded = (share * least + 2) / (least + 4)
+    return min(most, max(least, padded * (1 - padded) / (seen + unseen)))
 
 
 def _student(z: float, df: float) -> float:

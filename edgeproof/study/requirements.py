@@ -1,5 +1,7 @@
 """The `requirements` section: what a candidate must meet to ship."""
 
+from typing import Literal
+
 from pydantic import PositiveFloat
 
 from edgeproof.study.section import Fraction, Section
@@ -27,3 +29,5 @@ class Requirements(Section):
     """The least throughput, at the best of the target's batch sizes."""
     size_mb: PositiveFloat | None = None
     """The most that the engine may take on disk, in millions of bytes."""
+    judge: Literal["file", "recipe"] = "file"
+    """Judge the one file that ships or, if you will retrain without checking, the mean over the seeds."""

@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 
 def _work(job: Job) -> Output:
     from edgeproof.queries.evidence import load_evidence, load_manifest
+    from edgeproof.report.build import build_verdict
     from edgeproof.report.rows import rows
     from edgeproof.report.thumbnails import make_thumbnails
-    from edgeproof.verdict.build import build_verdict
 
     verdict = build_verdict(load_evidence(job.db, job.run_id))
     job.log(verdict.targets[0].decision.headline)
-    splits = ("test", "train", "val") if verdict.test and verdict.test.leaks else ("test",)
+    splits = ("test", "train", "val", "val_copies") if verdict.test and verdict.test.leaks else ("test",)
     manifests = filter(None, (load_manifest(job.db, job.run_id, split) for split in splits))
     items = (item for manifest in manifests for item in manifest.images)
     thumbnails = make_thumbnails(verdict, job.image_folder, items)
@@ -29,7 +29,7 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="verdict",
-    version=1,
+    version=2,
     scope=(),
     work=_work,
     libraries=("scipy",),

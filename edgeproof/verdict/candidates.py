@@ -3,41 +3,55 @@
 from collections.abc import Iterator, Sequence
 from statistics import median
 
+import numpy as np
+
 from edgeproof.stats.bounds import Estimate, Kept, Share, WorstClass, against_floor, macro_share
-from edgeproof.stats.classic import ALPHA
+from edgeproof.stats.classic import ALPHA, wilson
 from edgeproof.stats.settle import remedy
 from edgeproof.study.requirements import COLLAPSE_BELOW, Requirements
-from edgeproof.verdict import words
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Trial, pair_up
-from edgeproof.verdict.schema import Candidate, Check, Figure, SeedScore, Status, Timing
+from edgeproof.verdict.schema import (
+    CEILINGS,
+    Candidate,
+    Check,
+    Figure,
+    Obstacle,
+    Scores,
+    SeedScore,
+    Status,
+    Timing,
+    WeakClass,
+)
+
+NEAR_CHANCE, NEAR_CHANCE_TAIL = 1.5, 0.001
+"""A score under 1.5 times chance must beat it at this stricter level, or one guesser in 20 would pass."""
 
 
 def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, rivals: int) -> Candidate:
     """`rivals` counts the candidates tried on the requirements: the best of many looks better than it is."""
-    right = images.right(trial.scored)
-    top1, macro = Share.of(right, images.units), macro_share(right, images.labels, images.units)
-    top5 = Share.of(images.right(trial.scored, 5), images.units) if holdout.has_top5 else None
-    kept = _kept(evidence, trial, images)
-    timing = merge_timings(list(trial.timings.values()))
-    size_mb = max(trial.sizes.values()) / 1e6 if trial.sizes else None
+    subject, tail = evidence.judged(trial), ALPHA / rivals
+    shares, kept = _shares(holdout, subject, images), _kept(evidence, subject, images)
+    judged = _scores(holdout, subject, shares, tail)
 
     needs = evidence.protocol.requirements
-    estimates: dict[str, Estimate | None] = {"top1": top1, "macro_top1": macro}
-    if top5:
-        estimates["top5"] = top5
+    estimates: dict[str, Estimate | None] = dict(shares)
     if needs.worst_class_recall is not None:
+        right = images.right(subject.scored)
         estimates["worst_class_recall"] = WorstClass.of(right, images.labels, images.units)
     if trial.key.precision != "fp32":
         estimates["fp32_kept"] = kept
     checks = [
-        _accuracy_check(name, floor, estimate, trial, len(images), ALPHA / rivals)
+        _accuracy_check(name, floor, estimate, subject, len(images), tail)
         for name, estimate in estimates.items()
         if (floor := getattr(needs, name)) is not None
     ]
-    checks += _device_checks(needs, timing, size_mb)
+    checks += _device_checks(needs, judged.timing, judged.size_mb)
+    chance = _chance(holdout, images)
+    at_chance = _at_chance(shares["macro_top1"], chance, tail)
+    accepts_chance = needs.top1 is not None and needs.top1 <= chance
 
-    everything = holdout.everything()
     return Candidate(
+        **dict(_scores(holdout, trial, _shares(holdout, trial, images), ALPHA / 2)),
         name=str(trial.key),
         label=evidence.label(trial.key),
         model=trial.key.model,
@@ -49,36 +63,79 @@ def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, r
                 evaluation_id=one.evaluation_id,
                 top1=score,
                 validation_top1=one.validation_top1,
+                validation_loss=one.validation_loss,
             )
-            for one, score in zip(trial.scored, right.mean(axis=1), strict=True)
+            for one, score in zip(trial.scored, images.right(trial.scored).mean(axis=1), strict=True)
         ],
         missing_seeds=list(trial.missing_seeds),
         seed_to_ship=trial.seed_to_ship(),
-        top1=figure(top1),
-        top1_with_leaks=figure(Share.of(everything.right(trial.scored), everything.units)),
-        top5=figure(top5) if top5 else None,
-        macro_top1=figure(macro),
-        timing=timing,
-        size_mb=size_mb,
+        judged=judged,
         checks=checks,
-        status=_overall(checks),
+        status="missed" if at_chance and not accepts_chance else _overall(checks),
         collapsed=trial.key.precision != "fp32" and kept is not None and kept.value < COLLAPSE_BELOW,
+        at_chance=at_chance,
+        weak_classes=_weak_classes(holdout, trial.file(), images),
     )
 
 
 def void_for_leaks(candidate: Candidate) -> None:
     """Where every test image is a leak, its scores establish nothing."""
-    candidate.status, candidate.checks = "not_established", []
-    candidate.remark = "It was scored on leaked images alone."
+    candidate.status, candidate.checks, candidate.versus = "not_established", [], None
+    candidate.at_chance = False
 
 
-def figure(share: Share) -> Figure:
-    low, high = share.bounds(ALPHA / 2)
+def figure(share: Share, tail: float = ALPHA / 2) -> Figure:
+    low, high = share.bounds(tail)
     return Figure(value=share.value, low=low, high=high, sd=share.sd)
 
 
+def _shares(holdout: Holdout, trial: Trial, images: Images) -> dict[str, Share]:
+    """By the name of the requirement that each would answer."""
+    right = images.right(trial.scored)
+    shares = {"top1": Share.of(right, images.units)}
+    shares["macro_top1"] = macro_share(right, images.labels, images.units)
+    if holdout.has_top5:
+        shares["top5"] = Share.of(images.right(trial.scored, 5), images.units)
+    return shares
+
+
+def _scores(holdout: Holdout, trial: Trial, shares: dict[str, Share], tail: float) -> Scores:
+    everything = holdout.everything()
+    return Scores(
+        top1=figure(shares["top1"], tail),
+        top1_with_leaks=figure(Share.of(everything.right(trial.scored), everything.units), tail),
+        top5=figure(shares["top5"], tail) if "top5" in shares else None,
+        macro_top1=figure(shares["macro_top1"], tail),
+        timing=merge_timings(list(trial.timings.values())),
+        size_mb=max(trial.sizes.values()) / 1e6 if trial.sizes else None,
+    )
+
+
+def _chance(holdout: Holdout, images: Images) -> float:
+    tested = len(np.unique(images.labels))
+    return 1 / (tested if tested > 1 else len(holdout.classes))
+
+
+def _at_chance(macro: Share, chance: float, tail: float) -> bool:
+    """By the mean recall of the classes, which no guess can raise: not even always the largest class."""
+    if macro.value < NEAR_CHANCE * chance:
+        tail = min(tail, NEAR_CHANCE_TAIL)
+    # On a handful of images even a perfect score is not shown to beat chance. That is no sign of a fault.
+    return macro.value < (1 + chance) / 2 and macro.bounds(tail)[0] <= chance
+
+
+def _weak_classes(holdout: Holdout, file: Trial, images: Images) -> list[WeakClass]:
+    """The surest first: 0 of 28 comes before 0 of 2."""
+    support, right = np.bincount(images.labels), np.bincount(images.labels, images.right(file.scored)[0])
+    weak = [
+        WeakClass(name=holdout.classes[index], right=right[index], support=support[index])
+        for index in np.flatnonzero(2 * right < support).tolist()
+    ]
+    return sorted(weak, key=lambda one: wilson(one.right / one.support, one.support, 2)[1])
+
+
 def merge_timings(timings: Sequence[Timing]) -> Timing | None:
-    """Each seed's engine is timed apart. We take their median, and bounds that hold for every one."""
+    """Each seed's engine is timed apart. A recipe gets their median, and bounds that hold for every one."""
     if not timings:
         return None
     rates = [timing.images_per_s for timing in timings]
@@ -113,16 +170,13 @@ def _accuracy_check(
     name: str, floor: float, estimate: Estimate | None, trial: Trial, n_images: int, tail: float
 ) -> Check:
     if estimate is None:
-        return _unmeasured(name, floor, "There is no FP32 result to hold it against.")
+        return _unmeasured(name, floor, "no_fp32")
     low, high = estimate.bounds(tail)
     status = against_floor(low, high, floor)
     check = Check(requirement=name, limit=floor, status=status, value=estimate.value, low=low, high=high)
     if trial.missing_seeds and len(trial.scored) == 1:
         # One seed shows no seed noise, so losing the others would otherwise make the floor easier to clear.
-        check.status, check.advice = (
-            "not_established",
-            "Only one seed finished. Retry the others to settle it.",
-        )
+        check.status, check.obstacle = "not_established", "one_seed_left"
     elif status == "not_established":
 
         def settled(image_factor: float, more_seeds: int) -> bool:
@@ -131,7 +185,7 @@ def _accuracy_check(
 
         needed = remedy(settled, n_images)
         check.more_seeds, check.more_images = needed.more_seeds, needed.more_images
-        check.advice = words.advice(needed)
+        check.needs_both, check.obstacle = needed.needs_both, "too_close"
     return check
 
 
@@ -140,43 +194,44 @@ def _device_checks(needs: Requirements, timing: Timing | None, size_mb: float | 
         yield _latency_check(needs.p99_ms, timing, needs.include_preprocessing)
     if needs.images_per_s is not None:
         if timing is None:
-            yield _unmeasured("images_per_s", needs.images_per_s, "Its benchmark did not finish.")
+            yield _unmeasured("images_per_s", needs.images_per_s, "not_timed")
         else:
             rate = timing.images_per_s
             yield _measured("images_per_s", needs.images_per_s, rate.value, rate.low, rate.high)
     if needs.size_mb is not None:
         if size_mb is None:
-            yield _unmeasured("size_mb", needs.size_mb, "Its engine's size is not on record.")
+            yield _unmeasured("size_mb", needs.size_mb, "no_size")
         else:
             yield _measured("size_mb", needs.size_mb, size_mb, size_mb, size_mb)
 
 
 def _latency_check(limit: float, timing: Timing | None, include_preprocessing: bool) -> Check:
     if timing is None:
-        return _unmeasured("p99_ms", limit, "Its benchmark did not finish.")
+        return _unmeasured("p99_ms", limit, "not_timed")
     extra = timing.preprocess_ms if include_preprocessing else 0.0
     if extra is None:
-        return _unmeasured("p99_ms", limit, "Its preprocessing was not timed.")
+        return _unmeasured("p99_ms", limit, "preprocessing_not_timed")
     check = _measured(
         "p99_ms", limit, timing.p99_ms + extra, timing.p99_low_ms + extra, timing.p99_ceiling + extra
     )
+    check.preprocess_ms, check.includes_preprocessing = timing.preprocess_ms, include_preprocessing
     if timing.p99_upper_ms is None:
         check.high = None
-        if check.advice:
-            check.advice = "There are too few timings to bound it: raise the target's timing.timings to 1000."
+        if check.obstacle:
+            check.obstacle = "few_timings"
     return check
 
 
 def _measured(name: str, limit: float, value: float, low: float, high: float) -> Check:
-    status = against_floor(-high, -low, -limit) if name in words.CEILINGS else against_floor(low, high, limit)
-    advice = "Timing it again on an idle device (run --remeasure) may settle it." * (
-        status == "not_established"
-    )
-    return Check(requirement=name, limit=limit, status=status, value=value, low=low, high=high, advice=advice)
+    status = against_floor(-high, -low, -limit) if name in CEILINGS else against_floor(low, high, limit)
+    check = Check(requirement=name, limit=limit, status=status, value=value, low=low, high=high)
+    if status == "not_established":
+        check.obstacle = "too_close"
+    return check
 
 
-def _unmeasured(name: str, limit: float, why: str) -> Check:
-    return Check(requirement=name, limit=limit, status="not_established", advice=why)
+def _unmeasured(name: str, limit: float, obstacle: Obstacle) -> Check:
+    return Check(requirement=name, limit=limit, status="not_established", obstacle=obstacle)
 
 
 def _overall(checks: Sequence[Check]) -> Status:

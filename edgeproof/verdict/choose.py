@@ -3,98 +3,103 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from edgeproof.stats.compare import Comparison, Contrast, judge_family, pairs
-from edgeproof.verdict.schema import Candidate
+from edgeproof.stats.compare import Contrast, judge_family
+from edgeproof.study.schema import Study
+from edgeproof.verdict.schema import Candidate, Reason
 
 CLEARLY_FASTER = 0.95
 """Engines of one architecture differ by a few percent from build to build."""
 CLEARLY_FASTER_IF_NOISY = 0.8
-MOST_CONCEDED = 0.05
-"""With too little evidence nothing is told apart. That is no reason to trade more than this for speed."""
+CLEARLY_SMALLER = 0.99
 
-
-class Duels:
-    """Every pair of the qualifying candidates, judged as one family."""
-
-    def __init__(
-        self,
-        candidates: Sequence[Candidate],
-        contrast: Callable[[Candidate, Candidate], Contrast],
-        min_gain: float,
-    ) -> None:
-        self.min_gain = min_gain
-        matches = [(candidates[a], candidates[b]) for a, b in pairs(len(candidates))]
-        self.size = len(matches)
-        contrasts = [contrast(a, b) for a, b in matches]
-        self._table: dict[tuple[str, str], tuple[Contrast, float]] = {}
-        for (a, b), found, judged in zip(matches, contrasts, judge_family(contrasts), strict=True):
-            self._table[a.name, b.name] = found, judged.p_value
-            self._table[b.name, a.name] = found.reversed(), judged.p_value
-
-    def contrast(self, a: Candidate, b: Candidate) -> Contrast:
-        return self._table[a.name, b.name][0]
-
-    def judge(self, a: Candidate, b: Candidate) -> Comparison:
-        contrast, p_value = self._table[a.name, b.name]
-        return contrast.judge(self.min_gain, p_value=p_value)
-
-    def told_apart(self, a: Candidate, b: Candidate) -> bool:
-        return self.judge(a, b).outcome in ("better", "ahead", "worse")
-
-    def as_good(self, a: Candidate, b: Candidate) -> bool:
-        """Shown to be no more than `min_gain` behind. Too little evidence to tell is not enough."""
-        return self.contrast(a, b).not_behind_by(self.min_gain)
+Contrasts = Callable[[Candidate, Candidate], Contrast]
+"""The first candidate's top-1 minus the second's."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    best: Candidate
-    """The most accurate."""
-    contenders: Sequence[Candidate]
-    challenger: Candidate
-    """The fastest contender."""
     winner: Candidate
-    """The challenger, or the baseline that it failed to displace."""
+    code: Reason
+    rival: Candidate | None = None
+    """The one that a reader would ask about first."""
 
 
-def choose(qualified: Sequence[Candidate], duels: Duels, baseline: Candidate | None) -> Choice:
-    best = max(qualified, key=_accuracy)
+def choose(
+    qualified: Sequence[Candidate], contrast: Contrasts, study: Study, baseline: Candidate | None
+) -> Choice:
+    """Scores are compared, not intervals: conceding to what is "not told apart" rewards weak evidence."""
+    if len(qualified) == 1:
+        return Choice(qualified[0], "only_qualifier")
+    best, second, *_ = sorted(qualified, key=_accuracy, reverse=True)
+    pool = {"accuracy": qualified, "speed": _fastest(qualified), "size": _smallest(qualified)}[study.prefer]
+    winner = _pick(pool, study.min_gain)
+    if baseline is not None and baseline is not winner and baseline in pool:
+        successors = _successors(baseline, pool, contrast, study.min_gain)
+        contenders = [one for one in successors if one in _within(pool, study.min_gain)]
+        if not contenders:
+            return Choice(baseline, "baseline_kept", winner)
+        winner = _pick(contenders, study.min_gain)
+    if winner is best:
+        return Choice(winner, "most_accurate", second)
+    if best in pool:
+        return Choice(winner, "faster_within_margin", best)
+    return Choice(winner, "fastest" if study.prefer == "speed" else "smallest", best)
 
-    def contends(other: Candidate) -> bool:
-        gap = best.top1.value - other.top1.value
-        # The top score may also be the least steady one: a clear loss to any other counts as much.
-        ahead = (one for one in qualified if one.top1.value - other.top1.value > duels.min_gain)
-        beaten = any(duels.told_apart(one, other) for one in ahead)
-        return gap <= duels.min_gain + 1e-12 or (gap <= MOST_CONCEDED and not beaten)
 
-    contenders = [candidate for candidate in qualified if contends(candidate)]
-    timed = [candidate for candidate in contenders if candidate.timing] or contenders
-    fastest = [one for one in timed if not any(clearly_faster(other, one) for other in timed)]
-    challenger = max(fastest or timed, key=_accuracy)
-    if baseline is None or baseline.status != "met" or baseline is challenger:
-        return Choice(best, contenders, challenger, challenger)
-    displaces = duels.judge(challenger, baseline).outcome == "better" or (
-        duels.as_good(challenger, baseline) and clearly_faster(challenger, baseline)
-    )
-    return Choice(best, contenders, challenger, challenger if displaces else baseline)
-
-
-def clearly_faster(a: Candidate, b: Candidate) -> bool:
+def clearly_faster(first: Candidate, second: Candidate) -> bool:
     """By p99 where its bounds tell them apart, and otherwise by the far steadier median."""
-    if a.timing is None or b.timing is None or b.timing.p99_ceiling < a.timing.p99_low_ms:
+    a, b = first.judged.timing, second.judged.timing
+    if a is None or b is None or b.p99_ceiling < a.p99_low_ms:
         return False
-    ratio = CLEARLY_FASTER_IF_NOISY if "noisy" in a.timing.flags + b.timing.flags else CLEARLY_FASTER
-    return a.timing.p99_ceiling < ratio * b.timing.p99_low_ms or a.timing.p50_ms < ratio * b.timing.p50_ms
+    ratio = CLEARLY_FASTER_IF_NOISY if "noisy" in a.flags + b.flags else CLEARLY_FASTER
+    return a.p99_ceiling < ratio * b.p99_low_ms or a.p50_ms < ratio * b.p50_ms
 
 
 def mark_pareto_front(candidates: Sequence[Candidate]) -> None:
     """Those that no other candidate beats in both top-1 and p99."""
-    timed = [(one.timing.p99_ms, -one.top1.value, one) for one in candidates if one.timing]
+    timed = [
+        (one.judged.timing.p99_ms, -one.judged.top1.value, one) for one in candidates if one.judged.timing
+    ]
     record = -1.0
     for *_, candidate in sorted(timed, key=lambda entry: entry[:2]):
-        candidate.pareto = candidate.top1.value > record
-        record = max(record, candidate.top1.value)
+        candidate.pareto = candidate.judged.top1.value > record
+        record = max(record, candidate.judged.top1.value)
+
+
+def _pick(pool: Sequence[Candidate], min_gain: float) -> Candidate:
+    """The most accurate, or a clearly faster one within `min_gain` of it."""
+    return max(_fastest(_within(pool, min_gain)), key=_accuracy)
+
+
+def _within(pool: Sequence[Candidate], min_gain: float) -> list[Candidate]:
+    top = max(one.judged.top1.value for one in pool)
+    return [one for one in pool if top - one.judged.top1.value <= min_gain + 1e-12]
+
+
+def _fastest(pool: Sequence[Candidate]) -> Sequence[Candidate]:
+    timed = [one for one in pool if one.judged.timing] or pool
+    return [one for one in timed if not any(clearly_faster(other, one) for other in timed)] or timed
+
+
+def _smallest(pool: Sequence[Candidate]) -> Sequence[Candidate]:
+    sizes = [(one, one.judged.size_mb) for one in pool if one.judged.size_mb]
+    least = min((size for _, size in sizes), default=0)
+    return [one for one, size in sizes if CLEARLY_SMALLER * size <= least] or pool
+
+
+def _successors(
+    baseline: Candidate, pool: Sequence[Candidate], contrast: Contrasts, min_gain: float
+) -> list[Candidate]:
+    """Those shown to beat the baseline by `min_gain`, or shown to be as good while clearly faster."""
+    others = [one for one in pool if one is not baseline]
+    leads = [contrast(one, baseline) for one in others]
+    return [
+        one
+        for one, lead, judged in zip(others, leads, judge_family(leads, min_gain), strict=True)
+        if judged.outcome == "better" or (lead.not_behind_by(min_gain) and clearly_faster(one, baseline))
+    ]
 
 
 def _accuracy(candidate: Candidate) -> tuple[float, float]:
-    return round(candidate.top1.value, 12), -(candidate.timing.p50_ms if candidate.timing else float("inf"))
+    timing = candidate.judged.timing
+    return round(candidate.judged.top1.value, 12), -(timing.p50_ms if timing else float("inf"))

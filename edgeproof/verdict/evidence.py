@@ -37,6 +37,7 @@ class Scored:
     predicted: Array
     label_rank: Array
     confidence: Array
+    validation_loss: float | None = None
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,19 @@ class Trial:
         )
 
     def seed_to_ship(self) -> int:
-        """The test split has no say. Ties, and a study with no validation images, go to the first seed."""
-        return max(self.scored, key=lambda scored: scored.validation_top1 or 0.0).seed
+        """The best on validation images, by top-1 and then by loss. Without such images, the first seed."""
+        return max(self.scored, key=lambda one: (one.validation_top1 or 0, -(one.validation_loss or 0))).seed
+
+    def file(self) -> "Trial":
+        return self.only(self.seed_to_ship())
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One training's scores on the validation images, epoch by epoch."""
+
+    top1: Sequence[float]
+    loss: Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -93,9 +105,10 @@ class Holdout:
     hashes: Sequence[str]
     labels: Array
     leaked: Array
-    units: Array | None = None  # equal for copies of one image
+    units: Array | None = None  # equal for the images of one group, and for copies of one image
     slices: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, each image's value
     leaks: Sequence[LeakPair] = ()
+    grouped: bool = False  # whether the dataset puts any two of them in one group
 
     @property
     def has_top5(self) -> bool:
@@ -133,6 +146,29 @@ class Evidence:
     weights_hashes: Mapping[str, str] = field(default_factory=dict)  # by model
     short_side: float | None = None  # the median over the images, in pixels
     git_commit: str | None = None
+    curves: Mapping[tuple[str, str, int], Curve] = field(default_factory=dict)  # by model, config and seed
+
+    @property
+    def recipes(self) -> dict[str, list[str]]:
+        """The configs of each model that is a candidate. In a search these are not the protocol's lists."""
+        found: dict[str, list[str]] = {}
+        for model, config in dict.fromkeys(key[:2] for key in self.candidates):
+            found.setdefault(model, []).append(config)
+        return found
+
+    @property
+    def configs(self) -> list[str]:
+        return list(dict.fromkeys(key.config for key in self.candidates))
+
+    def as_grid(self) -> Protocol:
+        """The protocol with the candidates' models and configs, as if the user had listed them."""
+        models = [self.protocol.model(name) for name in self.recipes]
+        configs = [self.protocol.config(name) for name in self.configs]
+        return self.protocol.model_copy(update={"models": models, "configs": configs, "added_configs": []})
+
+    def judged(self, trial: Trial) -> Trial:
+        """The seeds that requirements and the recommendation are about."""
+        return trial.file() if self.protocol.requirements.judge == "file" else trial
 
     def planned(self, target: str) -> list[Key]:
         return [key for key in self.candidates if key.target == target]
@@ -147,7 +183,7 @@ class Evidence:
 
     def label(self, key: Key) -> str:
         """A candidate's name within its target's verdict."""
-        config = f"/{key.config}" if len(self.protocol.configs) > 1 else ""
+        config = f"/{key.config}" if len(self.configs) > 1 else ""
         return f"{key.model}{config} {key.precision.upper()}"
 
 

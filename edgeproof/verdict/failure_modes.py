@@ -58,7 +58,7 @@ def focus(
     n_classes = len(holdout.classes)
     support = np.bincount(images.labels, minlength=n_classes)
     calls = np.bincount(predicted.ravel(), minlength=n_classes) / len(predicted)
-    fp32 = evidence.fp32(trial.key) if trial.key.precision != "fp32" else ()
+    fp32 = pair_up(trial.scored, evidence.fp32(trial.key))[1] if trial.key.precision != "fp32" else ()
     fp32_hits = np.bincount(images.labels, images.right(fp32).mean(axis=0), n_classes) if fp32 else None
     recalls = WorstClass.of(right, images.labels, images.units).recalls
     classes = [
@@ -71,14 +71,14 @@ def focus(
         )
         for index, recall in zip(np.flatnonzero(support).tolist(), recalls, strict=True)
     ]
-    misses = right.mean(axis=0) < 0.5
+    (file,) = trial.file().scored
     return Focus(
         label=evidence.label(trial.key),
         classes=sorted(classes, key=lambda score: score.recall.value),
         confusion=list(_confusion(holdout.classes, images.labels, predicted, support)),
-        mistakes=_mistakes(holdout, trial.scored, images.chosen[misses], MOST_MISTAKES),
+        mistakes=_mistakes(holdout, file, images.chosen[~images.right([file])[0]], MOST_MISTAKES),
         disagreements=[
-            _disagreement(holdout, images, trial, other, evidence.label(other.key))
+            _disagreement(holdout, images, file, other.file().scored[0], evidence.label(other.key))
             for other in others[:MOST_OPPONENTS]
         ],
     )
@@ -106,7 +106,7 @@ def _class_losses(
     present, labels = np.unique(images.labels, return_inverse=True)
     gaps = after.mean(axis=0) - before.mean(axis=0)
     changes = np.bincount(labels, gaps) / np.bincount(labels)
-    # A sign test over each class's images, with the copies of one image as one.
+    # A sign test over each class's images, in which a group, or an image with its copies, has one vote.
     if images.units is not None:
         _, first, members = np.unique(
             images.units * len(present) + labels, return_index=True, return_inverse=True
@@ -134,35 +134,30 @@ def _confusion(
         )
 
 
-def _mistakes(holdout: Holdout, scored: Sequence[Scored], indexes: Array, most: int) -> list[Mistake]:
-    """The most confident ones, since they are often wrong labels; one of each kind before a second."""
-    sure = np.stack([np.where(one.label_rank[indexes] > 1, one.confidence[indexes], 0.0) for one in scored])
+def _mistakes(holdout: Holdout, file: Scored, indexes: Array, most: int) -> list[Mistake]:
+    """The most confident ones, since they are often wrong labels; each confusion once before any repeats."""
     seen: dict[tuple[int, int], int] = {}
     ranked = []
-    for position in np.argsort(-sure.mean(axis=0), kind="stable")[: most * 10]:
-        image, one = indexes[position], scored[int(sure[:, position].argmax())]
-        kind = holdout.labels[image], one.predicted[image]
+    for image in indexes[np.argsort(-file.confidence[indexes], kind="stable")[: most * 10]]:
+        kind = holdout.labels[image], file.predicted[image]
         seen[kind] = seen.get(kind, 0) + 1
         mistake = Mistake(
             path=holdout.paths[image],
             label=holdout.classes[kind[0]],
             predicted=holdout.classes[kind[1]],
-            confidence=one.confidence[image],
+            confidence=file.confidence[image],
         )
         ranked.append((seen[kind], mistake))
     return [mistake for _, mistake in sorted(ranked, key=lambda entry: entry[0])[:most]]
 
 
-def _disagreement(holdout: Holdout, images: Images, trial: Trial, other: Trial, label: str) -> Disagreement:
-    ours, theirs = (images.right(one.scored).mean(axis=0) for one in (trial, other))
-    only_this, only_other = (
-        images.chosen[(ours > 0.5) & (theirs < 0.5)],
-        images.chosen[(ours < 0.5) & (theirs > 0.5)],
-    )
+def _disagreement(holdout: Holdout, images: Images, file: Scored, other: Scored, label: str) -> Disagreement:
+    ours, theirs = images.right([file, other])
+    only_this, only_other = images.chosen[ours & ~theirs], images.chosen[theirs & ~ours]
     return Disagreement(
         other=label,
         only_this=len(only_this),
         only_other=len(only_other),
-        missed_by_this=_mistakes(holdout, trial.scored, only_other, MOST_EXAMPLES),
-        missed_by_other=_mistakes(holdout, other.scored, only_this, MOST_EXAMPLES),
+        missed_by_this=_mistakes(holdout, file, only_other, MOST_EXAMPLES),
+        missed_by_other=_mistakes(holdout, other, only_this, MOST_EXAMPLES),
     )

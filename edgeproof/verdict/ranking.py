@@ -1,4 +1,4 @@
-"""Does the order of the models hold from one config to the next?"""
+"""Does the order of the models hold from one config to the next? Every seed counts here."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,6 @@ from edgeproof.stats.bounds import Share
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, judge_family
 from edgeproof.stats.noise import Sample
-from edgeproof.verdict import words
 from edgeproof.verdict.candidates import figure
 from edgeproof.verdict.evidence import Evidence, Images, Key
 from edgeproof.verdict.schema import Rank, Ranking, Record, Reversal, Standing
@@ -26,26 +25,24 @@ def rank_models(evidence: Evidence, images: Images) -> Ranking | None:
         key=lambda column: sum(key[2:] == column for key in evidence.trials),
     )
     samples = {}
-    for config in protocol.configs:
-        keys = [Key(model.name, config.name, target, precision) for model in protocol.models]
+    for config in evidence.configs:
+        keys = [Key(model, config, target, precision) for model in evidence.recipes]
         found = {key.model: evidence.trials[key].scored for key in keys if key in evidence.trials}
         if len(found) > 1:
-            samples[config.name] = {model: Sample(images.right(scored)) for model, scored in found.items()}
+            samples[config] = {model: Sample(images.right(scored)) for model, scored in found.items()}
     if not samples:
         return None
 
     wins = _wins(samples, images)
-    models = [model.name for model in protocol.models if any(model.name in row for row in samples.values())]
+    models = [model for model in evidence.recipes if any(model in row for row in samples.values())]
     standings = [_standing(model, models, samples, wins, images) for model in models]
     standings.sort(key=lambda standing: (standing.median_rank, -standing.least_lead))
-    reversals = _reversals(evidence, samples, images)
     return Ranking(
         target=target,
         precision=precision,
         configs=list(samples),
         standings=standings,
-        reversals=reversals,
-        summary=_summary(standings, reversals, len(samples)),
+        reversals=_reversals(evidence, samples, images),
     )
 
 
@@ -114,31 +111,4 @@ def _reversals(evidence: Evidence, samples: Samples, images: Images) -> list[Rev
         reversal.beyond_noise = p_value < ALPHA / n_looked_at
     return sorted(
         (reversal for reversal, _ in found), key=lambda one: (not one.beyond_noise, len(one.settings))
-    )
-
-
-def _summary(standings: Sequence[Standing], reversals: Sequence[Reversal], n_configs: int) -> str:
-    top = standings[0]
-    where = " under every config" * (n_configs > 1)
-    if top.worst_rank == 1:
-        where += " for which it has a result" * (len(top.by_config) < n_configs)
-        lead = f"{top.model} is clearly the most accurate model{where}."
-    else:
-        hopefuls = [standing.model for standing in standings if standing.best_rank == 1]
-        lead = f"No model is clearly first{where}: {words.listed(hopefuls)} could each be."
-    if n_configs == 1:
-        return lead
-    if not reversals:
-        return f"{lead} The order is the same under every config."
-    first = reversals[0]
-    if not first.beyond_noise:
-        return f"{lead} The order changes between configs, but by no more than noise would explain."
-    cause = (
-        f"The setting {first.settings[0]} moves the ranking"
-        if len(first.settings) == 1
-        else f"One or more of {words.listed(first.settings)} moves the ranking"
-    )
-    return (
-        f"{lead} {cause}: {first.models[0]}'s lead over {first.models[1]} is {words.signed(first.leads[0])} "
-        f"points under {first.configs[0]} and {words.signed(first.leads[1])} under {first.configs[1]}."
     )

@@ -2,22 +2,52 @@
 
 Every later release must open it: add fields with defaults, and never rename or remove one.
 Accuracies are fractions, and leave out the leaked test images unless their name says otherwise.
+
+This package fills in the codes and the figures. The sentences (`headline`, `reason`, `remark`, `advice`,
+`text` and so on) stay empty until `edgeproof.report.build` writes them.
 """
 
 import math
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 FORMAT = 1
+RULE = 2
 
 Status = Literal["met", "missed", "not_established"]
 Answer = Literal["ship", "none_qualifies", "cannot_tell"]
+Judge = Literal["file", "recipe"]
+Reason = Literal[
+    # ship
+    "only_qualifier",
+    "most_accurate",
+    "faster_within_margin",
+    "fastest",
+    "smallest",
+    "baseline_kept",
+    # none_qualifies
+    "all_miss",
+    "at_chance",
+    # cannot_tell
+    "not_established",
+    "unfinished",  # those that finished miss a requirement, and others have no result
+    "baseline_has_no_result",
+    "all_leaked",
+    "no_result",
+    "failed",  # no result, because a stage failed
+]
+Obstacle = Literal[
+    "too_close", "one_seed_left", "no_fp32", "not_timed", "preprocessing_not_timed", "few_timings", "no_size"
+]
+
+CEILINGS = ("p99_ms", "size_mb")
+"""The requirements that set a most. All others set a least."""
 
 
 class Figure(BaseModel):
-    """A mean over seeds, with a 95% interval for both the seeds and the test images."""
+    """A value and its 95% interval. Over several seeds it is their mean, and `sd` is their spread."""
 
     value: float
     low: float
@@ -36,6 +66,13 @@ class Check(BaseModel):
     high: float | None = None
     more_seeds: int | None = None
     more_images: int | None = None
+    needs_both: bool = False
+    """More seeds and more images, where otherwise either would do."""
+    obstacle: Obstacle | None = None
+    """Why it is not established."""
+    preprocess_ms: float | None = None
+    includes_preprocessing: bool | None = None
+    """For p99: whether `preprocess_ms` is part of the value and its bounds."""
     advice: str = ""
     """What would settle it, where it is not established."""
 
@@ -49,6 +86,7 @@ class Timing(BaseModel):
     p99_upper_ms: float | None
     """None where there are too few timings to bound it."""
     preprocess_ms: float | None = None
+    """The p99 of resizing and normalizing a frame. No other figure here includes it."""
     images_per_s: Figure
     best_batch_size: int = 1
     percentiles_ms: dict[str, float] = {}
@@ -66,9 +104,40 @@ class SeedScore(BaseModel):
     evaluation_id: int
     top1: float
     validation_top1: float | None
+    validation_loss: float | None = None
+    """None where the engine was not scored on validation images. `validation_top1` is then training's own."""
 
 
-class Candidate(BaseModel):
+class Scores(BaseModel):
+    top1: Figure
+    top1_with_leaks: Figure
+    top5: Figure | None
+    macro_top1: Figure
+    timing: Timing | None
+    size_mb: float | None
+
+
+class WeakClass(BaseModel):
+    """A class that a file gets wrong more often than right."""
+
+    name: str
+    right: int
+    support: int
+
+
+class Versus(BaseModel):
+    """A candidate that qualifies, against the recommended one. A lead is positive."""
+
+    difference: float
+    outcome: Literal["better", "ahead", "equivalent", "worse", "inconclusive"]
+    p_value: float
+    """Corrected for the number of candidates that the recommended one is compared with."""
+    p_value_alone: float
+
+
+class Candidate(Scores):
+    """Its own scores are the recipe's, over all seeds. `judged` has those that the verdict is about."""
+
     name: str
     label: str
     model: str
@@ -77,25 +146,72 @@ class Candidate(BaseModel):
     seeds: list[SeedScore]
     missing_seeds: list[int]
     seed_to_ship: int
-    top1: Figure
-    top1_with_leaks: Figure
-    top5: Figure | None
-    macro_top1: Figure
-    timing: Timing | None
-    size_mb: float | None
+    judged: Scores
+    """The file of `seed_to_ship`, unless the verdict judges recipes. The bounds are those of `checks`."""
     checks: list[Check]
     status: Status
     collapsed: bool = False
+    at_chance: bool = False
+    """Not shown to beat guessing. It then misses, unless the study's floor on top-1 is itself that low."""
+    weak_classes: list[WeakClass] = []
     pareto: bool = False
+    versus: Versus | None = None
     remark: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_rule_judged_recipes(cls, stored: Any) -> Any:
+        return {"judged": stored, **stored} if isinstance(stored, dict) else stored
+
+
+class Alarm(BaseModel):
+    """What must be read together with a recommendation."""
+
+    code: Literal["at_chance", "collapsed", "weak_classes", "baseline_not_compared"]
+    text: str = ""
+
+
+class NextStep(BaseModel):
+    """Something to try, for the recommended candidate or else for the nearest."""
+
+    code: Literal[
+        "retry",
+        "check_inputs",
+        "train_longer",
+        "unfreeze",
+        "larger_size",
+        "quantization_aware",
+        "more_photographs",
+        "more_evidence",
+        "stronger_model",
+        "more_timings",
+        "faster_preprocessing",
+        "int8",
+        "smaller_size",
+        "smaller_model",
+    ]
+    settings: dict[str, Any] = {}
+    """The keys of its config that would change, with their new values."""
+    weights: str | None = None
+    classes: list[str] = []
+    requirement: str | None = None
+    text: str = ""
 
 
 class Decision(BaseModel):
     answer: Answer
+    code: Reason | None = None
+    """None in a verdict of the first rule."""
     candidate: str | None = None
-    headline: str
-    reason: str
+    nearest: str | None = None
+    """With no recommendation, the candidate that came closest to one."""
+    rival: str | None = None
+    """The qualifying candidate that the reason sets the recommended one against."""
+    headline: str = ""
+    reason: str = ""
     also: list[str] = []
+    alarms: list[Alarm] = []
+    next_steps: list[NextStep] = []
 
 
 class Step(BaseModel):
@@ -121,7 +237,7 @@ class Mistake(BaseModel):
 
 
 class Disagreement(BaseModel):
-    """Images that most seeds of one candidate get right, and most seeds of the other miss."""
+    """Images that one candidate's file gets right, and the other's misses."""
 
     other: str
     only_this: int
@@ -134,7 +250,7 @@ class Confusion(BaseModel):
     label: str
     predicted: str
     images: float
-    """On average over the seeds."""
+    """Where recipes are judged, the average over the seeds."""
     share: float
     """Of the label's test images."""
 
@@ -148,7 +264,7 @@ class ClassScore(BaseModel):
 
 
 class Focus(BaseModel):
-    """A close look at the recommended candidate, or else at the most accurate one."""
+    """A close look at the recommended candidate, or else at the nearest one."""
 
     label: str
     classes: list[ClassScore]
@@ -171,7 +287,7 @@ class TargetVerdict(BaseModel):
     devices: list[str]
     decision: Decision
     decision_with_leaks: Decision | None = None
-    incomplete: list[str]
+    incomplete: list[str] = []
     baseline: str | None
     candidates: list[Candidate]
     steps: list[Step] = []
@@ -180,7 +296,10 @@ class TargetVerdict(BaseModel):
 
     @property
     def recommended(self) -> Candidate | None:
-        return next((one for one in self.candidates if one.name == self.decision.candidate), None)
+        return self.named(self.decision.candidate)
+
+    def named(self, name: str | None) -> Candidate | None:
+        return next((one for one in self.candidates if one.name == name), None)
 
     @property
     def leaks_change_it(self) -> bool:
@@ -232,7 +351,7 @@ class Ranking(BaseModel):
     configs: list[str]
     standings: list[Standing]
     reversals: list[Reversal]
-    summary: str
+    summary: str = ""
 
 
 class LeakPair(BaseModel):
@@ -246,7 +365,8 @@ class TestImages(BaseModel):
     n_classes: int
     n_leaked: int
     n_units: int
-    """Among the judged images, with copies of one image counted once."""
+    """Among the judged images, with each group, and the copies of one image, counted once."""
+    grouped: bool = False
     sha256: str
     """Of the images' hashes and labels."""
     leaks: list[LeakPair]
@@ -288,6 +408,9 @@ class WeightsUsed(BaseModel):
 
 class Verdict(BaseModel):
     format: int = FORMAT
+    rule: int = 1
+    """1 judged recipes, and gave up accuracy to a faster one that was not told apart. 2 is today's."""
+    judge: Judge = "recipe"
     run_id: int
     study: str
     started_at: datetime
@@ -295,7 +418,7 @@ class Verdict(BaseModel):
     """The first is the one to ship on."""
     ranking: Ranking | None
     test: TestImages | None
-    notes: list[Note]
+    notes: list[Note] = []
     failures: list[Failure]
     weights: list[WeightsUsed]
     environments: list[Environment]
@@ -303,6 +426,8 @@ class Verdict(BaseModel):
     git_commit: str | None
     protocol_hash: str
     protocol: dict[str, Any]
+    next_study: str | None = None
+    """A study file that tries the first target's `next_steps`, where a study can."""
 
     @property
     def qualifies(self) -> bool:

@@ -9,7 +9,7 @@ from PIL import Image
 from rich.console import Console
 
 from edgeproof.report import html, markdown, terminal
-from edgeproof.verdict.build import build_verdict
+from edgeproof.report.build import build_verdict
 from edgeproof.verdict.schema import Failure, LeakPair
 from tests.browser import browser, open_page  # noqa: F401
 from tests.verdict.synthetic import make_evidence, make_holdout, make_protocol, make_trial, right_on

@@ -6,9 +6,12 @@ import numpy as np
 
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Findings
+from edgeproof.report.build import build_verdict
+from edgeproof.report.bundle import warnings_for
 from edgeproof.study.protocol import Protocol
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Figure, Timing
+from edgeproof.verdict.shipment import plan_shipment
 
 PREPROCESSING = {
     "image_size": 32,
@@ -78,6 +81,7 @@ def make_trial(holdout, name, right, p99_ms=10.0, validation=None, missing_seeds
             evaluation_id=seed + 1,
             checkpoint=f"{key.model}/{key.config}/{seed}",
             validation_top1=validation[seed] if validation else 0.9,
+            validation_loss=0.3,
             predicted=np.where(row, holdout.labels, wrong),
             label_rank=np.where(row, 1, 2 + np.arange(len(row)) % 5),
             confidence=np.linspace(0.4, 0.99, len(row)),
@@ -94,3 +98,10 @@ def make_evidence(holdout, trials, protocol=None, fields=None, **keys):
     by_key = {trial.key: trial for trial in trials}
     grid = [Key(*one.key) for one in policy_for(protocol).decide(protocol, Findings()).candidates]
     return Evidence(1, protocol, protocol.hash, datetime(2030, 1, 2), holdout, grid, by_key, **fields or {})
+
+
+def shipped(evidence, candidate=None):
+    """What `export` would write, and the warnings that would come with it."""
+    verdict = build_verdict(evidence)
+    shipment = plan_shipment(evidence, verdict, candidate, None, None)
+    return shipment, list(warnings_for(verdict, shipment))

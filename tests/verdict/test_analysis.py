@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import confusion_matrix, precision_score
 
-from edgeproof.verdict.build import build_verdict
+from edgeproof.report.build import build_verdict
 from tests.verdict.synthetic import make_evidence, make_holdout, make_trial, right_on
 
 N = 5000

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
+from edgeproof.report.build import build_verdict
 from edgeproof.stats.classic import wilson, z_score
-from edgeproof.verdict.build import build_verdict
 from edgeproof.verdict.schema import Verdict
-from edgeproof.verdict.shipment import plan_shipment
-from tests.verdict.synthetic import make_evidence, make_holdout, make_protocol, make_trial, right_on
+from tests.verdict.synthetic import make_evidence, make_holdout, make_protocol, make_trial, right_on, shipped
 
 N = 5000
 HOLDOUT = make_holdout(N)
@@ -61,7 +60,7 @@ def test_the_accurate_one_is_too_slow_and_the_fast_one_is_not_established():
     [
         ((0.900, 10), None, "big"),  # clearly behind
         ((0.927, 10), None, "other"),  # within min_gain
-        ((0.924, 10), None, "other"),  # not told apart
+        ((0.924, 10), None, "big"),  # not told apart, which concedes nothing
         ((0.929, 19.8), None, "big"),  # no faster than two builds of one model differ
         ((0.933, 30), "big", "big"),
         ((0.937, 20), "big", "big"),  # ahead, but not shown to be by min_gain
@@ -89,7 +88,7 @@ def test_a_wide_gap_is_not_given_away_for_want_of_seeds():
     erratic = make_trial(HOLDOUT, "erratic", [right_on(0.9, N), right_on(0.6, N)], 5)
     target = build_verdict(make_evidence(HOLDOUT, [good, erratic])).targets[0]
     assert target.recommended.model == "good"
-    assert "not told apart" in target.decision.also[0] and "more seeds" in target.decision.also[0]
+    assert "5.0 points behind: more than the margin" in target.decision.also[0]
 
 
 @pytest.mark.parametrize(("top1", "answer"), [(0.85, "none_qualifies"), (0.902, "cannot_tell")])
@@ -131,15 +130,16 @@ def test_preprocessing_counts_only_when_asked():
 @pytest.mark.parametrize(
     ("timing", "advice"),
     [
-        ({"p99_ms": 29.8}, "--remeasure"),
+        ({"p99_ms": 29.8}, "near the limit"),
         ({"p99_upper_ms": None}, "too few timings"),
         ({"p99_ms": None}, "finish"),
     ],
 )
 def test_a_latency_without_a_clear_bound_is_not_established(timing, advice):
     trial = make_trial(HOLDOUT, "a", right_on(0.9, N), **timing)
-    decision = build_verdict(make_evidence(HOLDOUT, [trial], requirements={"p99_ms": 30})).targets[0].decision
-    assert decision.answer == "cannot_tell" and advice in decision.reason
+    (target,) = build_verdict(make_evidence(HOLDOUT, [trial], requirements={"p99_ms": 30})).targets
+    assert target.decision.answer == "cannot_tell" and advice in target.candidates[0].remark
+    assert "--remeasure" not in target.model_dump_json()
 
 
 def test_a_cpu_never_stands_in_for_the_target_to_ship_on():
@@ -151,11 +151,12 @@ def test_a_cpu_never_stands_in_for_the_target_to_ship_on():
     assert verdict.targets[0].incomplete == ["No result for a FP32, a FP16 and a INT8."]
 
 
-def test_losing_seeds_or_branches_never_settles_anything():
+def test_losing_seeds_never_settles_a_recipe_nor_losing_a_branch_the_study():
     survivor = make_trial(HOLDOUT, "a", right_on(0.95, N), missing_seeds=[1, 2])
-    target = build_verdict(make_evidence(HOLDOUT, [survivor], requirements={"top1": 0.9})).targets[0]
-    assert target.decision.answer == "cannot_tell"
-    assert target.incomplete == ["a FP32 lacks seeds 1 and 2."]
+    for judge, answer in (("recipe", "cannot_tell"), ("file", "ship")):
+        evidence = make_evidence(HOLDOUT, [survivor], requirements={"top1": 0.9, "judge": judge})
+        (target,) = build_verdict(evidence).targets
+        assert (target.decision.answer, target.incomplete) == (answer, ["a FP32 lacks seeds 1 and 2."])
 
     protocol = make_protocol(["a", "lost"], requirements={"top1": 0.9})
     evidence = make_evidence(HOLDOUT, [make_trial(HOLDOUT, "a", right_on(0.5, N))], protocol)
@@ -199,7 +200,7 @@ def test_copies_of_test_images_cannot_establish_a_requirement():
             make_evidence(make_holdout(N, units=units), [trial], requirements={"top1": 0.9})
         )
         assert verdict.qualifies == qualifies
-    assert "as 250 independent units" in notes(verdict)
+    assert "only 250 independent units" in notes(verdict)
 
 
 def test_top5_is_not_judged_with_five_classes():
@@ -227,13 +228,14 @@ def test_a_collapse_a_slow_int8_and_doubtful_timings_are_named():
         assert expected in notes(verdict)
 
 
-def test_the_seed_to_ship_is_chosen_on_validation_images_and_checked_by_itself():
+def test_where_recipes_are_judged_the_bundle_checks_its_seed_by_itself():
     scores = [right_on(top1, N, seed) for seed, top1 in enumerate([0.95] * 7 + [0.89])]
     trial = make_trial(HOLDOUT, "a", scores, validation=[0.9] * 7 + [0.91])
-    evidence = make_evidence(HOLDOUT, [trial], requirements={"top1": 0.9})
-    shipment = plan_shipment(evidence, build_verdict(evidence), None, None, None)
+    shipment, warnings = shipped(
+        make_evidence(HOLDOUT, [trial], requirements={"top1": 0.9, "judge": "recipe"})
+    )
     assert (shipment.recommended, shipment.seed, shipment.own.status) == (True, 7, "missed")
-    assert "By itself, seed 7 does not qualify" in shipment.warnings[0]
+    assert "By itself, seed 7 does not qualify" in warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -272,9 +274,9 @@ def test_a_bundle_claims_no_requirement_on_leaked_images_alone():
     evidence = make_evidence(
         holdout, [make_trial(holdout, "a", right_on(0.99, N))], requirements={"top1": 0.9}
     )
-    shipment = plan_shipment(evidence, build_verdict(evidence), "a", None, None)
+    shipment, warnings = shipped(evidence, "a")
     assert (shipment.own.status, shipment.own.checks) == ("not_established", [])
-    assert "leaked images alone" in shipment.warnings[-1]
+    assert "leaked images alone" in warnings[-1]
 
 
 def test_a_bundle_says_that_its_verdict_is_incomplete():
@@ -284,4 +286,4 @@ def test_a_bundle_says_that_its_verdict_is_incomplete():
         (["a", "lost"], ["The verdict is incomplete. No result for lost FP32."]),
     ):
         evidence = make_evidence(HOLDOUT, trials, make_protocol(models))
-        assert plan_shipment(evidence, build_verdict(evidence), None, None, None).warnings == warnings
+        assert shipped(evidence)[1] == warnings

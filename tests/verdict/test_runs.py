@@ -135,8 +135,10 @@ def test_compare_names_each_difference_and_refuses_other_test_sets(runs, command
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_the_exported_script_reproduces_the_stored_predictions(runs, command, folder, tmp_path, precision):
     metrics = command("export", runs["full"], "--to", tmp_path, "--precision", precision, "--json")
-    validation = rows(f"SELECT seed FROM models WHERE run_id = {runs['full']} ORDER BY val_top1 DESC, seed")
-    assert metrics["seed"] == validation[0]["seed"]
+    engines = f"run_id = {runs['full']} AND precision = '{precision}'"
+    validation = {row["seed"]: row["top1"] for row in rows(f"SELECT * FROM validations WHERE {engines}")}
+    assert validation[metrics["seed"]] == max(validation.values())
+    assert {one["seed"]: one["validation_top1"] for one in metrics["recipe"]["seeds"]} == validation
     evaluation_id = metrics["checkpoint"]["seeds"][0]["evaluation_id"]
     stored = rows(f"SELECT * FROM predictions WHERE evaluation_id = {evaluation_id}")
 

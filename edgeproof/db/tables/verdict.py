@@ -17,6 +17,9 @@ decision = Table(
     Column("reason", Text, nullable=False),
     Column("incomplete", Text),
     Column("leaks_change_it", Boolean, nullable=False),
+    # The rest is NULL in a verdict of the first rule.
+    Column("rule", Integer),
+    *(Column(name, Text) for name in ("judge", "reason_code", "nearest", "alarms", "next_step", "error")),
 )
 
 candidate = Table(
@@ -33,6 +36,10 @@ candidate = Table(
     *(Column(name, Double, nullable=False) for name in ("top1", "top1_low", "top1_high", "top1_with_leaks")),
     *(Column(name, Double) for name in ("top1_sd", "top5", "macro_top1", "p50_ms", "p99_ms", "images_per_s")),
     Column("size_mb", Double),
+    # The rest is NULL in a verdict of the first rule.
+    Column("seed_to_ship", Integer),
+    *(Column(f"judged_{name}", Double) for name in ("top1", "top1_low", "top1_high", "p99_ms", "size_mb")),
+    Column("preprocess_ms", Double),
 )
 
 requirement = Table(
@@ -45,6 +52,8 @@ requirement = Table(
     Column("status", Text, nullable=False),
     *(Column(name, Double) for name in ("measured", "low", "high")),
     *(Column(name, Integer) for name in ("more_seeds", "more_images")),
+    Column("preprocess_ms", Double),
+    Column("includes_preprocessing", Boolean),
 )
 
 rank = Table(

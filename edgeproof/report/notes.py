@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from edgeproof.report import phrases
 from edgeproof.verdict import words
 from edgeproof.verdict.cautions import beside_published, cautions
 from edgeproof.verdict.choose import clearly_faster
@@ -40,27 +41,31 @@ def _test_images(test: TestImages, targets: Sequence[TargetVerdict]) -> Iterator
         )
     judged = test.n_images - test.n_leaked or test.n_images
     if test.n_units < judged:
+        cause = "share a group" if test.grouped else "are copies of one another"
         yield Note(
-            text=f"Some test images are copies of one another. The intervals count the "
-            f"{judged:,} images as {test.n_units:,} independent units."
+            text=f"Some test images {cause}, so the {judged:,} images are only {test.n_units:,} independent "
+            "units. Every interval and comparison allows for that."
         )
 
 
 def _engines(target: TargetVerdict, where: str) -> Iterator[Note]:
     by_place = {(one.model, one.config, one.precision): one for one in target.candidates}
     for one in target.candidates:
-        about = [one.label + where]
+        about, timing = [one.label + where], one.judged.timing
+        if one.at_chance:
+            text = "The score is at chance: the model's `preprocessing` or `labels` may be wrong."
+            yield Note(text=text, about=about)
         if one.collapsed:
             text = f"{one.precision.upper()} collapsed: it keeps less than nine tenths of FP32's top-1."
             yield Note(text=text, about=about)
         floats = [by_place.get((one.model, one.config, precision)) for precision in ("fp16", "fp32")]
-        for wider in floats if one.precision == "int8" and one.timing else ():
-            if wider and wider.timing and not clearly_faster(one, wider):
-                verb = "not shown to be" if one.timing and "noisy" in one.timing.flags else "no"
+        for wider in floats if one.precision == "int8" and timing else ():
+            if wider and wider.judged.timing and not clearly_faster(one, wider):
+                verb = "not shown to be" if timing and "noisy" in timing.flags else "no"
                 yield Note(text=f"INT8 is {verb} faster than {wider.precision.upper()}.", about=about)
                 break
-        for flag in one.timing.flags if one.timing else ():
-            yield Note(text=words.TIMING_FLAGS[flag], about=about)
+        for flag in timing.flags if timing else ():
+            yield Note(text=phrases.TIMING_FLAGS[flag], about=about)
     for step in target.steps:
         if step.harmed_classes:
             text = f"From {step.source} to {step.result}, recall falls beyond noise for: "
@@ -75,14 +80,21 @@ def _claims(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[No
     if 1 in counts:
         yield Note(
             text="With one seed, a claim is about these checkpoints and not about their recipes: "
-            "training again may change the order. Use three seeds or more."
+            "training again may change the order. To compare recipes, use three seeds or more."
         )
     if 2 in counts:
         yield Note(
-            text="Two seeds say little about their own spread, so the bounds are wide. A third helps most."
+            text="Two seeds say little about their own spread, so claims about recipes are weak. Add a third."
         )
-    if any(len(one.seeds) > 1 and one.seeds[0].validation_top1 is None for one in trained):
-        yield Note(text="There are no validation scores to choose by, so the seed to ship is the first.")
+    for one in (one for one in trained if len(one.seeds) > 1):
+        if all(seed.validation_top1 is None for seed in one.seeds):
+            yield Note(text="There are no validation scores to choose by, so the seed to ship is the first.")
+        elif one.precision != "fp32" and all(seed.validation_loss is None for seed in one.seeds):
+            yield Note(
+                text="Its engines were not scored on validation images, so the seed to ship was chosen by "
+                "the scores from training, in floating point.",
+                about=[one.label],
+            )
     if evidence.holdout and not evidence.holdout.has_top5 and evidence.protocol.requirements.top5 is not None:
         yield Note(text="The top-5 requirement is not judged: it means nothing with five classes or fewer.")
 
@@ -99,8 +111,9 @@ def _untested_classes(evidence: Evidence) -> Iterator[Note]:
 
 def _weights(evidence: Evidence) -> Iterator[Note]:
     protocol, holdout = evidence.protocol, evidence.holdout
-    for model, weights in protocol.weights.items():
-        for config in protocol.configs:
+    for model, configs in evidence.recipes.items():
+        weights = protocol.weights[model]
+        for config in map(protocol.config, configs):
             yield from (Note(text=text) for text in cautions(model, weights, config, evidence.short_side))
             if holdout and (scored := evidence.references.get((model, config.name))):
                 top1, top5 = (float((scored[0].label_rank <= top).mean()) for top in (1, 5))

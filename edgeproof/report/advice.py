@@ -1,0 +1,144 @@
+"""The next steps in words, and the study file that tries them."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from edgeproof.report import phrases
+from edgeproof.study.config import Config
+from edgeproof.study.preprocessing import in_pixels
+from edgeproof.study.schema import Study
+from edgeproof.verdict import words
+from edgeproof.verdict.evidence import Evidence, Key
+from edgeproof.verdict.next_steps import fits
+from edgeproof.verdict.schema import Candidate, NextStep, TargetVerdict
+
+_FIXED = {
+    "check_inputs": "Check the model's `preprocessing` and the order of its `labels`: it scores no better "
+    "than chance.",
+    "unfreeze": "Train the whole network: with `freeze_backbone`, only its last layer learned.",
+    "quantization_aware": "Add quantization-aware training (`qat_epochs`), to win back what INT8 loses.",
+    "stronger_model": "Try a stronger model. `edgeproof find` searches for one that fits your limits.",
+    "more_timings": "Raise the target's `timing.timings` to 1000, which is enough to bound p99.",
+    "faster_preprocessing": "Preprocessing alone takes all the time allowed, so no model can fit. Use "
+    "smaller frames (`timing.frame_size`), or resize on the GPU and set `include_preprocessing: false`.",
+    "int8": "Add int8 to the target's `precisions`. It is about a quarter of FP32's size, and often faster.",
+}
+
+
+def sentence(step: NextStep, evidence: Evidence, candidate: Candidate) -> str:
+    config = evidence.protocol.config(candidate.config)
+    if step.code == "retry":
+        return f"Finish what failed. `edgeproof status {evidence.run_id}` lists the stages to retry."
+    if step.code == "train_longer":
+        return (
+            f"Train for {step.settings['epochs']} epochs instead of {config.epochs}: "
+            f"{candidate.model} was still improving when it stopped."
+        )
+    if step.code in ("larger_size", "smaller_size"):
+        size = evidence.protocol.preprocessing(candidate.model, candidate.config).image_size
+        change = f"Use {in_pixels(step.settings['image_size'])} instead of {in_pixels(size)}"
+        if step.code == "smaller_size":
+            return f"{change}. Time falls roughly with the number of pixels, and accuracy may fall too."
+        return f"{change}: {_time_to_spare(candidate)}."
+    if step.code == "more_photographs":
+        return f"Add training photographs of the classes that it does worst on: {words.listed(step.classes)}."
+    if step.code == "more_evidence":
+        check = next(check for check in candidate.checks if check.requirement == step.requirement)
+        grouped = check.more_images and evidence.holdout and evidence.holdout.grouped
+        return (
+            f"Its {phrases.REQUIREMENTS[check.requirement]} is above the floor, but not yet surely. "
+            f"{check.advice}{' They must come from new groups.' if grouped else ''}"
+        )
+    if step.code == "smaller_model":
+        return f"Try a smaller model, such as {step.weights}." if step.weights else "Try a smaller model."
+    return _FIXED[step.code]
+
+
+def next_study(evidence: Evidence, target: TargetVerdict) -> str | None:
+    """The nearest candidate's model with every change that a study can make. None if there is none."""
+    candidate, protocol = target.named(target.decision.nearest), evidence.protocol
+    steps = [
+        step
+        for step in target.decision.next_steps
+        if step.settings or step.weights or step.code in ("int8", "more_timings")
+    ]
+    if candidate is None or not steps:
+        return None
+
+    old = protocol.config(candidate.config)
+    baseline = Key(*target.baseline.split("/")) if target.baseline else None
+    kept = [candidate.model, old.distill_from]
+    configs = {old.name: _written(old)}
+    if settings := {name: value for step in steps for name, value in step.settings.items()}:
+        if "epochs" in settings and old.warmup_epochs:
+            settings["warmup_epochs"] = old.warmup_epochs * settings["epochs"] / old.epochs
+        new = old.model_copy(update={**settings, "name": f"{old.name[:50]}-next"})
+        configs = {new.name: _written(new)}
+    else:
+        new = old
+    # A study is a grid, so the baseline can stay only if each model can take the other's config.
+    if baseline and baseline.config in evidence.configs:
+        theirs = protocol.config(baseline.config)
+        if fits(new, [baseline.model], evidence) and fits(theirs, [candidate.model], evidence):
+            kept += [baseline.model, theirs.distill_from]
+            configs[theirs.name] = _written(theirs)
+
+    own_keys = set(Study.model_fields) - {"search"}
+    study = protocol.model_dump(mode="json", exclude_defaults=True, include=own_keys)
+    models = [protocol.model(name) for name in dict.fromkeys(filter(None, kept))]
+    study["models"] = [model.model_dump(mode="json", exclude_defaults=True) for model in models]
+    study["models"] += [
+        {"name": step.weights.removeprefix("timm:").partition(".")[0], "weights": step.weights}
+        for step in steps
+        if step.weights
+    ]
+    study["configs"] = list(configs.values())
+    study["targets"] = _targets(evidence, steps)
+    if baseline:
+        study["baseline"] = str(baseline)
+        if baseline.model not in kept or baseline.config not in configs:
+            del study["baseline"]
+
+    text = io.StringIO()
+    text.write(f"# What run {evidence.run_id} suggests for {candidate.label}:\n")
+    text.writelines(f"# - {step.text}\n" for step in steps)
+    if baseline and "baseline" not in study:
+        text.write(
+            "# The baseline cannot take these settings. Use `edgeproof compare` to hold them together.\n"
+        )
+    YAML().dump({key: study[key] for key in Study.model_fields if key in study}, text)
+    return text.getvalue()
+
+
+def _time_to_spare(candidate: Candidate) -> str:
+    for check in candidate.checks:
+        if check.requirement == "p99_ms" and check.value is not None:
+            return f"its p99 is {phrases.measured(check)}, and {words.ms(check.limit)} are allowed"
+    return "more pixels usually raise accuracy, and no requirement on speed is in the way"
+
+
+def _written(config: Config) -> dict[str, Any]:
+    """Without the keys that would be filled in with the same values anyway."""
+    keys = config.model_dump(mode="json", exclude_defaults=True)
+    implied = Config(
+        name=config.name, **config.model_dump(include={"augment", "epochs", "optimizer"})
+    ).filled()
+    derived = implied.model_dump(mode="json", exclude={"name", "augment", "epochs", "optimizer"})
+    return {"name": config.name} | {key: value for key, value in keys.items() if derived.get(key) != value}
+
+
+def _targets(evidence: Evidence, steps: Sequence[NextStep]) -> list[dict[str, Any]]:
+    # The precisions are always written: left out, TensorRT's would gain fp16.
+    entries: list[dict[str, Any]] = [
+        target.model_dump(mode="json", exclude_defaults=True) | {"precisions": list(target.precisions)}
+        for target in evidence.protocol.targets
+    ]
+    codes = {step.code for step in steps}
+    if "int8" in codes:
+        entries[0]["precisions"].append("int8")
+    if "more_timings" in codes:
+        entries[0].get("timing", {}).pop("timings", None)
+    return entries

@@ -1,0 +1,36 @@
+"""A run's verdict as it is stored: the decisions, and the sentences that explain them."""
+
+from collections.abc import Iterator
+
+from edgeproof.report import advice, notes, ranking, reasons
+from edgeproof.verdict import words
+from edgeproof.verdict.evidence import Evidence
+from edgeproof.verdict.judge import judge
+from edgeproof.verdict.schema import Verdict
+
+
+def build_verdict(evidence: Evidence) -> Verdict:
+    verdict = judge(evidence)
+    for target in verdict.targets:
+        reasons.explain(verdict, target)
+        target.incomplete = list(_gaps(evidence, target.name))
+        if subject := target.recommended or target.named(target.decision.nearest):
+            for step in target.decision.next_steps:
+                step.text = advice.sentence(step, evidence, subject)
+    if verdict.ranking:
+        verdict.ranking.summary = ranking.summary(verdict.ranking)
+    verdict.notes = notes.collect(evidence, verdict.test, verdict.targets)
+    verdict.next_study = advice.next_study(evidence, verdict.targets[0])
+    return verdict
+
+
+def _gaps(evidence: Evidence, target: str) -> Iterator[str]:
+    planned = evidence.planned(target)
+    if absent := [evidence.label(key) for key in planned if key not in evidence.trials]:
+        yield f"No result for {words.listed(absent, 12)}."
+    for trial in evidence.on(target):
+        if seeds := trial.missing_seeds:
+            yield f"{evidence.label(trial.key)} lacks seed{'s' * (len(seeds) > 1)} {words.listed(seeds)}."
+        if untimed := [one.seed for one in evidence.judged(trial).scored if one.seed not in trial.timings]:
+            which = f" for seed{'s' * (len(untimed) > 1)} {words.listed(untimed)}" * bool(trial.timings)
+            yield f"{evidence.label(trial.key)} has no timing{which}."

@@ -1,0 +1,127 @@
+"""Requirements, scores and timings in words, the same in the terminal, the Prefect UI and the page."""
+
+from edgeproof.stats.settle import Remedy
+from edgeproof.verdict import words
+from edgeproof.verdict.schema import CEILINGS, Candidate, Check, Obstacle, Timing, Verdict
+
+REQUIREMENTS = {
+    "top1": "top-1",
+    "top5": "top-5",
+    "macro_top1": "macro top-1",
+    "worst_class_recall": "worst-class recall",
+    "fp32_kept": "FP32 accuracy kept",
+    "p99_ms": "p99 latency",
+    "images_per_s": "throughput",
+    "size_mb": "size",
+}
+UNITS = {"p99_ms": "ms", "images_per_s": "images/s", "size_mb": "MB"}
+STATUSES = {"met": "met", "missed": "missed", "not_established": "not established"}
+TIMING_FLAGS = {
+    "throttled": "The device throttled during the timing. Cooled or better powered, it would be faster.",
+    "noisy": "The timings were noisy. Take them again on an idle device, with run --remeasure.",
+    "emulated": "This device only emulates the precision: the timing says nothing of hardware that has it.",
+}
+OBSTACLES: dict[Obstacle, str] = {
+    "too_close": "It is so near the limit that it may fall on either side in use.",
+    "one_seed_left": "Only one seed finished. Retry the others to settle it.",
+    "no_fp32": "There is no FP32 result to hold it against.",
+    "not_timed": "Its benchmark did not finish.",
+    "preprocessing_not_timed": "Its preprocessing was not timed.",
+    "few_timings": "There are too few timings to bound it: raise the target's timing.timings to 1000.",
+    "no_size": "Its engine's size is not on record.",
+}
+
+
+def amount(requirement: str, value: float, decimals: int = 1) -> str:
+    unit = UNITS.get(requirement)
+    return f"{words.number(value)} {unit}" if unit else words.percent(value, decimals)
+
+
+def need(check: Check) -> str:
+    """Such as "at least 90%"."""
+    limit = (
+        amount(check.requirement, check.limit) if check.requirement in UNITS else f"{check.limit * 100:g}%"
+    )
+    return f"at most {limit}" if check.requirement in CEILINGS else f"at least {limit}"
+
+
+def measured(check: Check) -> str:
+    if check.value is None:
+        return "not measured"
+    value = amount(check.requirement, check.value)
+    if check.includes_preprocessing is None:
+        return value
+    return f"{value} {preprocessing(check.preprocess_ms, check.includes_preprocessing)}"
+
+
+def finding(check: Check) -> str:
+    """The value, and the bound that decides its status."""
+    upper = (check.requirement in CEILINGS) != (check.status == "missed")
+    bound = check.high if upper else check.low
+    if bound is None or check.low == check.high:
+        return measured(check)
+    return f"{measured(check)}, {'upper' if upper else 'lower'} bound {amount(check.requirement, bound, 2)}"
+
+
+def preprocessing(milliseconds: float | None, included: bool) -> str:
+    """What follows a p99."""
+    time = "" if milliseconds is None else f"{words.ms(milliseconds)} of "
+    return f"{'including' if included else 'excluding'} {time}preprocessing"
+
+
+def p99(timing: Timing, include_preprocessing: bool) -> str:
+    """The figure that a requirement on p99 is held against."""
+    included = include_preprocessing and timing.preprocess_ms is not None
+    total = timing.p99_ms + (timing.preprocess_ms or 0) * included
+    return f"{words.ms(total)} {preprocessing(timing.preprocess_ms, included)}"
+
+
+def counts_preprocessing(verdict: Verdict) -> bool:
+    return bool(verdict.protocol["requirements"]["include_preprocessing"])
+
+
+def scores(verdict: Verdict, candidate: Candidate) -> str:
+    """The top-1 and p99 that were judged, with the very bound that a floor on top-1 is held against."""
+    top1, timing = candidate.judged.top1, candidate.judged.timing
+    text = f"top-1 {words.percent(top1.value)} (at least {words.percent(top1.low)} with 95% confidence)"
+    return f"{text} and a p99 of {p99(timing, counts_preprocessing(verdict))}" if timing else text
+
+
+def obstacle(check: Check) -> str:
+    """What keeps a requirement open, or what would settle it."""
+    if check.obstacle == "too_close" and check.requirement not in UNITS:
+        return words.advice(Remedy(check.more_seeds, check.more_images, check.needs_both))
+    return OBSTACLES[check.obstacle] if check.obstacle else ""
+
+
+def shortfall(candidate: Candidate, advise: bool = True) -> str:
+    """Why a candidate does not qualify; empty if it does."""
+    if candidate.status == "met":
+        return ""
+    if candidate.at_chance:
+        return f"Its top-1 of {words.percent(candidate.judged.top1.value)} is no better than chance."
+    checks = [check for check in candidate.checks if check.status == candidate.status]
+    if not checks:
+        return "It was scored on leaked images alone."
+    if candidate.status == "missed":
+        details = [f"{REQUIREMENTS[one.requirement]} ({measured(one)}; needs {need(one)})" for one in checks]
+        return f"It misses {words.listed(details)}."
+    sentences = []
+    for check in checks:
+        name = REQUIREMENTS[check.requirement]
+        sentences.append(f"Its {name} is not established ({finding(check)}; needs {need(check)}).")
+        if advise or check.obstacle != "too_close":
+            sentences.append(obstacle(check))
+    return " ".join(sentences)
+
+
+def rule(verdict: Verdict) -> str:
+    """Which rule made the verdict."""
+    if verdict.rule == 1:
+        return (
+            "This verdict was made by an earlier rule, which judged each recipe's mean over its seeds. "
+            "Run the study again to have the file that ships judged."
+        )
+    if verdict.judge == "recipe":
+        return "Judged: each recipe's mean over its seeds, as requirements.judge asks."
+    return "Judged: one file for each candidate, from the seed that did best on the validation images."

@@ -1,0 +1,234 @@
+"""A decision in plain words: its headline and reason, and a remark on every candidate."""
+
+from dataclasses import dataclass
+
+from edgeproof.report import phrases
+from edgeproof.stats.classic import ALPHA
+from edgeproof.verdict import words
+from edgeproof.verdict.choose import clearly_faster
+from edgeproof.verdict.decide import distance
+from edgeproof.verdict.schema import Alarm, Candidate, Decision, TargetVerdict, Verdict
+
+MOST_ALSO = 3
+
+
+def headline(target: TargetVerdict, decision: Decision) -> str:
+    winner = target.named(decision.candidate)
+    if decision.answer == "none_qualifies":
+        return f"None qualifies on {target.name}."
+    if winner is None:
+        return f"Cannot tell yet what to ship on {target.name}."
+    action = (
+        f"Keep the baseline, {winner.label}," if winner.name == target.baseline else f"Ship {winner.label}"
+    )
+    codes = {one.code for one in decision.alarms}
+    if "at_chance" in codes:
+        return f"{action} on {target.name}, but beware: it scores no better than chance."
+    if "baseline_not_compared" in codes:
+        return f"{action} on {target.name}, but beware: it was not compared with the baseline."
+    return f"{action} on {target.name}."
+
+
+def alarm(one: Alarm, candidate: Candidate) -> str:
+    if one.code == "at_chance":
+        return (
+            f"Its top-1 of {words.percent(candidate.judged.top1.value)} is no better than chance. Check the "
+            "model's `preprocessing` (mean, std and size) and the order of its `labels`. "
+            "If it was trained here, look at its training in the view `curves`."
+        )
+    if one.code == "collapsed":
+        return "It has lost more than a tenth of FP32's top-1."
+    if one.code == "weak_classes":
+        classes = [
+            f"{weak.name} ({weak.right:,} of {weak.support:,} right)" for weak in candidate.weak_classes
+        ]
+        return f"It gets {words.count(len(classes), 'class')} mostly wrong: {words.listed(classes)}."
+    return "The baseline has no complete result, so what ships today may be the better choice."
+
+
+def explain(verdict: Verdict, target: TargetVerdict) -> None:
+    """Fills in the sentences of the target's decision and of its candidates."""
+    decision = target.decision
+    decision.headline = headline(target, decision)
+    for candidate in target.candidates:
+        candidate.remark = phrases.shortfall(candidate)
+        for check in candidate.checks:
+            check.advice = phrases.obstacle(check)
+    if winner := target.recommended:
+        _Recommendation(verdict, target, winner).write()
+    else:
+        decision.reason = _why_none(verdict, target)
+        if decision.nearest:
+            others = [one for one in target.candidates if one.name != decision.nearest]
+            decision.also = [_line(one) for one in sorted(others, key=distance)[:MOST_ALSO]]
+    if other := target.decision_with_leaks:
+        other.headline = headline(target, other)
+        other.reason = "This would be the verdict if the leaked test images counted."
+        other.alarms = []
+
+
+def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
+    code, nearest = target.decision.code, target.named(target.decision.nearest)
+    if code == "all_leaked":
+        return (
+            "Every test image has a copy in the training or validation split, so the scores show nothing. "
+            "Test on new images."
+        )
+    if code == "failed":
+        stages = [one.stage for one in verdict.failures if one.target in (None, target.name)]
+        return f"No candidate has a result, because {words.listed(stages, 3)} failed."
+    if nearest is None:
+        return "No candidate has a result."
+    if code == "baseline_has_no_result":
+        return (
+            f"{nearest.label} qualifies, with {phrases.scores(verdict, nearest)}. But the baseline, "
+            f"{target.baseline}, has no result, so nothing is shown to be better than what ships today."
+        )
+    opening = {
+        "not_established": "No candidate is shown to meet every requirement.",
+        "at_chance": "No candidate is shown to do better than guessing.",
+        "unfinished": "Every candidate that finished misses a requirement, and others did not finish.",
+    }.get(str(code), "Every candidate misses a requirement.")
+    return f"{opening} {nearest.label} is nearest. {phrases.shortfall(nearest, advise=False)}"
+
+
+@dataclass(frozen=True)
+class _Recommendation:
+    verdict: Verdict
+    target: TargetVerdict
+    winner: Candidate
+
+    @property
+    def margin(self) -> str:
+        return words.points(self.verdict.protocol["min_gain"])
+
+    def write(self) -> None:
+        decision = self.target.decision
+        for one in self.target.candidates:
+            one.remark = "Recommended." if one is self.winner else self._passed_over(one)
+        for found in decision.alarms:
+            found.text = alarm(found, self.winner)
+        decision.reason = " ".join(filter(None, [self._credentials(), self._why(), self._baseline()]))
+        decision.also = [_line(one) for one in self._tempting()]
+
+    def _credentials(self) -> str:
+        winner, scores = self.winner, phrases.scores(self.verdict, self.winner)
+        n_seeds, spread = len(winner.seeds), winner.top1.sd
+        subject, recipe = "It", ""
+        if spread is not None and self.verdict.judge == "file":
+            subject = f"Its file, from seed {winner.seed_to_ship},"
+            recipe = (
+                f" Its {n_seeds} seeds average {words.percent(winner.top1.value)} (SD {spread * 100:.1f})."
+            )
+        elif spread is not None:
+            subject = f"On average over its {n_seeds} seeds it"
+        if winner.checks:
+            return f"{subject} meets every requirement, with {scores}.{recipe}"
+        return f"{subject} has {scores}. The study sets no requirement for it.{recipe}"
+
+    def _why(self) -> str:
+        winner, code, rival = (
+            self.winner,
+            self.target.decision.code,
+            self.target.named(self.target.decision.rival),
+        )
+        if rival is None or rival.versus is None:
+            return "No other candidate qualifies." * (len(self.target.candidates) > 1)
+        if code == "baseline_kept":
+            return (
+                f"Its challenger, {rival.label}, is not shown to beat it by {self.margin}, "
+                "or to be as good and clearly faster."
+            )
+        among = f"Of the {sum(one.status == 'met' for one in self.target.candidates)} that qualify"
+        gap = words.points(rival.versus.difference)
+        if code == "most_accurate":
+            if not round(rival.versus.difference, 12):
+                return f"{among}, none is more accurate. It is level with {rival.label}."
+            return (
+                f"{among}, it is the most accurate. Its lead of {gap} over {rival.label} is {_noise(rival)}."
+            )
+        if code == "faster_within_margin":
+            return (
+                f"{rival.label} scores {gap} more, which is within the margin of {self.margin}, "
+                f"and {winner.label} is {self._merit_over(rival)}."
+            )
+        virtue, lead = ("speed", "faster") if code == "fastest" else ("size", "smaller")
+        return (
+            f"The study prefers {virtue}. {among}, none is clearly {lead}. {rival.label} scores {gap} more."
+        )
+
+    def _baseline(self) -> str:
+        baseline = self.target.named(self.target.baseline)
+        if baseline is None or baseline is self.winner:
+            return ""
+        if baseline.versus is None:
+            return f"The baseline, {baseline.label}, does not qualify."
+        gap = baseline.versus.difference
+        place = (
+            f"{words.points(gap)} {'behind' if gap > 0 else 'ahead of'}" if round(gap, 12) else "level with"
+        )
+        speed = f", and {_faster(self.winner, baseline)}" * clearly_faster(self.winner, baseline)
+        return f"It is {place} the baseline, {baseline.label}{speed}."
+
+    def _merit_over(self, rival: Candidate) -> str:
+        if clearly_faster(self.winner, rival):
+            return _faster(self.winner, rival)
+        if rival.judged.timing is None:
+            return "the one that was timed"
+        return (
+            "the best of those that may replace the baseline" if self.target.baseline else "among the fastest"
+        )
+
+    def _passed_over(self, other: Candidate) -> str:
+        if other.versus is None:
+            merit = self._temptation(other)
+            return f"{merit}, but {other.remark[0].lower()}{other.remark[1:]}" if merit else other.remark
+        if clearly_faster(other, self.winner):
+            speed = _faster(other, self.winner)
+        elif clearly_faster(self.winner, other):
+            speed = "slower"
+        else:
+            speed = "not clearly faster" if other.judged.timing else "not timed"
+        gap = other.versus.difference
+        if not round(gap, 12):
+            return f"It qualifies, is {speed}, and is level."
+        place = f"{words.points(gap)} {'ahead' if gap > 0 else 'behind'}"
+        if gap < -self.verdict.protocol["min_gain"] - 1e-12:
+            return f"It qualifies, is {speed}, and is {place}: more than the margin of {self.margin}."
+        weight = "too little to matter" if other.versus.outcome == "equivalent" else _noise(other)
+        return f"It qualifies, is {speed}, and is {place}, which is {weight}."
+
+    def _tempting(self) -> list[Candidate]:
+        """The few that a reader would ask about: one for each model and reason, open questions first."""
+        found: dict[tuple[str, str, str], Candidate] = {}
+        for other in sorted(self.target.candidates, key=lambda one: one.name != self.target.decision.rival):
+            if merit := self._temptation(other):
+                found.setdefault((other.model, merit, other.status), other)
+        return sorted(found.values(), key=lambda other: other.status == "missed")[:MOST_ALSO]
+
+    def _temptation(self, other: Candidate) -> str:
+        merits = ["more accurate"] * (other.judged.top1.value > self.winner.judged.top1.value + 1e-12)
+        merits += ["faster"] * clearly_faster(other, self.winner)
+        return " and ".join(merits).capitalize()
+
+
+def _noise(other: Candidate) -> str:
+    """Whether its gap to the recommended candidate is real."""
+    assert other.versus
+    if other.versus.p_value < ALPHA:
+        return "beyond noise"
+    # `compare` judges one pair alone, and would call this gap clear.
+    clear_alone = other.versus.p_value_alone < ALPHA
+    return "not told apart from noise" + " once the other comparisons are allowed for" * clear_alone
+
+
+def _faster(first: Candidate, second: Candidate) -> str:
+    fast, slow = first.judged.timing, second.judged.timing
+    assert fast and slow
+    by_p99 = fast.p99_ceiling < slow.p99_low_ms
+    name, times = ("p99", (fast.p99_ms, slow.p99_ms)) if by_p99 else ("p50", (fast.p50_ms, slow.p50_ms))
+    return f"faster ({name} {words.ms(times[0])} against {words.ms(times[1])}, excluding preprocessing)"
+
+
+def _line(candidate: Candidate) -> str:
+    return f"{candidate.label} ({words.percent(candidate.judged.top1.value)}). {candidate.remark}"

@@ -1,0 +1,197 @@
+"""What would most likely help, from the requirements that are unmet and from how the training went."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from edgeproof.errors import InputError
+from edgeproof.study.config import Config
+from edgeproof.study.model import Weights
+from edgeproof.study.preprocessing import times
+from edgeproof.verdict.decide import shortfall
+from edgeproof.verdict.evidence import Curve, Evidence, Key
+from edgeproof.verdict.schema import Candidate, Check, Decision, Focus, NextStep
+
+MOST_STEPS = 4
+MOST_CLASSES = 5
+ACCURACIES = ("top1", "top5", "macro_top1", "worst_class_recall")
+SPEEDS = ("p99_ms", "images_per_s")
+SPARE = 0.8
+"""A new size aims at this share of the time allowed, since time only roughly follows the pixel count."""
+SMALL_MODELS = {"mobilenetv3_large_100.ra_in1k": 17.0, "mobilenetv3_small_100.lamb_in1k": 6.0}
+"""timm's names, with about the megabytes that each takes in FP32 once its last layer is replaced."""
+BYTES_PER_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
+
+
+def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, focus: Focus) -> list[NextStep]:
+    """For the recommended candidate or else the nearest, the likeliest help first."""
+    case = _Case(evidence, candidate, focus)
+    steps = []
+    lost = any(check.obstacle in ("not_timed", "one_seed_left") for check in candidate.checks)
+    if lost or decision.code in ("unfinished", "baseline_has_no_result"):
+        steps.append(NextStep(code="retry"))
+    if candidate.at_chance:
+        steps += [NextStep(code="check_inputs"), *case.train_more()]
+        return steps
+    unmet = [check for check in candidate.checks if check.status != "met" and check.value is not None]
+    for check in sorted(unmet, key=lambda check: -shortfall(check, check.value)):
+        steps += case.steps_for(check)
+    if candidate.weak_classes and not unmet:
+        names = [one.name for one in candidate.weak_classes[:MOST_CLASSES]]
+        steps.append(NextStep(code="more_photographs", classes=names))
+    first_of_each: dict[str, NextStep] = {}
+    for step in steps:
+        first_of_each.setdefault(step.code, step)
+    return list(first_of_each.values())[:MOST_STEPS]
+
+
+def still_improving(curve: Curve) -> bool:
+    """Whether the last third of the epochs gained on the rest, with no sign of overfitting at the end."""
+    if len(curve.top1) == 1:
+        return True
+    cut = len(curve.top1) - max(1, len(curve.top1) // 3)
+    gained = max(curve.top1[cut:]) >= max(curve.top1[:cut]) + 0.005
+    return curve.loss[-1] < (1 if gained else 0.98) * min(curve.loss[:cut])
+
+
+@dataclass(frozen=True)
+class _Case:
+    evidence: Evidence
+    candidate: Candidate
+    focus: Focus
+
+    @property
+    def config(self) -> Config:
+        return self.evidence.protocol.config(self.candidate.config)
+
+    @property
+    def weights(self) -> Weights:
+        return self.evidence.protocol.weights[self.candidate.model]
+
+    @property
+    def trains(self) -> bool:
+        return self.config.epochs > 0 and self.weights.library != "onnx"
+
+    @property
+    def key(self) -> Key:
+        return Key(*self.candidate.name.split("/"))
+
+    def steps_for(self, check: Check) -> Iterator[NextStep]:
+        if check.requirement in ACCURACIES:
+            return self._more_accurate(check)
+        if check.requirement in (*SPEEDS, "size_mb"):
+            return self._lighter(check)
+        return iter([*self._mend_int8(), *self._more_evidence(check)])
+
+    def train_more(self) -> Iterator[NextStep]:
+        config, candidate = self.config, self.candidate
+        curve = self.evidence.curves.get((candidate.model, candidate.config, candidate.seed_to_ship))
+        if self.trains and curve and len(curve.top1) == config.epochs and still_improving(curve):
+            yield NextStep(code="train_longer", settings={"epochs": max(2 * config.epochs, 5)})
+        if self.trains and config.freeze_backbone:
+            yield NextStep(code="unfreeze", settings={"freeze_backbone": False, "lr": "auto"})
+
+    def _more_accurate(self, check: Check) -> Iterator[NextStep]:
+        candidate = self.candidate
+        fp32 = self.evidence.fp32(self.key)
+        if fp32 and candidate.precision == "int8" and self.evidence.holdout:
+            in_fp32 = self.evidence.holdout.judged().right(fp32).mean()
+            if in_fp32 - candidate.top1.value > 0.01:
+                yield from self._mend_int8()
+        yield from self.train_more()
+        if settings := self._resized(min(2.0, math.sqrt(SPARE * self._headroom())), larger=True):
+            yield NextStep(code="larger_size", settings=settings)
+        yield from self._more_evidence(check)
+        if classes := self._costly_classes(check):
+            yield NextStep(code="more_photographs", classes=classes)
+        if check.value is not None and check.value < check.limit:
+            yield NextStep(code="stronger_model")
+
+    def _lighter(self, check: Check) -> Iterator[NextStep]:
+        if check.obstacle == "few_timings":
+            yield NextStep(code="more_timings")
+            if not shortfall(check, check.value):
+                return
+        if check.includes_preprocessing and (check.preprocess_ms or 0) >= check.limit:
+            yield NextStep(code="faster_preprocessing")
+            return
+        tried = self.evidence.protocol.target(self.key.target).precisions
+        if "int8" not in tried:
+            yield NextStep(code="int8")
+        scale = math.sqrt(SPARE * min(1.0, self._headroom()))
+        if check.requirement in SPEEDS and scale >= 0.5 and (settings := self._resized(scale, larger=False)):
+            yield NextStep(code="smaller_size", settings=settings)
+        yield NextStep(code="smaller_model", weights=self._smaller_model())
+
+    def _mend_int8(self) -> Iterator[NextStep]:
+        if self.candidate.precision == "int8" and self.trains and not self.config.qat_epochs:
+            yield NextStep(code="quantization_aware", settings={"qat_epochs": 3})
+
+    def _more_evidence(self, check: Check) -> Iterator[NextStep]:
+        """Only where it would show the requirement met, and where the amount is within reason."""
+        holdout = self.evidence.holdout
+        if not holdout or shortfall(check, check.value):
+            return
+        few_images = check.more_images is not None and check.more_images <= max(1000, 2 * len(holdout.paths))
+        few_seeds = check.more_seeds is not None and check.more_seeds <= 5
+        if (few_images and few_seeds) if check.needs_both else (few_images or few_seeds):
+            yield NextStep(code="more_evidence", requirement=check.requirement)
+
+    def _costly_classes(self, check: Check) -> list[str]:
+        """Those with the most errors or, where every class counts alike, with the lowest recall."""
+        weak = [one for one in self.focus.classes if one.recall.value < self.candidate.judged.top1.value]
+        if check.requirement == "worst_class_recall":
+            weak = [one for one in self.focus.classes if one.recall.value < check.limit] or weak
+        elif check.requirement != "macro_top1":
+            weak.sort(key=lambda one: -one.support * (1 - one.recall.value))
+        return [one.name for one in weak[:MOST_CLASSES]]
+
+    def _headroom(self) -> float:
+        """How many times as long the engine could take, and still meet the requirements on speed."""
+        factors = [math.inf]
+        for check in self.candidate.checks:
+            if check.requirement == "p99_ms" and check.value:
+                fixed = (check.preprocess_ms or 0) * bool(check.includes_preprocessing)
+                factors.append(max(0.0, check.limit - fixed) / (check.value - fixed))
+            elif check.requirement == "images_per_s" and check.value:
+                factors.append(check.value / check.limit)
+        return min(factors)
+
+    def _resized(self, scale: float, larger: bool) -> dict[str, Any] | None:
+        """The keys that change the input's size by about `scale`. None where the model cannot take it."""
+        config, weights = self.config, self.weights
+        if weights.library == "onnx":
+            return None
+        used = config.preprocessing(weights)
+        size, own = min(used.shape), min(weights.preprocessing.shape)
+        # Past the size that the weights were made for, more pixels help only if the images have them.
+        useful = max(own * (weights.origin != "random"), min(self.evidence.short_side or own, 1.5 * own))
+        wanted = min(size * scale, useful) if larger else size * scale
+        step = 32 if wanted >= 96 else 8
+        new = int(wanted // step * step)
+        if not (new > size if larger else 32 <= new < size):
+            return None
+        sizes = {"image_size": used.image_size, "resize": config.resize, "train_size": config.train_size}
+        settings = {name: times(old, new / size) for name, old in sizes.items() if old}
+        return settings if fits(config.model_copy(update=settings), [self.key.model], self.evidence) else None
+
+    def _smaller_model(self) -> str | None:
+        """The largest of our small models that is well under this one's size and is not in the study yet."""
+        tried = {weights.architecture for weights in self.evidence.protocol.weights.values()}
+        in_fp32 = (self.candidate.judged.size_mb or 0) * 4 / BYTES_PER_WEIGHT[self.candidate.precision]
+        suited = (
+            f"timm:{name}"
+            for name, size_mb in SMALL_MODELS.items()
+            if size_mb < in_fp32 / 2 and name.partition(".")[0] not in tried
+        )
+        return next(suited, None) if self.trains else None
+
+
+def fits(config: Config, models: Sequence[str], evidence: Evidence) -> bool:
+    try:
+        for model in models:
+            config.check(model, evidence.protocol.weights)
+    except InputError:
+        return False
+    return True
