@@ -1,4 +1,4 @@
-"""The bounds on a timing that a requirement needs, beyond the upper bound on p99 that is stored with it."""
+"""The bounds on a timing that a requirement is judged on."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,19 @@ from scipy import special
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.noise import Array
 
+# An engine is timed at most twice. The two risks add up to 5%, so stopping at the first answer is sound.
+FIRST_TIMING_RISK, SECOND_TIMING_RISK = 0.04, 0.01
 
-def p99_lower_bound(timings: Array) -> float:
-    """The largest timing that lies below the true p99 with 95% confidence, whatever the distribution."""
-    count = len(timings)
-    rank = int(np.searchsorted(special.bdtr(np.arange(count), count, 0.99), ALPHA, side="right"))
-    return float(np.sort(timings)[max(rank, 1) - 1])
+
+def p99_bounds(timings: Array, risk: float) -> tuple[float, float | None]:
+    """Timings below and above the true p99, each wrong with at most that risk, whatever the distribution.
+
+    The number of timings below the true p99 is binomial. With too few of them there is no upper bound.
+    """
+    count, ordered = len(timings), np.sort(timings)
+    at_most = special.bdtr(np.arange(count), count, 0.99)
+    low, high = int(np.searchsorted(at_most, risk, side="right")), int(np.searchsorted(at_most, 1 - risk))
+    return float(ordered[max(low, 1) - 1]), float(ordered[high]) if high < count else None
 
 
 def relative_margin(round_means: Sequence[float]) -> float:
@@ -24,3 +31,7 @@ def relative_margin(round_means: Sequence[float]) -> float:
         return 0.0
     error = np.std(round_means, ddof=1) / math.sqrt(count) / np.mean(round_means)
     return float(special.stdtrit(count - 1, 1 - ALPHA) * error)
+
+
+def p99_lower_bound(timings: Array) -> float:
+    return p99_bounds(timings, ALPHA)[0]
