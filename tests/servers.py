@@ -32,6 +32,17 @@ def answers(url):
         return httpx.get(url).is_success
 
 
+@contextlib.contextmanager
+def use_proxy(patch):
+    """Name a proxy that never answers, with no exceptions. Yields its socket."""
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        for name in ("http_proxy", "HTTP_PROXY"):
+            patch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            patch.setenv(name, "")
+        yield proxy
+
+
 class Process:
     """A program with its output in a file. Leaving the block ends it, and all that it started."""
 

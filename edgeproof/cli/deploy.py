@@ -34,6 +34,9 @@ def deploy(study: Path, /, *, cron: str | None = None, timezone: str = "UTC", re
         deployment = deployments.deploy_study(
             client, parsed, schedule, remeasure, git_commit(study.absolute().parent)
         )
+        is_paused = bool(cron) and deployments.is_paused(client, deployment)
     when = f'on the schedule "{cron}" ({timezone})' if cron else "with no schedule"
     out.print(f"Deployed {parsed.name} {when}: {server.deployment_page(url, deployment)}", soft_wrap=True)
+    if is_paused:
+        out.print("The schedule is paused, so nothing will run. Switch it on again on that page.")
     return 0

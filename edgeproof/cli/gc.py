@@ -18,7 +18,8 @@ def gc(
 ) -> int:
     """Free the artifacts that no kept run needs. Without --delete, it is a dry run.
 
-    Every run's metrics, predictions and verdict stay. It is safe beside a running study, and on a full disk.
+    Every run's metrics, predictions and verdict stay. So do the files of every release. It is safe beside a
+    running study, and on a full disk.
 
     Parameters
     ----------

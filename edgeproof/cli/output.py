@@ -23,7 +23,7 @@ def print_json(value: Any) -> None:
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
-    """Safe to print: `json` itself leaves some control characters, and halves of surrogate pairs, as they are."""
+    """Safe to print. `json` itself would leave some control characters, and lone surrogates, unescaped."""
     text = json.dumps(value, indent=indent, ensure_ascii=not out.encoding.startswith("utf"), default=str)
     return re.sub(r"[\x7f-\x9f\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
 

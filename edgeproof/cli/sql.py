@@ -1,7 +1,5 @@
 """`edgeproof sql`."""
 
-import csv
-import io
 import math
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
@@ -10,6 +8,7 @@ from typing import Any, Literal
 from edgeproof.cli.output import JsonFlag, as_json, err, out, print_table
 from edgeproof.errors import InputError
 from edgeproof.report.console import printable
+from edgeproof.report.spreadsheet import csv_line
 
 TABLE_ROWS = 1000
 
@@ -40,15 +39,10 @@ def sql(query: str, /, *, format: Literal["table", "csv", "json"] = "table", jso
 
 def _print_csv(rows: Iterable[Sequence[Any]]) -> None:
     """A file or a pipe gets the text as it is stored. A terminal gets control characters written out."""
-    from edgeproof.report.spreadsheet import as_text
-
     to_terminal = out.file.isatty()
     for row in rows:
-        line = io.StringIO()
-        # The writer quotes a cell that holds "\r" only while its own lines end in "\r\n".
-        csv.writer(line).writerow(map(as_text, row))
-        text = line.getvalue().removesuffix("\r\n")
-        print(printable(text, out.encoding) if to_terminal else text)
+        line = csv_line(row)
+        print(printable(line, out.encoding) if to_terminal else line)
 
 
 def _print_objects(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

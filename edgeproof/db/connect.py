@@ -69,9 +69,9 @@ class Database:
             yield connection
 
     def flush(self) -> None:
-        """Move what SQLite has in its `-wal` file into the database's own file, so that a copy of it is whole.
+        """Move what SQLite has in its `-wal` file into the main file, so that a copy of that is whole.
 
-        If another process is in the way for too long, the data stays safe in the `-wal` file until the next flush.
+        If another process is in the way for too long, the data stays safely where it is until the next flush.
         """
         if self.is_sqlite and Path(f"{self.url.database}-wal").exists():
             with suppress(sqlite3.Error), closing(sqlite3.connect(str(self.url.database), 5)) as connection:
@@ -166,8 +166,8 @@ def _require_recent_sqlite() -> None:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
         raise InputError(
             f"This Python has SQLite {sqlite3.sqlite_version}, and edgeproof needs"
-            f" {'.'.join(map(str, _OLDEST_SQLITE))} or newer. Use a newer Python, such as conda's or uv's, or set"
-            f" {_SETTING} to a PostgreSQL database."
+            f" {'.'.join(map(str, _OLDEST_SQLITE))} or newer. Use a newer Python, such as conda's or uv's,"
+            f" or set {_SETTING} to a PostgreSQL database."
         )
 
 

@@ -42,7 +42,7 @@ def use_reserve(database: Path) -> None:
 
 
 def idle_cache_files() -> dict[Path, int]:
-    """The cached files that no running stage can be using, with their sizes. Any of them can be made again."""
+    """The cached files that no running stage can be using, with their sizes. Each can be made again."""
     # A stage has a scratch folder while it runs, and sets the time of each cached file that it uses.
     oldest_start = time.time()
     for owner in _scratch_folders().values():
@@ -53,7 +53,7 @@ def idle_cache_files() -> dict[Path, int]:
     for path in (path for name in _CACHES for path in (settings.home() / name).rglob("*")):
         with contextlib.suppress(FileNotFoundError):
             status = path.stat()
-            if path.is_file() and path.suffix != ".lock" and status.st_mtime <= oldest_start:
+            if path.is_file() and path.suffix not in (".link", ".lock") and status.st_mtime <= oldest_start:
                 found[path] = status.st_size
     return found
 

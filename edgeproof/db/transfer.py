@@ -56,7 +56,7 @@ def transfer(source: Database, target: Database, on_table: Callable[[str], None]
                 arrived.add(rows)
             if arrived != sent and not is_empty:
                 raise InputError(
-                    f"{target} already holds another history, and two cannot be merged. Name an empty database."
+                    f"{target} holds another history, and two cannot be merged. Name an empty database."
                 )
             if arrived != sent:
                 raise StageError(

@@ -15,9 +15,11 @@ from edgeproof.db.holders import holder
 from edgeproof.db.rows import BlobRow
 from edgeproof.db.store import LostArtifactError, Store
 from edgeproof.db.tables.core import attempt, blob, checkpoint, output, run, stage
+from edgeproof.db.tables.release import released_blob
 from edgeproof.errors import InputError
 
 _SHRINK_STEP_BYTES = 64 << 20
+_RELEASED = exists().where(released_blob.c.sha256 == blob.c.sha256)
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Checked:
 
 def check(store: Store) -> Checked:
     """Read every artifact back. A damaged one is marked, and the next run that needs it computes it again."""
-    named = exists().where(output.c.sha256 == blob.c.sha256)
+    named = exists().where(output.c.sha256 == blob.c.sha256) | _RELEASED
     with store.db.read() as connection:
         stored = connection.execute(select(blob).where(blob.c.state.in_(("stored", "damaged")), named)).all()
     for found in stored:
@@ -102,7 +104,7 @@ def _is_unneeded(
     )
     # An attempt uploads its files before it publishes them, so any blob touched since it began may be one.
     maybe_in_flight = exists().where(is_running, running.c.started_at <= blob.c.touched_at)
-    return (blob.c.state != "freed") & ~by_a_stage & ~to_resume & ~maybe_in_flight
+    return (blob.c.state != "freed") & ~by_a_stage & ~_RELEASED & ~to_resume & ~maybe_in_flight
 
 
 def _kept_runs(keep: int | None) -> Select[Any]:

@@ -123,6 +123,7 @@ def _prefect(
                     with db.write() as connection:
                         if runs.release(connection, run_id):
                             runs.stop(connection, run_id, "interrupted")  # unless it has ended
+                    db.flush()
             return Run(run_id, runs.read(db, run_id).state)
 
         yield see_through

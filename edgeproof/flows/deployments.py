@@ -8,7 +8,8 @@ from uuid import UUID
 
 from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
+from prefect.client.schemas.actions import DeploymentScheduleCreate, DeploymentUpdate, WorkPoolCreate
+from prefect.client.schemas.filters import FlowFilter, FlowFilterName
 from prefect.client.schemas.objects import StateType
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.events.actions import ChangeFlowRunState
@@ -19,7 +20,7 @@ from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
 from edgeproof.errors import InputError
-from edgeproof.flows.names import FORM_DEPLOYMENT, STUDY_POOL, TAG
+from edgeproof.flows.names import FORM_DEPLOYMENT, STUDY_FLOW, STUDY_POOL, TAG
 from edgeproof.flows.stage import run_stage
 from edgeproof.flows.study import run_study
 from edgeproof.study.schema import Study
@@ -29,18 +30,26 @@ HEARTBEAT_SECONDS = 30
 
 
 def prepare_stage_pool(client: SyncPrefectClient, pool: str, queues: Sequence[str]) -> None:
-    _create_pool(client, pool)
+    create_pool(client, pool)
     for queue in queues:
         with contextlib.suppress(ObjectAlreadyExists):
             client.create_work_queue(queue, work_pool_name=pool)
-    _deploy(client, run_stage, pool, pool)
+    deploy_flow(client, run_stage, pool, pool)
 
 
 def prepare_studies(client: SyncPrefectClient) -> UUID:
     """Returns the deployment whose form starts any study."""
-    _create_pool(client, STUDY_POOL)
+    create_pool(client, STUDY_POOL)
     _clear_dead_runs(client)
-    return _deploy(client, run_study, FORM_DEPLOYMENT, STUDY_POOL)
+    _renew_forms(client)
+    # Without a study, Prefect would fail an untouched form's run before we could say what it lacks.
+    return deploy_flow(client, run_study, FORM_DEPLOYMENT, STUDY_POOL, parameters={"study": {}})
+
+
+def is_paused(client: SyncPrefectClient, deployment: UUID) -> bool:
+    """Prefect remembers a pause made in the UI, even when the same schedule is deployed again."""
+    found = client.read_deployment(deployment)
+    return found.paused or any(not schedule.active for schedule in found.schedules)
 
 
 def schedule(cron: str, timezone: str) -> CronSchedule:
@@ -64,9 +73,9 @@ def deploy_study(
     git_commit: str | None,
 ) -> UUID:
     """The study is copied into the deployment, so editing its file changes nothing by itself."""
-    _create_pool(client, STUDY_POOL)
+    create_pool(client, STUDY_POOL)
     snapshot = study.model_dump(mode="json", exclude_unset=True)
-    return _deploy(
+    return deploy_flow(
         client,
         run_study,
         study.name,
@@ -76,14 +85,16 @@ def deploy_study(
     )
 
 
-def _create_pool(client: SyncPrefectClient, name: str) -> None:
+def create_pool(client: SyncPrefectClient, name: str) -> None:
     # With the template given, the server has no reason to ask GitHub for one.
     template = ProcessWorker.get_default_base_job_template()
     with contextlib.suppress(ObjectAlreadyExists):
         client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
 
 
-def _deploy(client: SyncPrefectClient, flow: Flow[..., Any], name: str, pool: str, **options: Any) -> UUID:
+def deploy_flow(
+    client: SyncPrefectClient, flow: Flow[..., Any], name: str, pool: str, **options: Any
+) -> UUID:
     """A module path and no pull steps: a worker runs its own installed copy, and clones nothing."""
     return client.create_deployment(
         client.create_flow_from_name(flow.name),
@@ -100,8 +111,16 @@ def _deploy(client: SyncPrefectClient, flow: Flow[..., Any], name: str, pool: st
     )
 
 
+def _renew_forms(client: SyncPrefectClient) -> None:
+    """A study that an earlier release deployed keeps its parameters and schedule, and gets today's form."""
+    schema = run_study.parameters.model_dump_for_openapi()
+    for found in client.read_deployments(flow_filter=FlowFilter(name=FlowFilterName(any_=[STUDY_FLOW]))):
+        if found.parameter_openapi_schema != schema:
+            client.update_deployment(found.id, DeploymentUpdate(parameter_openapi_schema=schema))
+
+
 def _clear_dead_runs(client: SyncPrefectClient) -> None:
-    """Our leases recover the work. This keeps the UI truthful: a killed run would stay Running."""
+    """Our leases recover a killed stage's work, but without this its flow run would show Running for ever."""
     automation = AutomationCore(
         name="edgeproof: mark silent runs as crashed",
         trigger=EventTrigger(

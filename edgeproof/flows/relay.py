@@ -1,15 +1,18 @@
 """Between our database and Prefect: sending stages to pools, and learning what became of them there."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 from typing import Any
 from uuid import UUID
 
 import httpx
 from prefect import Task, get_client
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import LogCreate
 from prefect.client.schemas.objects import State
+from prefect.events import emit_event
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Completed, Failed, Pending, Running
 
@@ -22,7 +25,11 @@ from edgeproof.errors import TransientError
 from edgeproof.flows.names import LOCAL_POOL, STAGE_FLOW, TAG, device_queue
 from edgeproof.flows.summary import closing_words, publish_artifacts
 from edgeproof.scheduler.advance import Step, Ticket, able_workers, advance
-from edgeproof.scheduler.machine import Machine
+
+_NO_PAUSE = (
+    "This cannot be paused, so it goes on. To stop the study, cancel it. Running it again reuses what had"
+    " finished, and a training resumes from its last epoch."
+)
 
 
 @contextmanager
@@ -35,14 +42,16 @@ def prefect_client() -> Iterator[SyncPrefectClient]:
         raise TransientError(f"The Prefect server failed: {error}") from None
 
 
-def push(db: Database, run_id: int, here: Machine | None = None) -> Step:
+def push(db: Database, run_id: int) -> Step:
     """`advance`, and then tell Prefect what came of it."""
-    step = advance(db, run_id, here)
+    step = advance(db, run_id)
     with db.read() as connection:
         run = runs.get(connection, run_id)
         orphan_ended = step.ended and run.flow_run_id and not runs.is_driven(connection, run)
     for ticket in step.tickets:
         _send(db, run, ticket)
+    if step.ended:
+        db.flush()
     if orphan_ended:  # after a retry, or the death of the study's own process
         finish_flow_run(db, run)
     return step
@@ -53,22 +62,46 @@ def finish_flow_run(db: Database, run: RunRow) -> None:
     with prefect_client() as client:
         if _state(client, run.flow_run_id):
             publish_artifacts(client, db, run)
-            _force(client, run.flow_run_id, final_state(db, run.run_id))
+            _announce(client, run.flow_run_id, final_state(db, run.run_id))
 
 
 def reconcile(db: Database, run_id: int) -> None:
-    """Obey a cancellation made in Prefect, and offer again the queued stages that will never start."""
+    """Obey a cancellation made in Prefect, correct what it shows, and offer lost stages again."""
     with db.read() as connection:
         run, queued = runs.get(connection, run_id), stages.in_states(connection, run_id, "queued")
+        on_workers = [stage for stage in stages.in_states(connection, run_id, "running") if stage.pool]
+        is_driven = runs.is_driven(connection, run)
     with prefect_client() as client:
-        if _is_cancelled(_state(client, run.flow_run_id)):
+        shown = _state(client, run.flow_run_id)
+        if _is_cancelled(shown):
             with db.write() as connection:
                 runs.stop(connection, run_id, "cancelled")
             for stage in queued:
                 _force(client, stage.flow_run_id, Cancelled(message="Its study was cancelled."))
+            if not is_driven and shown and shown.is_cancelling():  # no process of its own will confirm it
+                _announce(client, run.flow_run_id, final_state(db, run_id))
             return
+        if shown and shown.is_crashed():
+            _announce(client, run.flow_run_id, Running(message="The workers carry this study on."))
+            if runs.read(db, run_id).state != "running":  # it ended just now, and we have overwritten that
+                _force(client, run.flow_run_id, final_state(db, run_id))
+        if shown and not is_driven:
+            _send_heartbeat(str(run.flow_run_id))
+        states = {stage.flow_run_id: _state(client, stage.flow_run_id) for stage in on_workers}
+        for flow_run_id, state in {run.flow_run_id: shown, **states}.items():
+            if state and state.is_paused():
+                _announce(client, flow_run_id, Running(message=_NO_PAUSE))
         for stage in queued:
             _follow_up(db, client, stage)
+
+
+def _send_heartbeat(flow_run_id: str) -> None:
+    """On behalf of a study whose own process is gone, so that our automation does not call it crashed."""
+    emit_event(
+        "prefect.flow-run.heartbeat",
+        resource={"prefect.resource.id": f"prefect.flow-run.{flow_run_id}"},
+        related=[{"prefect.resource.id": f"prefect.tag.{TAG}", "prefect.resource.role": "tag"}],
+    )
 
 
 def reopen(db: Database, stage_id: int, flow_run_id: str) -> None:
@@ -80,7 +113,7 @@ def reopen(db: Database, stage_id: int, flow_run_id: str) -> None:
         return
     if run.state != "running":
         with prefect_client() as client:  # first, or `reconcile` would cancel the run again
-            _force(client, run.flow_run_id, Running(message=f"Resumed by a retry of {stage.name}."))
+            _announce(client, run.flow_run_id, Running(message=f"Resumed by a retry of {stage.name}."))
     with db.write() as connection:
         if stages.get(connection, stage_id).state in runs.RETRYABLE:
             runs.reopen(connection, stage_id)
@@ -115,8 +148,9 @@ def _send(db: Database, run: RunRow, ticket: Ticket) -> None:
             parent_task_run_id=_link(client, run, stage),
             work_queue_name=device_queue(ticket.device_id),
         )
-    with db.write() as connection:
-        stages.change(connection, stage.stage_id, flow_run_id=str(flow_run.id))
+        with db.write() as connection:
+            stages.change(connection, stage.stage_id, flow_run_id=str(flow_run.id))
+        _log(client, str(flow_run.id), f'Waiting for a free slot on a worker of pool "{stage.pool}".')
 
 
 def _link(client: SyncPrefectClient, run: RunRow, stage: StageRow) -> UUID | None:
@@ -159,6 +193,25 @@ def _state(client: SyncPrefectClient, flow_run_id: str | None) -> State[Any] | N
 
 def _is_cancelled(state: State[Any] | None) -> bool:
     return state is not None and (state.is_cancelled() or state.is_cancelling())
+
+
+def _log(client: SyncPrefectClient, flow_run_id: str | None, text: str, level: int = logging.INFO) -> None:
+    """Add a line to the log of a flow run that may have no process of its own."""
+    moment: Any = datetime.now(timezone.utc)
+    line = LogCreate(name=TAG, level=level, message=text, timestamp=moment, flow_run_id=UUID(flow_run_id))
+    client.create_logs([line])
+
+
+def _announce(client: SyncPrefectClient, flow_run_id: str | None, state: State[Any]) -> None:
+    """Set a state, and put its message in the log too, which is where people look first."""
+    if _state(client, flow_run_id):
+        _log(
+            client,
+            flow_run_id,
+            f"{state.name}: {state.message}",
+            logging.ERROR if state.is_failed() else logging.INFO,
+        )
+        client.set_flow_run_state(UUID(flow_run_id), state, force=True)
 
 
 def _force(client: SyncPrefectClient, flow_run_id: str | None, state: State[Any]) -> None:

@@ -1,5 +1,6 @@
 """Finding the Prefect server, and talking to it without noise."""
 
+import ipaddress
 import json
 import logging
 import os
@@ -7,11 +8,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 from uuid import UUID
 
 import httpx
 
 from edgeproof import settings
+from edgeproof.db import disk
 from edgeproof.errors import InputError, first_line
 from edgeproof.processes import is_alive_here, this_process
 from edgeproof.redact import redact
@@ -71,6 +75,9 @@ def reach(url: str, log: Path | None = None) -> str:
         raise InputError(
             "PREFECT_API_URL holds a password, which Prefect would log. Use PREFECT_API_AUTH_STRING."
         )
+    host = _host(url)
+    if log or is_loopback(host) or url == own_url():
+        bypass_proxy(host)
     user, _, password = (api.auth_string.get_secret_value() if api.auth_string else "").partition(":")
     try:
         answer = httpx.get(
@@ -86,17 +93,18 @@ def reach(url: str, log: Path | None = None) -> str:
         return str(answer.raise_for_status().json())
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         if log:
-            ending = redact(log.read_text(errors="replace"))[-2000:]
-            raise InputError(f"Prefect's server did not start. Its log ends:\n{ending}") from None
+            raise InputError(f"Prefect's server did not start. {_why_not_started(log, error)}") from None
+        is_proxied = url.partition(":")[0] in getproxies() and not proxy_bypass(host)
         raise NoAnswerError(
             f"No Prefect server answers at {url}: {first_line(error)}\n"
             "Start it with `edgeproof up`, or correct PREFECT_API_URL, which ends in /api."
+            + (f" The request went through your proxy: to avoid that, add {host} to no_proxy." * is_proxied)
         ) from None
 
 
 @contextmanager
 def session(url: str, log: Path | None = None, history: bool = True, quiet: bool = True) -> Iterator[None]:
-    """Inside it Prefect's calls go to that server. A temporary one needs no `history` of logs."""
+    """Inside it, Prefect's calls go to that server. Without `history`, no logs are sent to it."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_URL, PREFECT_LOGGING_TO_API_ENABLED, temporary_settings
@@ -114,6 +122,40 @@ def session(url: str, log: Path | None = None, history: bool = True, quiet: bool
 
 def deployment_page(url: str, deployment: UUID) -> str:
     return f"{url.rstrip('/').removesuffix('/api')}/v2/deployments/deployment/{deployment}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _host(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""
+
+
+def bypass_proxy(host: str) -> None:
+    """A proxy cannot reach this machine's server, and must not see its password.
+
+    This changes the environment, which Prefect's clients and our child processes all obey.
+    """
+    proxies = getproxies()
+    direct = [name.strip() for name in proxies.pop("no", "").split(",") if name.strip()]
+    if proxies and host not in direct and direct != ["*"]:
+        os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join([*direct, host])
+
+
+def _why_not_started(log: Path, error: Exception) -> str:
+    if disk.is_nearly_full(log.parent):
+        return disk.full_message()
+    ending = redact(log.read_text(errors="replace")).strip()[-2000:]
+    return (
+        f"Its log ends:\n{ending}" if ending else f"Its log is empty, and asking it gave: {first_line(error)}"
+    )
 
 
 @contextmanager

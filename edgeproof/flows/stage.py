@@ -19,6 +19,7 @@ from edgeproof.db.connect import Database, connect
 from edgeproof.db.rows import StageRow
 from edgeproof.errors import TransientError
 from edgeproof.flows import relay
+from edgeproof.flows.engine import prepare_flow_run
 from edgeproof.flows.names import STAGE_FLOW
 from edgeproof.scheduler import faults
 from edgeproof.scheduler.child import Listener
@@ -48,6 +49,7 @@ def run_stage(stage_id: int) -> State[Any]:
     db = faults.patiently(lambda: connect(upgrade=False))
     if lent := driver.get():
         return _state(_execute(db, stage_id, lent))
+    prepare_flow_run()
     if flow_run.run_count > 1:
         faults.patiently(lambda: relay.reopen(db, stage_id, flow_run.id))
     with Machine() as machine:
@@ -79,6 +81,8 @@ def _state(stage: StageRow) -> State[Any]:
         return Completed(name="Reused" if stage.reused else "Completed")
     if stage.state == "failed":
         return Failed(message=stage.error)
+    if stage.state == "dropped":
+        return Completed(name="Dropped", message=f"The search went on without it. {stage.error or ''}")
     if stage.state == "cancelled":
         return Cancelled(message="Its study was stopped.")
     return Completed(name="Skipped", message=f"Nothing to do here: the stage is {stage.state}.")

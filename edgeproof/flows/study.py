@@ -1,18 +1,24 @@
 """The flows of a whole study: one for the UI and schedules, one for the command line."""
 
-from typing import Any
+import re
+from typing import Annotated, Any
 
 from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
+from pydantic import WithJsonSchema
+from sqlalchemy import func, select
 
 from edgeproof import settings
 from edgeproof.db import runs
 from edgeproof.db.connect import Database, connect
 from edgeproof.db.rows import StageRow
+from edgeproof.db.tables.core import run as run_table
 from edgeproof.errors import InputError
 from edgeproof.flows import relay
+from edgeproof.flows.engine import prepare_flow_run
+from edgeproof.flows.form import from_form, study_schema
 from edgeproof.flows.names import LOCAL_POOL, STUDY_FLOW
 from edgeproof.flows.stage import Driver, driver, run_stage
 from edgeproof.flows.summary import publish_artifacts
@@ -21,30 +27,34 @@ from edgeproof.scheduler import faults
 from edgeproof.scheduler.advance import Step
 from edgeproof.scheduler.display import Display
 from edgeproof.scheduler.drive import drive
-from edgeproof.scheduler.freeze import freeze
+from edgeproof.scheduler.freeze import check_dataset, freeze
 from edgeproof.scheduler.machine import Machine
 from edgeproof.scheduler.shares import Share
 from edgeproof.study.load import validate_study
-from edgeproof.study.schema import Study
+from edgeproof.study.protocol import Protocol
+
+StudyForm = Annotated[Any, WithJsonSchema(study_schema())]
 
 
 # Prefect draws the form from the annotations, but our own validation has the messages that name the fix.
 @flow(name=STUDY_FLOW, validate_parameters=False, persist_result=False)
-def run_study(study: Study, remeasure: bool = False, git_commit: str | None = None) -> State[Any]:
+def run_study(study: StudyForm, remeasure: bool = False, git_commit: str | None = None) -> State[Any]:
     """Look at the dataset afresh, compute what is missing, and give a verdict.
 
     Args:
-        study: The keys of a study file. Paths are absolute, as the study's worker sees them.
+        study: The keys of a study file. An empty field takes its default. Paths are absolute, as the study's
+            worker sees them.
         remeasure: Time the engines again, even where nothing has changed.
         git_commit: The commit that this study comes from, for the record.
     """
+    prepare_flow_run()
     db = faults.patiently(lambda: connect(upgrade=False))
+    if outcome := after_retry(db):
+        return outcome
     try:
-        with Machine() as machine:
-            protocol = freeze(validate_study(study, "study", folder=None), "study", machine)
+        protocol = _protocol(from_form(study))
     except InputError as error:
-        get_run_logger().error("%s", error)
-        return Failed(message=str(error))
+        return refuse(study.get("name") if isinstance(study, dict) else None, error)
     with relay.prefect_client() as client:
         scheduled = client.read_flow_run(flow_run.id).auto_scheduled
 
@@ -59,8 +69,56 @@ def run_study(study: Study, remeasure: bool = False, git_commit: str | None = No
     run_id = faults.patiently(start)
     if run_id is None:
         return Completed(name="Skipped", message=f"The last run of {protocol.name} is still running.")
+    return watch(db, run_id)
+
+
+def _protocol(keys: Any) -> Protocol:
+    study = validate_study(keys, "study", folder=None)
+    # The pool "local" has a worker on this machine, so the dataset must be visible from here.
+    check_dataset(study.model_copy(update={"pool": None}) if study.pool == LOCAL_POOL else study, "study")
+    with Machine() as machine:
+        return freeze(study, "study", machine)
+
+
+def refuse(name: object, error: InputError) -> State[Any]:
+    """End a flow whose parameters hold a mistake."""
+    with relay.prefect_client() as client:
+        label = "-".join(re.findall(r"[\w.+-]+", str(name or "")))[:64]
+        client.set_flow_run_name(flow_run.id, f"{label or 'study'} refused")
+    advice = 'Nothing was started. To correct it, choose "Copy to new run" in the menu of this page.'
+    get_run_logger().error("%s\n%s", error, advice)
+    return Failed(message=str(error))
+
+
+def after_retry(db: Database) -> State[Any] | None:
+    """Handle Retry on the page of a flow run that already stands for a run. For any other, None.
+
+    An ended run keeps its page and its place in the history, and the new run gets a flow run of its own.
+    """
+    with db.write() as connection:
+        run_id = connection.scalar(
+            select(func.max(run_table.c.run_id)).where(run_table.c.flow_run_id == flow_run.id)
+        )
+        if run_id is None:
+            return None
+        if is_running := runs.get(connection, run_id).state == "running":
+            runs.drive(connection, run_id)
+    if is_running:
+        return watch(db, run_id)
+    with relay.prefect_client() as client:
+        this = client.read_flow_run(flow_run.id)
+        assert this.deployment_id  # only such a flow run offers Retry
+        again = client.create_flow_run_from_deployment(this.deployment_id, parameters=this.parameters)
+    get_run_logger().info(
+        "Retry has started the study again, as the flow run %s. This page keeps run %s.", again.id, run_id
+    )
+    return relay.final_state(db, run_id)
+
+
+def watch(db: Database, run_id: int) -> State[Any]:
+    """`see_through`, for a run whose stages all have a pool."""
     try:
-        return _see_through(db, run_id, Machine(), Display(db, run_id))
+        return see_through(db, run_id, Machine(), Display(db, run_id))
     finally:
         with db.write() as connection:
             runs.release(connection, run_id)  # should it be unfinished, or retried, the workers carry it on
@@ -73,7 +131,7 @@ def run_here(db: Database, run_id: int, machine: Machine, display: Display) -> N
     def study() -> State[Any]:
         with db.write() as connection:
             runs.change(connection, run_id, flow_run_id=flow_run.id)
-        return _see_through(db, run_id, machine, display)
+        return see_through(db, run_id, machine, display)
 
     earlier = runs.read(db, run_id)
     outcome = study(return_state=True)
@@ -82,7 +140,8 @@ def run_here(db: Database, run_id: int, machine: Machine, display: Display) -> N
     relay.finish_flow_run(db, earlier)  # after a retry, the flow run that had failed
 
 
-def _see_through(db: Database, run_id: int, machine: Machine, display: Display) -> State[Any]:
+def see_through(db: Database, run_id: int, machine: Machine, display: Display) -> State[Any]:
+    """Inside a flow: drive a recorded run to its end, and return the state that the flow should end in."""
     logger = get_run_logger()
     run = runs.read(db, run_id)
     with relay.prefect_client() as client:
@@ -109,4 +168,6 @@ def _see_through(db: Database, run_id: int, machine: Machine, display: Display) 
         state = drive(db, run_id, machine, step, run_locally)
     if state in ("done", "failed"):
         faults.patiently(publish)
-    return relay.final_state(db, run_id)
+    ending = relay.final_state(db, run_id)
+    logger.info("%s", ending.message)
+    return ending

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate
+from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRunId
 from sqlalchemy import text
 
 from edgeproof.db import runs, stages
@@ -21,24 +22,25 @@ _RESULTS = text(
 
 
 def closing_words(db: Database, run_id: int) -> tuple[str, str]:
-    """The run's state, and a sentence on it."""
+    """The run's state, and what to say of it: the verdict's headline, or the stages that failed."""
     with db.read() as connection:
         state = runs.get(connection, run_id).state
         failed = stages.in_states(connection, run_id, "failed")
     if not failed:
-        return state, f"Run {run_id} is {state}."
+        verdict = load_verdict(db, run_id) if state == "done" else None
+        headline = verdict.targets[0].decision.headline if verdict else ""
+        return state, f"Run {run_id} is {state}. {headline}".strip()
+    names = ", ".join(f"{stage.name} (stage {stage.stage_id})" for stage in failed[:5])
+    more = ", ..." if len(failed) > 5 else ""
     advice = "Press Retry on each one's page, or run `edgeproof retry STAGE_ID`, and the study goes on."
-    names = ", ".join(f"{stage.name} (stage {stage.stage_id})" for stage in failed[:5]) + (
-        ", ..." if len(failed) > 5 else ""
-    )
-    return (
-        state,
-        f"Run {run_id} has failed stages: {names}. {advice}",
-    )
+    return state, f"Run {run_id} has failed stages: {names}{more}. {advice}"
 
 
 def publish_artifacts(client: SyncPrefectClient, db: Database, run: RunRow) -> None:
-    """Keyed by the study's name, so that Prefect's Artifacts page keeps their history."""
+    """Keyed by the study's name, so that Prefect's Artifacts page lists them run by run.
+
+    They replace the ones that the flow run had before a retry.
+    """
     with db.read() as connection:
         results = [
             {name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}
@@ -46,10 +48,15 @@ def publish_artifacts(client: SyncPrefectClient, db: Database, run: RunRow) -> N
         ]
     verdict = load_verdict(db, run.run_id)
     study = re.sub("[^a-z0-9]+", "-", run.study.lower()).strip("-") or "study"
+    this_flow_run = ArtifactFilterFlowRunId(any_=[UUID(run.flow_run_id)])
+    earlier = client.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id=this_flow_run))
     for name, kind, data in (
         ("results", "table", results and json.dumps(results)),
         ("verdict", "markdown", verdict and markdown.render(verdict)),
     ):
+        for stale in earlier:
+            if stale.key == f"{study}-{name}":
+                client.delete_artifact(stale.id)
         if data:
             description = f"The {name} of run {run.run_id}"
             client.create_artifact(

@@ -1,6 +1,5 @@
 """One machine as the hub: the Prefect server with its UI, the studies' worker, and a worker for stages."""
 
-import ipaddress
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from edgeproof.db.connect import connect
 from edgeproof.errors import InputError, StageError
 from edgeproof.flows import server
 from edgeproof.flows.names import LOCAL_POOL
-from edgeproof.flows.server_process import server_process
+from edgeproof.flows.server_process import OWN_DATABASE, server_process
 
 
 def up(host: str, port: int, slots: int, ready: Callable[[str, str], None]) -> None:
@@ -32,7 +31,7 @@ def up(host: str, port: int, slots: int, ready: Callable[[str, str], None]) -> N
 
 def _password(host: str) -> str | None:
     password = os.environ.get("PREFECT_API_AUTH_STRING") or os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
-    if password is None and _is_loopback(host):
+    if password is None and server.is_loopback(host):
         return None
     if password is None or not password.partition(":")[2]:
         raise InputError(
@@ -51,8 +50,10 @@ def _server(
     if url := server.configured_url():
         named = urlsplit(url)
         is_ours = named.netloc.endswith(f":{port}") and (
-            named.hostname == host or _is_loopback(named.hostname or "")
+            named.hostname == host or server.is_loopback(named.hostname or "")
         )
+        if is_ours:
+            server.bypass_proxy(named.hostname or host)
         if not is_ours or _answers(url):
             yield url, None, lambda: True
             return
@@ -64,10 +65,18 @@ def _server(
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         **({"PREFECT_SERVER_API_AUTH_STRING": password} if password else {}),
     }
+    if not _has_database_setting():
+        variables |= OWN_DATABASE
     with server_process(host, port, folder, variables) as (process, port):
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         address = f"[{address}]" if ":" in address else address
         yield f"http://{address}:{port}/api", folder / "server.log", lambda: process.poll() is None
+
+
+def _has_database_setting() -> bool:
+    """Whether the user has chosen a database for Prefect's own records."""
+    names = ("PREFECT_SERVER_DATABASE_", "PREFECT_API_DATABASE_")
+    return any(os.environ.get(name + key) for name in names for key in ("CONNECTION_URL", "DRIVER"))
 
 
 def _answers(url: str) -> bool:
@@ -76,10 +85,3 @@ def _answers(url: str) -> bool:
     except server.NoAnswerError:
         return False
     return True
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, events
 from ruamel.yaml.constructor import DuplicateKeyError
@@ -95,7 +96,7 @@ def _explain_all(errors: list[ErrorDetails]) -> list[str]:
     lines: dict[str, str] = {}
     meant: set[tuple[int | str, ...]] = set()
     for error in sorted(errors, key=lambda error: error["type"] == "missing"):
-        key, section = _locate(error["loc"])
+        key, section, field = _locate(error["loc"])
         if error["type"] == "invalid_key":  # YAML reads {top1: 0,9} as the keys top1 and 9
             lines[key] = "this is no key. If it follows a decimal comma, write a point: 0.9."
         elif error["type"] == "extra_forbidden":
@@ -105,40 +106,44 @@ def _explain_all(errors: list[ErrorDetails]) -> list[str]:
             fix = f'Did you mean "{near[0]}"?' if near else f"The keys here are: {', '.join(known)}."
             lines[key] = f"unknown key. {fix}"
         elif error["loc"] not in meant:
-            lines.setdefault(key, _explain(error, section))
+            lines.setdefault(key, _explain(error, section, field))
     return [f"{key}: {text}" if key else text for key, text in lines.items()]
 
 
-def _locate(location: tuple[int | str, ...]) -> tuple[str, type[BaseModel]]:
-    """The key as a user would write it, and the innermost section on the way to it."""
-    key, section = "", Study
+def _locate(location: tuple[int | str, ...]) -> tuple[str, type[BaseModel], FieldInfo | None]:
+    """The key as a user would write it, the innermost section on the way to it, and its field."""
+    key, section, field = "", Study, None
     inner: type[BaseModel] | None = section
     for step in location:
         if inner is not None and isinstance(step, str):
             field = inner.model_fields.get(step)
-            key, section, inner = f"{key}.{step}", inner, _section_in(field.annotation) if field else None  # type: ignore[assignment]
+            key, section, inner = f"{key}.{step}", inner, section_in(field.annotation) if field else None  # type: ignore[assignment]
         elif isinstance(step, int):
             key += f"[{step}]"
-    return key.removeprefix("."), inner or section
+    return key.removeprefix("."), inner or section, field
 
 
-def _section_in(annotation: Any) -> type[BaseModel] | None:
+def section_in(annotation: Any) -> type[BaseModel] | None:
+    """The section that a key holds, alone or in a list."""
     if not get_args(annotation):
         return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
-    return next(filter(None, map(_section_in, get_args(annotation))), None)
+    return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
-def _explain(error: ErrorDetails, section: type[BaseModel]) -> str:
+def _explain(error: ErrorDetails, section: type[BaseModel], field: FieldInfo | None) -> str:
     kind, value = error["type"], error["input"]
     found = "nothing" if value is None else repr(value)[:60]
+    or_remove = "" if field and field.is_required() else ", or remove the key"
+    if kind == "missing" and error["loc"] == ("models",):
+        return "this key is required. Add a model, or let `search` choose one."
     if kind == "missing":
         return "this key is required. Add it."
     if kind == "value_error":
         return str(error["ctx"]["error"])
     if value is None:
-        return "it has no value. Give it one, or remove the key."
+        return f"it has no value. Give it one{or_remove}."
     if kind == "too_short":
-        return "the list is empty or too short. Add to it, or remove the key."
+        return f"the list is empty or too short. Add to it{or_remove}."
     if kind in ("list_type", "tuple_type"):
         return f"found {found}, where a list belongs. Write its entries in brackets, as in [a, b]."
     if kind == "model_type":

@@ -15,7 +15,7 @@ def _name_first(schema: dict[str, Any]) -> None:
 
 
 class Section(BaseModel):
-    """Unknown keys are errors, and a choice such as `int8` may be written in any letter case.
+    """Unknown keys are errors, spaces around a value are dropped, and a choice may be in any letter case.
 
     A validator raises ValueError with the cause and the fix; the loader adds the file and the key.
     A field's docstring is its help in the Prefect form.
@@ -33,10 +33,10 @@ class Section(BaseModel):
     @classmethod
     def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
         field = cls.model_fields[str(info.field_name)]
-        accepted = _leaves(field.annotation)
-        choices = {word.lower(): word for word in accepted if isinstance(word, str)}
+        kinds = accepted(field.annotation)
+        choices = {word.lower(): word for word in kinds if isinstance(word, str)}
         # Pydantic would read `true` as 1. A key with a BeforeValidator decides for itself what `true` means.
-        is_number = (int in accepted or float in accepted) and bool not in accepted
+        is_number = (int in kinds or float in kinds) and bool not in kinds
         is_number &= not any(isinstance(rule, BeforeValidator) for rule in field.metadata)
 
         def spelled(item: Any) -> Any:
@@ -44,12 +44,15 @@ class Section(BaseModel):
                 raise ValueError(f"found {str(item).lower()}, where a number belongs. Write the number.")
             return choices.get(item.lower(), item) if isinstance(item, str) else item
 
+        if isinstance(value, str) and info.context:  # the user's own text, not a stored protocol
+            is_real_path = Path in kinds and os.path.exists(Path(info.context["folder"] or "", value))  # noqa: PTH110
+            value = value if is_real_path else value.strip()
         return [spelled(item) for item in value] if isinstance(value, list) else spelled(value)
 
 
-def _leaves(annotation: Any) -> list[Any]:
+def accepted(annotation: Any) -> list[Any]:
     """The plain types and literal values inside an annotation."""
-    return [leaf for inner in get_args(annotation) for leaf in _leaves(inner)] or [annotation]
+    return [leaf for inner in get_args(annotation) for leaf in accepted(inner)] or [annotation]
 
 
 def _name(value: str) -> str:

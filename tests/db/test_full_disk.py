@@ -35,7 +35,6 @@ def test_gc_makes_room_on_a_full_disk(small_disk, tmp_path, has_caches):
     db = connect()
     for key in ("old", "new"):
         finished_run(db, tmp_path, np.random.default_rng(len(key) + ord(key[0])).bytes(12 << 20), key)
-    shutil.rmtree(small_disk / "cache", ignore_errors=True)
     if has_caches:
         (small_disk / "training-cache").mkdir()
         (small_disk / "training-cache" / "pixels.bin").write_bytes(os.urandom(1 << 20))

@@ -12,11 +12,13 @@ import numpy as np
 import pytest
 
 from edgeproof.cli.app import main
-from edgeproof.db import cache, runs, upkeep
+from edgeproof.db import runs, upkeep
 from edgeproof.db.connect import connect
 from edgeproof.db.holders import CHUNK_BYTES, holder
 from edgeproof.db.store import LostArtifactError, Store
+from edgeproof.db.tables.release import released_blob
 from edgeproof.errors import InputError
+from edgeproof.file_cache import FileCache
 from edgeproof.scratch import scratch_folder
 from tests.db.plans import claim, found, new_run, publish, put
 from tests.servers import minio
@@ -68,7 +70,7 @@ def finished_run(db, folder, content, key=None, study="study"):
 def test_bytes_come_back_on_a_machine_that_never_saw_them(db, home, tmp_path, size):
     content = np.random.default_rng(size).bytes(size)
     sha256 = put(db, tmp_path, content)
-    shutil.rmtree(home / "cache")
+    shutil.rmtree(Store(db).cache.folder)
     assert sha256 == hashlib.sha256(content).hexdigest()
     assert Store(db).fetch(sha256).read_bytes() == content
     assert bool(rows("SELECT sha256 FROM ep_chunk")) == (size > 0 and "EDGEPROOF_ARTIFACTS" not in os.environ)
@@ -76,7 +78,7 @@ def test_bytes_come_back_on_a_machine_that_never_saw_them(db, home, tmp_path, si
 
 def test_a_machine_fetches_an_artifact_once(db, home, tmp_path):
     sha256 = put(db, tmp_path, b"engine")
-    shutil.rmtree(home / "cache")
+    shutil.rmtree(Store(db).cache.folder)
     Store(db).fetch(sha256)
     remove_behind_its_back(db, sha256)
     assert Store(db).fetch(sha256).read_bytes() == b"engine"
@@ -108,7 +110,7 @@ def test_check_marks_a_damaged_artifact_for_recomputing(db, home, tmp_path, caps
     assert main(["check", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["damaged"] == [damaged]
     assert found(db, "damaged") is None and found(db, "sound")
-    shutil.rmtree(home / "cache")
+    shutil.rmtree(Store(db).cache.folder)
     with pytest.raises(LostArtifactError, match="Run the study again"):
         Store(db).fetch(damaged)
     finished_run(db, tmp_path, b"damaged")
@@ -155,6 +157,15 @@ def test_gc_frees_all_of_an_abandoned_study_but_what_another_shares(home, tmp_pa
     assert bytes_held(db, shared) and not bytes_held(db, own) and not cached.exists()
 
 
+def test_gc_never_frees_a_released_file_and_check_reads_it(home, tmp_path, capsys):
+    sha256 = put(connect(), tmp_path, b"in production")
+    with connect().write() as connection:
+        connection.execute(released_blob.insert().values(sha256=sha256))
+    assert main(["gc", "--keep", "1", "--delete"]) == 0 and bytes_held(connect(), sha256)
+    remove_behind_its_back(connect(), sha256)
+    assert main(["check"]) == 1
+
+
 def test_gc_leaves_the_cached_files_that_a_running_stage_may_be_using(home):
     (home / "training-cache").mkdir(parents=True)
     with scratch_folder():
@@ -172,7 +183,7 @@ def test_gc_shrinks_a_sqlite_file(home, tmp_path):
 
 
 def test_the_cache_drops_its_oldest_files_but_none_in_use(tmp_path):
-    files = cache.FileCache(tmp_path, max_bytes=25)
+    files = FileCache(tmp_path, max_bytes=25)
     for age, name in ((2000, "oldest"), (1000, "older")):
         path = files.fill(name, [b"x" * 10])
         os.utime(path, (0, path.stat().st_mtime - age))

@@ -1,6 +1,9 @@
 """Starting `edgeproof up`, and what the tests ask of its Prefect server."""
 
 import re
+from contextlib import contextmanager
+
+import httpx
 
 from tests.servers import edgeproof, prefect_api
 from tests.support import rows
@@ -24,7 +27,7 @@ def start_up(log, port, **variables):
 
 def start_study(url, study, **parameters):
     """As the form's Submit button does. Returns the flow run's id."""
-    (form,) = prefect_api(url, "deployments/filter", {"deployments": {"name": {"any_": ["new study"]}}})
+    form = deployment(url, "new study")
     return prefect_api(
         url, f"deployments/{form['id']}/create_flow_run", {"parameters": {"study": study, **parameters}}
     )["id"]
@@ -36,6 +39,37 @@ def flow_runs(url, **filters):
 
 def flow_run(url, flow_run_id):
     return flow_runs(url, id={"any_": [flow_run_id]})[0]
+
+
+def log_of(url, flow_run_id):
+    body = {"logs": {"flow_run_id": {"any_": [flow_run_id]}}, "sort": "TIMESTAMP_ASC"}
+    return prefect_api(url, "logs/filter", body)
+
+
+def logged(url, flow_run_id, words):
+    """Wait until the flow run's log has those words, and return all of its text."""
+    wait_for(lambda: any(words in line["message"] for line in log_of(url, flow_run_id)))
+    return "\n".join(line["message"] for line in log_of(url, flow_run_id))
+
+
+def deployment(url, name):
+    (found,) = prefect_api(url, "deployments/filter", {"deployments": {"name": {"any_": [name]}}})
+    return found
+
+
+def patch_api(url, path, body):
+    httpx.patch(f"{url}/{path}", json=body, timeout=60).raise_for_status()
+
+
+@contextmanager
+def studies_held_back(url):
+    """Studies that are submitted meanwhile never start, and are deleted afterwards."""
+    patch_api(url, "work_pools/studies", {"is_paused": True})
+    yield
+    for waiting in flow_runs(url, deployment_id={"any_": [deployment(url, "new study")["id"]]}):
+        if waiting["state_type"] == "SCHEDULED":
+            httpx.delete(f"{url}/flow_runs/{waiting['id']}", timeout=60).raise_for_status()
+    patch_api(url, "work_pools/studies", {"is_paused": False})
 
 
 def ended_run(study):

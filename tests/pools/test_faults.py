@@ -9,7 +9,19 @@ import time
 import psutil
 import pytest
 
-from tests.pools.team import ended_run, flow_run, flow_runs, start_study, start_up
+from edgeproof.cli.app import main
+from tests.browser import browser  # noqa: F401
+from tests.pools.team import (
+    deployment,
+    ended_run,
+    flow_run,
+    flow_runs,
+    patch_api,
+    start_study,
+    start_up,
+    studies_held_back,
+)
+from tests.pools.ui import prefect_ui
 from tests.servers import edgeproof, free_port, prefect_server
 from tests.support import QUICK_TIMING, rows, run_study, tiny_study, write_study
 from tests.trapping import wait_for
@@ -128,6 +140,40 @@ def test_a_frozen_worker_wakes_too_late_to_publish(on_postgres, undisturbed, tra
         assert ended_run("tiny") == (1, "done")
     assert rows("SELECT attempts FROM stages WHERE kind = 'evaluate'") == [{"attempts": 2}]
     assert outcome() == undisturbed
+
+
+def test_a_study_goes_on_through_fifty_submits_and_a_restart(home, traps, browser, shared_dataset, tmp_path):  # noqa: F811
+    port, hold = free_port(), traps.set("verdict")
+    up, url, form = start_up(tmp_path / "first.log", port)
+    with up, prefect_ui(browser, url) as ui:
+        started = start_study(url, tiny_study(shared_dataset))
+        wait_for(lambda: rows("SELECT * FROM runs"))
+        with studies_held_back(url):
+            ui.page.goto(f"{form}/run")
+            for _ in range(50):
+                ui.submit()
+                ui.page.wait_for_url(lambda address: "/run" not in address)
+                ui.page.go_back()
+        ui.leave()
+        hold.caught()
+        assert main(["deploy", str(write_study(tmp_path, shared_dataset)), "--cron", "0 0 29 2 *"]) == 0
+        before = deployment(url, "tiny")
+        patch_api(
+            url, f"deployments/{before['id']}", {"parameter_openapi_schema": {"title": "An older form"}}
+        )
+        assert up.press_ctrl_c() == 0
+
+    with start_up(tmp_path / "second.log", port)[0], prefect_ui(browser, url) as ui:
+        after = deployment(url, "tiny")
+        for key in ("parameters", "parameter_openapi_schema", "schedules"):
+            assert after[key] == before[key]
+        ui.wait_until(started, "RUNNING")
+        since = flow_run(url, started)["state"]["id"]
+        time.sleep(120)  # the automation waits for 90 s
+        assert flow_run(url, started)["state"]["id"] == since
+        ui.press(started, "Cancel")
+        ui.wait_until(started, "CANCELLED")
+    assert ended_run("tiny") == (1, "cancelled")
 
 
 def test_a_full_disk_that_is_then_freed(undisturbed, home, traps, shared_dataset, tmp_path):

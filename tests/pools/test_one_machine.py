@@ -1,16 +1,34 @@
 """`edgeproof up` with SQLite and one slot, as on a lone Jetson: schedules, the UI, cancelling and Ctrl-C."""
 
+import os
+import select
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
 from edgeproof.cli.app import main
+from edgeproof.flows.form import from_form
+from edgeproof.study.load import validate_study
 from tests.browser import browser  # noqa: F401
-from tests.pools.team import ended_run, flow_run, flow_runs, start_study, start_up
-from tests.servers import free_port, has_ended, prefect_api
+from tests.pools.team import (
+    deployment,
+    ended_run,
+    flow_run,
+    flow_runs,
+    log_of,
+    logged,
+    patch_api,
+    start_study,
+    start_up,
+    studies_held_back,
+)
+from tests.pools.ui import prefect_ui
+from tests.servers import free_port, has_ended, prefect_api, use_proxy
 from tests.support import computed, rows, tiny_study, write_study
 from tests.trapping import Traps, wait_for
 
@@ -22,11 +40,20 @@ CONFIGS = [{"name": "default", "epochs": 2, "image_size": 32}]
 def hub(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hub")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EDGEPROOF_HOME", str(folder / "home"))
+        patch.setenv("EDGEPROOF_HOME", str(folder / "home?%20"))
         traps = Traps(folder, patch)
-        process, url, form = start_up(folder / "up.log", free_port())
-        with process:
-            yield process, url, form, traps
+        with pytest.MonkeyPatch.context() as its_own, use_proxy(its_own) as proxy:
+            process, url, form = start_up(folder / "up.log", free_port())
+            its_own.undo()
+            with process:
+                yield process, url, form, traps
+            assert select.select([proxy], [], [], 0)[0] == []
+
+
+@pytest.fixture(scope="module")
+def ui(hub, browser):  # noqa: F811
+    with prefect_ui(browser, hub[1]) as ui:
+        yield ui
 
 
 def test_an_address_beyond_loopback_needs_a_password(home, capsys):
@@ -46,7 +73,9 @@ def test_up_listens_on_loopback_and_is_safe_to_repeat(hub, capsys):
     assert len(prefect_api(url, "automations/filter")) == 1
 
 
-def test_a_schedule_runs_every_stage_on_one_slot_and_skips_while_it_is_running(hub, shared_dataset, tmp_path):
+def test_a_schedule_runs_every_stage_on_one_slot_and_skips_while_it_is_running(
+    hub, shared_dataset, tmp_path, capsys
+):
     _, url, _, traps = hub
     targets = [{"name": "cpu", "precisions": ["int8"]}]
     study = write_study(
@@ -58,9 +87,16 @@ def test_a_schedule_runs_every_stage_on_one_slot_and_skips_while_it_is_running(h
     snapshot = study.rename(tmp_path / "moved.yaml")
 
     wait_for(lambda: flow_runs(url, state={"name": {"any_": ["Skipped"]}}))
+    nightly = deployment(url, "nightly")
+    patch_api(
+        url, f"deployments/{nightly['id']}/schedules/{nightly['schedules'][0]['id']}", {"active": False}
+    )
+    capsys.readouterr()
+    assert main(["deploy", str(snapshot), "--cron", "* * * * *"]) == 0
+    is_active = deployment(url, "nightly")["schedules"][0]["active"]  # Prefect 3.8 may not keep the pause
+    assert ("is paused" in capsys.readouterr().out) != is_active
     assert main(["deploy", str(snapshot)]) == 0
-    (deployment,) = prefect_api(url, "deployments/filter", {"deployments": {"name": {"any_": ["nightly"]}}})
-    assert deployment["schedules"] == []
+    assert deployment(url, "nightly")["schedules"] == []
     hold.release()
 
     run_id, state = ended_run("nightly")
@@ -78,75 +114,140 @@ def test_a_schedule_runs_every_stage_on_one_slot_and_skips_while_it_is_running(h
     }
 
 
-def test_a_study_from_the_form_fails_and_one_retry_completes_it(hub, browser, shared_dataset, tmp_path):  # noqa: F811
+def test_the_untouched_form_is_short_and_its_refusal_names_what_is_missing(hub, ui, tmp_path):
+    _, url, form, _ = hub
+    ui.page.goto(f"{form}/run")
+    ui.shows("Requirements (Optional)")
+    assert ui.page.locator("form").bounding_box()["height"] < 5000
+    started = ui.submit()
+    ui.wait_until(started, "FAILED")
+    log = logged(url, started, "Finished in state")
+    ui.open(started)
+    for words in (
+        "study refused",
+        *(f"{key}: this key is required" for key in ("name", "dataset", "models")),
+    ):
+        ui.shows(words)
+    ui.page.screenshot(path=tmp_path / "refused.png")
+    ui.leave()
+    assert "Traceback" not in log and "Traceback" not in hub[0].output()
+
+
+def test_the_form_sends_what_it_shows_and_a_mistyped_folder_is_refused(hub, ui, shared_dataset, tmp_path):
+    _, url, form, _ = hub
+    ui.page.goto(f"{form}/run")
+    ui.fill("Name", value="typo ")
+    ui.fill("Dataset", "Path", value=f"{shared_dataset}x\n")
+    ui.tab("Search", name="Set")
+    for section in ("Models", "Configs", "Targets"):
+        ui.add(section)
+        ui.fill(section, "Name", value=section[:-1])
+    ui.fill("Models", "Weights", value="timm:test_resnet")
+    ui.choose("Configs", "Flip", value="no")
+    ui.choose("Configs", "Mixed Precision", value="no")
+    ui.choose("Targets", "Runtime", value="tensorrt")
+    ui.shows("Preprocessing (Optional)")
+    assert "Field" not in ui.page.locator("form").inner_text()
+    started = ui.submit()
+    ui.wait_until(started, "FAILED")
+
+    in_a_file = {
+        "name": "typo",
+        "dataset": f"{shared_dataset}x",
+        "search": {},
+        "models": [{"name": "Model", "weights": "timm:test_resnet"}],
+        "configs": [{"name": "Config", "flip": False, "mixed_precision": False}],
+        "targets": [{"name": "Target", "runtime": "tensorrt"}],
+    }
+    refused = flow_run(url, started)
+    sent = validate_study(from_form(refused["parameters"]["study"]), "form", None)
+    assert sent == validate_study(in_a_file, "file", None) and "fp16" in sent.targets[0].precisions
+    assert refused["name"] == "typo refused" and not rows("SELECT * FROM runs WHERE study = 'typo'")
+    assert f"Did you mean {shared_dataset}?" in refused["state"]["message"]
+
+
+def test_a_study_from_the_form_fails_and_one_retry_completes_it(hub, ui, shared_dataset, tmp_path):
     _, url, form, traps = hub
-    bug = traps.set("evaluate net/default/seed0 cpu fp32", "bug")
-    page = browser.new_page(viewport={"width": 1300, "height": 1000})
-    page.set_default_timeout(120_000)
-    page.route(lambda address: not address.startswith(url.removesuffix("api")), lambda route: route.abort())
+    name = "evaluate net/default/seed0 cpu fp32 test"
+    bug = traps.set(name, "bug")
+    ui.page.goto(f"{form}/run")
+    ui.fill("Name", value="from-form")
+    ui.fill("Dataset", "Path", value=f"{shared_dataset}\n")
+    for section, value in {"Models": "net", "Configs": "default"}.items():
+        ui.add(section)
+        ui.fill(section, "Name", value=value)
+    ui.fill("Models", "Weights", value="timm:test_resnet")
+    ui.choose("Models", "Pretrained", value="no")
+    ui.fill("Configs", "Epochs", value=2)
+    ui.fill("Configs", "Image Size", value=32)
+    ui.add("Seeds")
+    ui.fill("Seeds", value=0)
+    study = ui.submit()
+    ui.leave()
 
-    def fill(label, value, nth=0):
-        page.get_by_label(label, exact=True).nth(nth).fill(str(value))
-
-    page.goto(f"{form}/run")
-    page.get_by_role("button", name="Add item").first.click()
-    fill("Name", "from-form")
-    fill("Path", shared_dataset)
-    fill("Name", "net", nth=1)
-    fill("Weights", "timm:test_resnet")
-    page.get_by_role("switch", name="Pretrained").click()
-    fill("Epochs (Optional)", 2)
-    image_size = page.get_by_text("Image Size (Optional)").locator(
-        "xpath=ancestor::div[.//*[@role='tab']][1]"
-    )
-    image_size.get_by_role("tab", name="int").click()
-    image_size.get_by_role("spinbutton").fill("32")
-    seeds = page.get_by_text("Seeds (Optional)").locator("xpath=ancestor::div[.//input][1]")
-    for _ in range(2):
-        seeds.get_by_role("button", name="Open menu").last.click()
-        page.get_by_role("menuitem", name="Delete").click()
-    page.get_by_role("button", name="Submit").click()
     wait_for(lambda: rows("SELECT * FROM runs WHERE study = 'from-form'"))
-    page.goto("about:blank")
+    with studies_held_back(url):  # as the browser sends them: once, whatever the answer
+        address = f"{url}/deployments/{deployment(url, 'new study')['id']}/create_flow_run"
+        assert [httpx.post(address, json={}, timeout=60).status_code for _ in range(50)] == [201] * 50
 
     run_id, state = ended_run("from-form")
     assert state == "failed" and len(rows(f"SELECT * FROM stages WHERE run_id = {run_id} AND seed > 0")) == 0
-    (study,) = wait_for(
-        lambda: flow_runs(
-            url, name={"any_": [f"from-form run {run_id}"]}, state={"type": {"any_": ["FAILED"]}}
-        )
-    )
-    page.goto(f"{url.removesuffix('/api')}/v2/runs/flow-run/{study['id']}")
-    page.get_by_role("tab", name="Subflow Runs").click()
-    page.get_by_role("link", name="evaluate net/default/seed0 cpu fp32 test").click()
-    page.get_by_text("a planted bug").first.wait_for()
-    page.screenshot(path=tmp_path / "failed.png")
+    ui.wait_until(study, "FAILED")
+    ui.open(study, "Subflow Runs")
+    ui.page.get_by_role("link", name=name).click()
+    ui.shows("a planted bug")
+    ui.shows("Waiting for a free slot")
+    stage = ui.page.url.partition("?")[0].rpartition("/")[2]
 
     bug.release()
-    page.get_by_role("button", name="Open menu").first.click()
-    page.get_by_role("menuitem", name="Retry").click()
-    page.get_by_role("button", name="Retry").click()
-    page.get_by_text("scheduled for retry").wait_for()
-    page.goto("about:blank")  # drawing a run's graph without a GPU would take a core from the study
-    wait_for(lambda: flow_run(url, study["id"])["state_type"] == "COMPLETED")
-    page.goto(f"{url.removesuffix('/api')}/v2/runs/flow-run/{study['id']}")
-    page.get_by_text("Completed").first.wait_for()
-    page.get_by_role("tab", name="Artifacts").click()
-    page.get_by_text("from-form-verdict").first.wait_for()
-    page.screenshot(path=tmp_path / "done.png")
-    page.close()
+    hold = traps.set(name)
+    ui.press(stage, "Retry")
+    hold.caught()
+    ui.press(study, "Cancel")  # the study's own process ended with the failure
+    ui.wait_until(study, "CANCELLED")
+    assert flow_run(url, study)["state"]["message"] == f"Run {run_id} is cancelled."
+    ui.wait_until(stage, "CANCELLED")
+    hold.release()
+
+    ui.press(stage, "Retry")
+    ui.wait_until(study, "COMPLETED")
+    (verdict,) = rows(f"SELECT headline FROM verdicts WHERE run_id = {run_id}")
+    last = log_of(url, study)[-1]
+    assert (
+        last["level"] == 20 and last["message"] == f"Completed: Run {run_id} is done. {verdict['headline']}"
+    )
+    ui.open(study, "Artifacts")
+    ui.shows("from-form-verdict")
+    assert ui.page.get_by_text("from-form-verdict").count() == 1
+    ui.page.screenshot(path=tmp_path / "done.png")
+    ui.leave()
 
     assert ended_run("from-form") == (run_id, "done")
     twice = rows(f"SELECT kind FROM stages WHERE run_id = {run_id} AND attempts > 1 ORDER BY stage_id")
     assert twice == [{"kind": "evaluate"}, {"kind": "verdict"}]  # the first verdict said "incomplete"
-    assert "evaluate net/default/seed0 cpu fp32 test" in computed(run_id)
+    assert name in computed(run_id)
 
 
-def test_a_mistake_in_the_form_fails_with_the_fix(hub):
-    url = hub[1]
-    started = start_study(url, tiny_study("relative/folder"))
-    wait_for(lambda: flow_run(url, started)["state_type"] == "FAILED")
-    assert "Write the whole path" in flow_run(url, started)["state"]["message"]
+def test_retry_on_a_studys_page_starts_a_run_beside_it_which_says_that_it_cannot_pause(hub, ui):
+    _, url, _, traps = hub
+    (first,) = flow_runs(url, name={"any_": ["nightly run 1"]})
+    hold = traps.set("audit")
+    ui.press(first["id"], "Retry")
+    hold.caught()
+    (new,) = rows("SELECT run_id, flow_run_id FROM ep_run WHERE study = 'nightly' AND run_id > 1")
+    (audit,) = rows(f"SELECT flow_run_id FROM ep_stage WHERE run_id = {new['run_id']} AND kind = 'audit'")
+    paused = [new["flow_run_id"], audit["flow_run_id"]]
+    for flow_run_id in paused:
+        ui.press(flow_run_id, "Pause")
+    for flow_run_id in paused:
+        logged(url, flow_run_id, "cannot be paused")
+    hold.release()
+    for flow_run_id in (*paused, first["id"]):
+        ui.wait_until(flow_run_id, "COMPLETED")
+    ui.page.goto(f"{url.removesuffix('/api')}/v2/deployments/deployment/{first['deployment_id']}")
+    for run_id in (1, new["run_id"]):
+        ui.shows(f"nightly run {run_id}")
+    ui.leave()
 
 
 def test_cancelling_a_study_stops_its_stage(hub, shared_dataset):
@@ -162,6 +263,21 @@ def test_cancelling_a_study_stops_its_stage(hub, shared_dataset):
     assert rows(f"SELECT DISTINCT state FROM stages WHERE run_id = {run_id}") == [{"state": "cancelled"}]
 
 
+def test_a_study_whose_process_died_shows_as_running_and_can_be_cancelled(hub, ui, shared_dataset):
+    _, url, _, traps = hub
+    hold = traps.set("audit")
+    started = start_study(url, tiny_study(shared_dataset, name="orphan"))
+    hold.caught()
+    (run,) = rows("SELECT driver FROM ep_run WHERE study = 'orphan'")
+    os.kill(int(run["driver"].split("_")[-2]), signal.SIGKILL)
+    logged(url, started, "The workers carry this study on")
+    ui.wait_until(started, "RUNNING")
+    ui.press(started, "Cancel")
+    ui.wait_until(started, "CANCELLED")
+    hold.release()
+    assert ended_run("orphan")[1] == "cancelled"
+
+
 def test_prefect_yaml_deploys(hub):
     url = hub[1]
     file = Path("deployments/prefect.yaml").absolute()
@@ -169,13 +285,20 @@ def test_prefect_yaml_deploys(hub):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", url)
         subprocess.run(command, check=True, cwd=hub[0].log.parent)
-    (deployment,) = prefect_api(url, "deployments/filter", {"deployments": {"name": {"any_": ["shelf"]}}})
-    assert (deployment["work_pool_name"], deployment["pull_steps"]) == ("studies", [])
-    started = prefect_api(url, f"deployments/{deployment['id']}/create_flow_run")["id"]
-    run_id, _ = ended_run("shelf")
-    assert flow_run(url, started)["name"] == f"shelf run {run_id}"
-    (failure,) = rows(f"SELECT error FROM stages WHERE run_id = {run_id} AND state = 'failed'")
-    assert "/data/shelf" in failure["error"] and 'pool "local"' in failure["error"]
+    shelf = deployment(url, "shelf")
+    assert (shelf["work_pool_name"], shelf["pull_steps"]) == ("studies", [])
+    form = deployment(url, "new study")["parameter_openapi_schema"]["properties"]["study"]
+    assert shelf["parameter_openapi_schema"]["properties"]["study"]["properties"] == form["properties"]
+    started = prefect_api(url, f"deployments/{shelf['id']}/create_flow_run")["id"]
+    assert "The dataset /data/shelf does not exist" in logged(url, started, "Nothing was started")
+
+
+def test_the_automation_has_left_ended_flow_runs_alone(hub):
+    url = hub[1]
+    fired = {"filter": {"event": {"name": ["prefect.automation.triggered"]}}}
+    events = prefect_api(url, "events/filter", fired)["events"]
+    targets = [event["payload"]["triggering_labels"]["prefect.resource.id"] for event in events]
+    assert "COMPLETED" not in [flow_run(url, target.rpartition(".")[2])["state_type"] for target in targets]
 
 
 def test_ctrl_c_stops_every_process(hub, shared_dataset):

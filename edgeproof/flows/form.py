@@ -1,0 +1,119 @@
+"""The study as a form in the Prefect UI: the schema that it is drawn from, and reading what it sends.
+
+Prefect's form sends every default that its schema holds, as if the user had typed it. That would defeat the
+defaults that follow from other keys, such as a TensorRT target's precisions. So this schema holds none: a
+field that is left empty is left out of the study, just as in a file, and its help names the default.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from annotated_types import MinLen
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from edgeproof.study.load import section_in
+from edgeproof.study.schema import Study
+from edgeproof.study.section import accepted
+
+Schema = dict[str, Any]
+
+_ALWAYS_OPEN = ("requirements",)  # any other optional section starts folded
+_OPTIONAL = ("models",)  # a search brings its own
+_WORDS = {True: "yes", False: "no"}
+
+
+def study_schema() -> Schema:
+    schema = Study.model_json_schema()
+    return _section(schema, schema["$defs"]) | {"description": "The keys of a study file."}
+
+
+def from_form(value: Any, section: type[BaseModel] = Study) -> Any:
+    """What was sent, without the fields that were left empty. Mistakes stay, for validation to explain."""
+    if isinstance(value, list):
+        return [from_form({} if entry is None else entry, section) for entry in value]
+    if not isinstance(value, Mapping):
+        return value
+    keys = {}
+    for key, given in value.items():
+        field = section.model_fields.get(key)
+        if field is None:
+            keys[key] = given
+        elif not _is_left_empty(given, field):
+            inner = section_in(field.annotation)
+            keys[key] = from_form(given, inner) if inner else given
+    return keys
+
+
+def _is_left_empty(value: Any, field: FieldInfo) -> bool:
+    if value is None:  # unless null is a choice of its own, other than the default
+        return field.default is None or type(None) not in accepted(field.annotation)
+    return value == [] and (field.default is None or any(isinstance(rule, MinLen) for rule in field.metadata))
+
+
+def _section(schema: Schema, definitions: Schema) -> Schema:
+    required = [key for key in schema.get("required", ()) if key not in _OPTIONAL]
+    properties = {}
+    for key, field in schema["properties"].items():
+        title = key.replace("_", " ").title()
+        control = _control(field, definitions)
+        if "properties" in control and key not in (*required, *_ALWAYS_OPEN):
+            # Opening the second tab sends {}, which is what switches on a section such as `search`.
+            closed = {"type": "null", "title": "Not set" if field.get("default") is None else "Defaults"}
+            control = {"anyOf": [closed, control | {"title": "Set", "default": {}}]}
+        labels = {"title": title, "description": _help(field), "position": field.get("position", 0)}
+        properties[key] = control | labels
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _control(field: Schema, definitions: Schema) -> Schema:
+    """The simplest input that takes the field's values. A union would be drawn as a row of tabs."""
+    members = [
+        definitions[member["$ref"].rpartition("/")[2]] if "$ref" in member else member
+        for member in field.get("anyOf", [field])
+        if member.get("type") != "null"
+    ]
+    choices = [_choices(member) for member in members]
+    if choices == [[True, False]] and field.get("default") is False:
+        return {"type": "boolean"}  # an untouched switch looks off, so only such a field may be one
+    if all(choices):
+        values = [value for some in choices for value in some]
+        names = [_WORDS[value] if isinstance(value, bool) else str(value) for value in values]
+        return {"enum": values, "x-enum-varnames": names}
+    # An empty box already means the default, so a word such as "auto" needs no tab of its own.
+    inputs = [
+        _input(member, definitions)
+        for member, some in zip(members, choices, strict=True)
+        if some != [field.get("default")]
+    ]
+    return inputs[0] if len(inputs) == 1 else {"anyOf": inputs}
+
+
+def _input(member: Schema, definitions: Schema) -> Schema:
+    if "properties" in member:
+        return _section(member, definitions)
+    if choices := _choices(member):
+        return {"enum": choices, "title": "choose"}
+    # No limits: the browser would refuse such a value in its own words, which name no fix.
+    plain: Schema = {key: member[key] for key in ("type", "maxItems") if key in member}
+    if member.get("type") == "array":
+        plain["items"] = _control(member.get("items") or member["prefixItems"][0], definitions)
+    return plain
+
+
+def _choices(member: Schema) -> list[Any]:
+    if "const" in member:
+        return [member["const"]]
+    return [True, False] if member.get("type") == "boolean" else list(member.get("enum", ()))
+
+
+def _help(field: Schema) -> str:
+    default, text = field.get("default"), field.get("description", "")
+    if default is None or default is False or default == [] or isinstance(default, dict):
+        return str(text)
+    if isinstance(default, list):
+        shown = ", ".join(f'one named "{v["name"]}"' if isinstance(v, dict) else str(v) for v in default)
+    else:
+        shown = _WORDS[default] if default is True else json.dumps(default).strip('"')
+    return f"{text} Default: {shown}.".strip()
