@@ -1,6 +1,7 @@
 #!/bin/sh
 # Makes the extra environments that the tests use. What this machine cannot make is left out, and its tests skip.
 #   .venv-device     a JetPack 6 worker's: Python 3.10, numpy 1.26, no torch
+#   .venv-board      a board that is reached over ssh: a bare Python 3.10, and wheels for its first use
 #   .venv-tensorrt   NVIDIA's real Python bindings, one folder a version, to check the names that we use
 set -eu
 cd "$(dirname "$0")/.."
@@ -45,6 +46,15 @@ PYTHON
     echo "$stamp" >.venv-device/stamp
 }
 
+make_board() {
+    stamp=$(cat constraints.txt edgeproof/remote/libraries.py | cksum)
+    [ "$(cat .venv-board/stamp 2>/dev/null)" != "$stamp" ] || return 0
+    "$1" -m venv --clear --without-pip .venv-board
+    "$DEVICE" -m pip download --quiet --disable-pip-version-check --only-binary :all: --dest .venv-board/wheels \
+        --constraint constraints.txt numpy pillow psutil pydantic onnx onnxruntime
+    echo "$stamp" >.venv-board/stamp
+}
+
 make_bindings() {
     folder=.venv-tensorrt/$1
     [ ! -e "$folder/stamp" ] || return 0
@@ -61,6 +71,7 @@ if ! python=$(find_python310); then
     exit 0
 fi
 make_device "$python"
+make_board "$python"
 
 if [ "$(uname -sm)" != "Linux x86_64" ] || ! command -v cc >/dev/null; then
     echo "TensorRT's bindings need x86-64 Linux and a C compiler, so their tests will be skipped." >&2

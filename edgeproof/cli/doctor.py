@@ -2,32 +2,48 @@
 
 import textwrap
 from itertools import chain
+from pathlib import Path
 
-from edgeproof.cli.output import JsonFlag, print_json
+from edgeproof.cli.output import JsonFlag, out, print_json
+from edgeproof.errors import InputError
 
-STATUS_WIDTH, NAME_WIDTH = 9, 21
+STATUS_WIDTH, NAME_WIDTH = 9, 28
 
 
-def doctor(*, json: JsonFlag = False) -> int:
-    """Test this machine: versions, database, Prefect, and a tiny model in each precision on each runtime.
+def doctor(*, ssh: str | None = None, json: JsonFlag = False) -> int:
+    """Test this machine or a board: versions, sensors, and tiny models in each precision on each runtime.
 
-    It changes no setting. Paste its output into a bug report: it holds no password.
+    It changes no setting. Attach the output of --json to a bug report: it holds no password.
+
+    Args:
+        ssh: Test this board in place of this machine, such as me@orin.local. The first time, that sets it up.
     """
-    from edgeproof.cli.checkup import engines, machine
-    from edgeproof.runtimes.jetson.board import Board
+    from edgeproof.cli.checkup import board, engines, machine
+    from edgeproof.runtimes.survey import survey
+    from edgeproof.study.target import ssh_destination
 
-    board, findings = Board(), []
-    for finding in chain(
-        machine.versions(), machine.services(), machine.jetson(board), engines.engines(board)
-    ):
+    if ssh is None:
+        here = survey(Path.cwd())
+        checks = chain(
+            machine.versions(here), machine.services(), machine.jetson(here), engines.engines(here)
+        )
+    else:
+        try:
+            ssh = ssh_destination(ssh)
+        except ValueError as error:
+            raise InputError(f"--ssh: {error}") from None
+        checks = chain(board.findings(ssh))
+    findings = []
+    for finding in checks:
         findings.append(finding)
         if not json:
             status = finding.status.upper() if finding.status == "failed" else finding.status
             detail = textwrap.indent(finding.detail, " " * (STATUS_WIDTH + NAME_WIDTH)).lstrip()
-            print(f"{status:{STATUS_WIDTH}}{finding.name:{NAME_WIDTH}}{detail}", flush=True)
+            out.print(f"{status:{STATUS_WIDTH}}{finding.name:{NAME_WIDTH}}{detail}", soft_wrap=True)
     failed = list(dict.fromkeys(finding.name for finding in findings if finding.status == "failed"))
     if json:
-        print_json({"ok": not failed, "checks": [finding._asdict() for finding in findings]})
+        print_json({"ok": not failed, "ssh": ssh, "checks": [finding._asdict() for finding in findings]})
     else:
-        print(f"\nTo fix: {', '.join(failed)}." if failed else "\nThis machine is ready.")
+        ending = f"To fix: {', '.join(failed)}." if failed else f"{ssh or 'This machine'} is ready."
+        out.print(f"\n{ending}", soft_wrap=True)
     return 1 if failed else 0

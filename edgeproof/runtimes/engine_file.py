@@ -6,7 +6,8 @@ so a graph that is also an engine is stored once. Format 0001 kept both in one z
 
 import hashlib
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -50,14 +51,28 @@ def write(path: Path, header: Header, payload: bytes) -> Path:
 
 def read(path: Path, fetch: Fetch | None = None) -> tuple[Header, bytes]:
     """The header and the payload. Without `fetch`, the payload lies beside `path`."""
+    header = read_header(path)
+    if not zipfile.is_zipfile(path):
+        return header, (fetch or path.with_name)(
+            Index.model_validate_json(path.read_bytes()).payload
+        ).read_bytes()
+    with _intact(path), zipfile.ZipFile(path) as archive:
+        return header, archive.read(RUNTIMES[header.runtime].payload)
+
+
+def read_header(path: Path) -> Header:
+    with _intact(path):
+        if not zipfile.is_zipfile(path):
+            return Index.model_validate_json(path.read_bytes()).header
+        with zipfile.ZipFile(path) as archive:
+            return Header.model_validate_json(archive.read(HEADER))
+
+
+@contextmanager
+def _intact(path: Path) -> Iterator[None]:
     try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                header = Header.model_validate_json(archive.read(HEADER))
-                return header, archive.read(RUNTIMES[header.runtime].payload)
-        index = Index.model_validate_json(path.read_bytes())
+        yield
     except (zipfile.BadZipFile, KeyError, ValidationError) as error:
         raise StageError(
             f"{path.name} is not an intact engine ({error}). Run `edgeproof check`, then the study again."
         ) from error
-    return index.header, (fetch or path.with_name)(index.payload).read_bytes()

@@ -60,10 +60,14 @@ class Pass(NamedTuple):
     logits: Floats
     total_ms: float
     device_ms: float
+    enqueue_ms: float | None = None
+    """On a GPU: how long the CPU took to launch the work."""
 
 
 class Engine(ABC):
     max_batch: int
+    scoring_batch: int
+    """The batch size at which accuracy is scored."""
 
     def __init__(self, header: Header) -> None:
         self.header = header
@@ -73,8 +77,8 @@ class Engine(ABC):
     def run(self, batch: Floats) -> Pass:
         """Infer and time a contiguous batch, unchecked. Evaluation and timing share this one path."""
 
-    def device_bytes(self, batch_size: int) -> int | None:
-        """The GPU memory that this batch size needs, if the engine runs on a GPU."""
+    def device_bytes(self) -> int | None:
+        """The GPU memory that it holds, if the engine runs on a GPU."""
         return None
 
     def infer(self, batch: Floats) -> Floats:

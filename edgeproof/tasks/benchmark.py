@@ -7,15 +7,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from edgeproof.tasks.rigs import rig_of
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
     from sqlalchemy import Table
 
-    from edgeproof.runtimes.timing.measure import Measurement
+    from edgeproof.runtimes.timing.report import Loop
     from edgeproof.study.protocol import Protocol
     from edgeproof.study.target import Timing
     from edgeproof.tasks.job import Job
+
+LAUNCH_BOUND = 0.8  # the share of the GPU's time from which trtexec gives the same warning
 
 
 def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
@@ -39,76 +42,66 @@ def _work(job: Job) -> Output:
 def time_engine(job: Job, settings: Timing) -> Output:
     """Time the job's engine with these settings in place of its target's. The info is a `BenchmarkInfo`."""
     import numpy as np
-    from PIL import Image
 
-    from edgeproof import runtimes
     from edgeproof.db.tables import timing
-    from edgeproof.errors import TransientError
-    from edgeproof.runtimes.jetson.board import Board
-    from edgeproof.runtimes.timing.measure import measure, time_preprocessing
+    from edgeproof.stats.timings import FIRST_TIMING_RISK, p99_bounds
 
     target = job.protocol.target(job.place.target).model_copy(update={"timing": settings})
-    pack = job.pack("images")
-    runtime = runtimes.get(target.runtime)
-    device = runtime.describe()
-    crops = np.stack(list(pack.crops()))
-    # Before the engine, so that it is not timed on a board that a sustained run has heated.
-    preprocessing = time_preprocessing(pack.preprocessing, Image.fromarray(crops[0]), target.timing)
-    images = pack.preprocessing.normalize(crops)
-    measurements = measure(job.input("engine"), target, images, job.progress, job.artifacts.fetch)
-    if runtime.describe().state.get("power_mode") != device.state.get("power_mode"):
-        raise TransientError("The power mode changed during the measurement.")
+    with rig_of(job, alone=True) as rig:
+        conditions, loops = rig.time(job.input("engine"), job.input("images"), target)
 
-    conditions = {
-        "emulated": job.info("engine", timing.EngineInfo).emulated,
-        "device": device.name,
-        "jetpack": Board().jetpack(),
-        "power_mode": device.state.get("power_mode"),
-        "gpu_mhz_limits": device.state.get("gpu_mhz"),
-        "cpu_mhz_limits": device.state.get("cpu_mhz"),
-        "threads": (target.threads or int(device.state["cores"])) if "cores" in device.state else None,
-        "cuda_graphs": target.cuda_graphs,
-    }
-    rows: dict[Table, list[dict[str, Any]]] = defaultdict(
-        list, {timing.benchmark: [conditions | preprocessing]}
-    )
-    for measurement in measurements:
-        if measurement.mode == "tight":
-            rows[timing.timing].append({"batch_size": measurement.batch_size, **measurement.figures()})
+    emulated = job.info("engine", timing.EngineInfo).emulated
+    rows: dict[Table, list[dict[str, Any]]] = defaultdict(list)
+    rows[timing.benchmark].append(conditions | {"emulated": emulated})
+    for loop in loops:
+        if loop.mode == "tight":
+            rows[timing.timing].append({"batch_size": loop.batch_size, **loop.figures})
         else:
-            rows[timing.mode_timing].append({"mode": measurement.mode, **measurement.figures()})
-        if measurement.mode == "sustained":
-            rows[timing.heat].extend(measurement.by_second())
-        else:
-            rows[timing.timing_sample].extend(_samples(measurement))
-    warnings = [
-        f"The {row['mode']} measurement was throttled by {row['throttled_by']}: see the view latency_modes."
-        for row in rows.get(timing.mode_timing, [])
-        if row["throttled"]
-    ]
-    single = next(row for row in rows[timing.timing] if row["batch_size"] == 1)
+            rows[timing.mode_timing].append({"mode": loop.mode, **loop.figures})
+        rows[timing.heat].extend(loop.seconds)
+        rows[timing.timing_sample].extend(_samples(loop))
+    single = next(loop for loop in loops if (loop.mode, loop.batch_size) == ("tight", 1))
+    low, high = p99_bounds(np.array([total_ms for _, total_ms, _ in single.samples]), FIRST_TIMING_RISK)
     info = timing.BenchmarkInfo(
-        warnings=warnings,
-        p50_ms=single["p50_ms"],
-        p99_ms=single["p99_ms"],
-        preprocess_p99_ms=preprocessing["preprocess_p99_ms"],
+        warnings=list(_warnings(loops, target.cuda_graphs)),
+        p50_ms=single.figures["p50_ms"],
+        p99_ms=single.figures["p99_ms"],
+        p99_low_ms=low,
+        p99_high_ms=high,
+        preprocess_p99_ms=conditions["preprocess_p99_ms"],
         images_per_s=max(row["images_per_s"] for row in rows[timing.timing]),
     )
     return Output(rows=dict(rows), info=info)
 
 
-def _samples(measurement: Measurement) -> Iterator[dict[str, Any]]:
-    series = measurement.series
-    columns = zip(series.round.tolist(), series.total_ms.tolist(), series.device_ms.tolist(), strict=True)
-    for position, (number, total_ms, device_ms) in enumerate(columns):
+def _samples(loop: Loop) -> Iterator[dict[str, Any]]:
+    for position, (number, total_ms, device_ms) in enumerate(loop.samples):
         yield {
-            "mode": measurement.mode,
-            "batch_size": measurement.batch_size,
+            "mode": loop.mode,
+            "batch_size": loop.batch_size,
             "position": position,
             "round": number,
             "total_ms": total_ms,
             "device_ms": device_ms,
         }
+
+
+def _warnings(loops: list[Loop], cuda_graphs: bool) -> Iterator[str]:
+    for mode, batch_size, figures, *_ in loops:
+        if mode != "tight" and figures["throttled"]:
+            cause = figures["throttled_by"]
+            yield f"The {mode} measurement was throttled by {cause}: see the view latency_modes."
+        launching = figures["enqueue_p50_ms"] or 0
+        if (mode, batch_size) == ("tight", 1) and launching > LAUNCH_BOUND * figures["device_p50_ms"]:
+            cure = (
+                ""
+                if cuda_graphs
+                else " If your product can use a CUDA graph, set the target's `cuda_graphs`."
+            )
+            yield (
+                "Launching this engine's kernels takes the CPU about as long as the GPU takes to run them, "
+                f"so a lower precision or a smaller model may be no faster.{cure}"
+            )
 
 
 STAGE = StageKind(

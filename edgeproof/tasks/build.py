@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from edgeproof.errors import StageError
 from edgeproof.study.runtimes import RUNTIMES
+from edgeproof.tasks.rigs import rig_of
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
+    from edgeproof.runtimes.engine_file import Header
+    from edgeproof.runtimes.rig import Rig
     from edgeproof.study.protocol import Protocol
     from edgeproof.tasks.job import Job
 
 
 def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
-    return {"graph": Input("quantize" if place.precision == "int8" else "export", place, "onnx")}
+    inputs = {"graph": Input("quantize" if place.precision == "int8" else "export", place, "onnx")}
+    target = protocol.target(place.target)
+    # `export` has already checked the graph on the study's own ONNX Runtime.
+    if target.runtime != "onnxruntime" or target.ssh or target.pool:
+        # The sample only checks the engine, and does not shape it.
+        inputs["sample"] = Input("pack", replace(place, split="sample"), "pack", keyed=False)
+    return inputs
 
 
 def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
@@ -23,29 +35,21 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-    import onnx
-
-    from edgeproof import runtimes, settings
     from edgeproof.db.tables import timing
     from edgeproof.hashing import hash_json
-    from edgeproof.quantize.fp16 import to_fp16
     from edgeproof.runtimes import engine_file
-    from edgeproof.runtimes.interface import BuildOptions
 
     target, precision = job.protocol.target(job.place.target), str(job.place.precision)
-    graph = job.input("graph").read_bytes()
-    model = onnx.load_from_string(graph)
-    if precision == "fp16":
-        model = to_fp16(model)
+    graph, path = _graph(job), job.scratch / "engine"
     job.progress(0, f"building for {target.runtime}")
-    options = BuildOptions(tuple(target.batch_sizes), target.workspace_mb, settings.home() / target.runtime)
-    built = runtimes.get(target.runtime).build(model, precision, options)
+    # TensorRT picks its kernels by timing them, so other work on the GPU would make it pick slower ones.
+    with rig_of(job, alone=RUNTIMES[target.runtime].loads_cuda) as rig:
+        built = rig.build(graph, precision, target.batch_sizes, target.workspace_mb)
+        header = built.header
+        payload = engine_file.write(path, header, built.payload)
+        warnings = _check(job, rig, path, header) if "sample" in job.inputs else []
 
-    header, path = built.header, job.scratch / "engine"
-    # Serializing a graph again may give other bytes for the same content, which would be stored twice.
-    is_the_graph = precision != "fp16" and built.payload == model.SerializeToString()
-    payload = engine_file.write(path, header, graph if is_the_graph else built.payload)
-    info = timing.EngineInfo(emulated=built.emulated, engine_bytes=payload.stat().st_size)
+    info = timing.EngineInfo(emulated=built.emulated, engine_bytes=len(built.payload), warnings=warnings)
     built_for = ", ".join(f"{key}={value}" for key, value in header.identity.items())
     # A benchmark times the preprocessing too.
     shape = hash_json([built.shape, header.precision, header.preprocessing])
@@ -61,6 +65,40 @@ def _work(job: Job) -> Output:
         },
         info=info,
     )
+
+
+def _graph(job: Job) -> Path:
+    if job.place.precision != "fp16":
+        return job.input("graph")
+    import onnx
+
+    from edgeproof.quantize.fp16 import to_fp16
+
+    path = job.scratch / "fp16"
+    path.write_bytes(to_fp16(onnx.load_from_string(job.input("graph").read_bytes())).SerializeToString())
+    return path
+
+
+def _check(job: Job, rig: Rig, engine: Path, header: Header) -> list[str]:
+    """Raises StageError for a faulty engine. Returns a warning where it cannot be checked."""
+    from edgeproof.runtimes import agreement
+
+    sizes = header.profiles or [1]
+    if header.precision != "fp32" and sizes == [1]:
+        return []
+    job.progress(0.9, "checking the engine's outputs")
+    found = rig.outputs_by_batch_size(engine, job.input("sample"), sizes, cuda_graphs=False)
+    outputs, warnings = dict(zip(sizes, found, strict=True)), []
+    if header.precision == "fp32":
+        sample = job.pack("sample")
+        try:
+            expected = agreement.graph_outputs(job.input("graph"), next(sample.batches(len(sample))))
+        except StageError as error:
+            warnings.append(f"The FP32 engine was not checked against its graph. {error}")
+        else:
+            agreement.require_same_as_graph(outputs[1], expected)
+    agreement.require_same_at_each_batch_size(outputs, header.precision)
+    return warnings
 
 
 STAGE = StageKind(

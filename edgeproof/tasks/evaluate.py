@@ -1,21 +1,20 @@
 """evaluate: an engine's prediction for every image of a split, and the scores that follow."""
 
-from edgeproof import runtimes
+from contextlib import closing
+
 from edgeproof.db.tables.timing import EngineInfo
-from edgeproof.runtimes.onnxruntime import cpu
+from edgeproof.runtimes import engine_file
 from edgeproof.tasks.job import Job
+from edgeproof.tasks.rigs import rig_of
 from edgeproof.tasks.scoring import score
 from edgeproof.tasks.stage import Input, Output, StageKind
 
 
 def work(job: Job) -> Output:
-    runtime = job.protocol.target(job.place.target).runtime
     emulated = job.info("engine", EngineInfo).emulated
-    threads = cpu.granted_threads()
-    with runtimes.get(runtime).load(job.input("engine"), job.artifacts.fetch, threads=threads) as engine:
-        pack = job.pack("images")
-        logits = map(engine.infer, pack.batches(engine.max_batch))
-        return score(job, pack, engine.classes, logits, runtime, emulated)
+    classes = engine_file.read_header(job.input("engine")).classes
+    with rig_of(job) as rig, closing(rig.outputs(job.input("engine"), job.input("images"))) as logits:
+        return score(job, job.pack("images"), classes, logits, rig.runtime, emulated)
 
 
 STAGE = StageKind(

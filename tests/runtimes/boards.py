@@ -2,6 +2,19 @@
 
 NVPMODEL = "#!/bin/sh\n[ \"$*\" = -q ] || exit 1\necho 'NV Power Mode: {}'\necho {}\n"
 
+# It writes what NVIDIA's does, and refuses the options that the version does not have.
+TRTEXEC = """#!/bin/sh
+for option; do
+    case $option in
+    --loadEngine=*) test -s "${{option#*=}}" || exit 1 ;;
+    --exportTimes=*) times=${{option#*=}} ;;
+    --shapes=images:1x3x32x32 | --warmUp=* | --duration=* | --iterations=* | --exposeDMA) ;;
+    *) echo "Unknown option: $option"; exit 1 ;;
+    esac
+done
+echo '[{{"computeMs": {0}, "latencyMs": 99}}, {{"computeMs": {0}, "latencyMs": 97}}]' >"$times"
+"""
+
 
 def write(root, files):
     for name, content in files.items():
@@ -19,6 +32,7 @@ def _power_monitor(number, rails):
     node = f"sys/class/hwmon/hwmon{number}"
     files = {
         f"{node}/name": "ina3221",
+        f"{node}/update_interval": 430,
         f"{node}/in7_label": "sum of shunt voltages",
         f"{node}/in7_input": 9999,
     }

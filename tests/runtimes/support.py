@@ -30,6 +30,12 @@ def device_python():
     return environment(".venv-device") / "bin" / "python"
 
 
+def fixed_batch(model):
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_value = 1
+    return model
+
+
 def build(runtime, folder, model=None, precision="fp32", **options):
     built = runtimes.get(runtime).build(model or tiny_model(), precision, BuildOptions(**options))
     engine_file.write(folder / "engine", built.header, built.payload)

@@ -1,14 +1,19 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from edgeproof import runtimes
 from edgeproof.cli.checkup import engines, machine
+from edgeproof.cli.checkup.tiny_model import tiny_model
 from edgeproof.cli.checkup.trial import Rehearsal
 from edgeproof.cli.doctor import doctor
 from edgeproof.runtimes.jetson import board
-from edgeproof.runtimes.jetson.board import Board
+from edgeproof.runtimes.rig import LocalRig
+from edgeproof.runtimes.survey import survey
+from edgeproof.study.target import Timing
 from tests.runtimes import boards
+from tests.runtimes.support import QUICK
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -20,7 +25,9 @@ def test_a_sound_jetson_passes_in_every_precision(standin_jetson, monkeypatch, c
     trials = [
         f"{runtime} {precision}" for runtime in runtimes.NAMES for precision in ("fp32", "fp16", "int8")
     ]
-    for name in (*trials, "tensorrt cuda graph", "database", "prefect", "sensors"):
+    attention = [f"tensorrt attention {precision}" for precision in ("fp32", "fp16", "int8")]
+    assert checks["trtexec"]["status"] == "absent"
+    for name in (*trials, *attention, "tensorrt cuda graph", "database", "prefect", "sensors"):
         assert checks[name]["status"] == "ok", checks[name]
     assert "JetPack 6.2" in checks["board"]["detail"]
     assert "sudo jetson_clocks" in checks["gpu clock"]["detail"]
@@ -43,7 +50,7 @@ def test_a_crash_is_reported_with_its_fix(tmp_path, monkeypatch):
     boards.write(tmp_path, {"path/onnxruntime.py": crash})
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "path"))
     monkeypatch.setattr(runtimes, "NAMES", ("onnxruntime",))
-    described, crashed = engines.engines(Board(tmp_path))
+    described, crashed = engines.engines(survey(tmp_path))
     assert (described.status, crashed.status) == ("ok", "failed")
     assert "was killed" in crashed.detail
     assert "pip install onnxruntime==" in crashed.detail
@@ -57,14 +64,35 @@ def test_wrong_outputs_fail_every_precision(gpu, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(
         Memory, "write", lambda self, array: write(self, fault(array).copy() if array.ndim == 2 else array)
     )
-    findings = list(Rehearsal(runtimes.get("tensorrt"), tmp_path).findings())
+    rehearsal = Rehearsal(LocalRig("tensorrt", tmp_path.joinpath), tmp_path, tiny_model(), "tensorrt")
+    findings = [*rehearsal.precisions(), rehearsal.cuda_graph()]
     assert [finding.status for finding in findings] == ["failed", "failed", "failed", "warning"]
     assert all("off the reference" in finding.detail for finding in findings)
+
+
+def test_trtexec_gives_a_second_opinion(gpu, jetson, tmp_path, monkeypatch):
+    monkeypatch.setattr("edgeproof.cli.checkup.trial.TIMING", Timing(**QUICK))
+    monkeypatch.setattr("pycuda.driver.Event.time_since", lambda *_: 2.0)
+    rehearsal = Rehearsal(LocalRig("tensorrt", tmp_path.joinpath), tmp_path, tiny_model(), "tensorrt")
+
+    def opinion(compute_ms):
+        boards.write(jetson, {"usr/src/tensorrt/bin/trtexec": boards.TRTEXEC.format(compute_ms)})
+        next(rehearsal.precisions())
+        return rehearsal.second_opinion()
+
+    agreed = opinion(2.1)
+    assert agreed.status == "ok"
+    assert "ours 2.000 ms, trtexec's 2.100 ms" in agreed.detail and "trtexec's 98.000 ms" in agreed.detail
+    assert opinion(1).status == "warning"
+    monkeypatch.setattr("tensorrt.__version__", "11.4.0")  # The stand-in's trtexec is still version 10's.
+    assert "Unknown option: --noCudaGraph" in opinion(2).detail
 
 
 def test_missing_sensors_and_throttling_are_warnings(jetson):
     (jetson / "sys/class/hwmon/hwmon1/curr1_input").unlink()
     boards.write(jetson, {"sys/class/hwmon/hwmon3/oc3_event_cnt": 12})
-    sensors, throttling = (finding for finding in machine.jetson(Board()) if finding.status == "warning")
+    sensors, throttling = (
+        finding for finding in machine.jetson(survey(Path())) if finding.status == "warning"
+    )
     assert sensors.detail.endswith("NULL: power.")
     assert throttling.detail.startswith("12 over-current events")

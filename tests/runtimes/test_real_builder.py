@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from edgeproof.cli.checkup.tiny_model import pictures, tiny_model
+from edgeproof.cli.checkup.tiny_model import pictures, tiny_model, tiny_transformer
 from edgeproof.errors import StageError
 from edgeproof.quantize.calibration import calibrate
 from edgeproof.quantize.fp16 import to_fp16
@@ -18,7 +18,7 @@ from edgeproof.runtimes.interface import BuildOptions
 from edgeproof.runtimes.tensorrt.builder import build_plan
 from edgeproof.runtimes.tensorrt.library import shared_log
 from edgeproof.study.preprocessing import Preprocessing
-from tests.runtimes.support import unavailable
+from tests.runtimes.support import fixed_batch, unavailable
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Timing cache operations are no-ops|Use del obj instead)")
 
@@ -106,6 +106,15 @@ def test_several_profiles_and_a_timing_cache(build, tmp_path):
     for precision in ("fp32", "fp16", "int8"):
         assert build(in_precision(tiny_model(), precision, pictures(4)), (1, 2, 8), cache)
     assert cache.stat().st_size
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_doctors_transformer(build, precision):
+    assert build(in_precision(tiny_transformer(), precision, pictures(4)), (1, 4))
+
+
+def test_a_graph_whose_batch_is_fixed_at_one(build):
+    assert build(fixed_batch(tiny_model()))
 
 
 def test_int8_with_fp32_around_it(build):

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import onnx
@@ -36,12 +37,14 @@ class WorkstationAndJetson(Machine):
         super().__init__()
         self.workstation = Machine()
 
+    @contextmanager
     def child(self, runtime=None):
-        if runtime is None:
-            return self.workstation.child()
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(sys, "executable", str(device_python()))
-            return super().child(runtime)
+        with ExitStack() as held:
+            with pytest.MonkeyPatch.context() as patch:
+                if runtime:
+                    patch.setattr(sys, "executable", str(device_python()))
+                child = held.enter_context(super().child(runtime) if runtime else self.workstation.child())
+            yield child
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +56,7 @@ def study(tmp_path_factory, shared_dataset):
         patch.setenv("EDGEPROOF_HOME", str(folder / "home"))
         patch.setenv("PYTHONPATH", str(STANDIN))
         patch.setenv("STANDIN_BOARD", str(boards.orin_nano(folder / "jetson")))
+        boards.write(folder / "jetson", {"sys/class/hwmon/hwmon1/update_interval": 100})
 
         def run(*targets):
             machine.end_child()  # each `edgeproof run` starts afresh
@@ -132,7 +136,8 @@ def test_latency_agrees_with_the_raw_timings_and_names_its_conditions(run_id):
         assert row["device"].startswith("NVIDIA Jetson Orin Nano")
         assert (row["jetpack"], row["power_mode"], row["gpu_mhz_limits"]) == ("6.2", "25W", "306-918")
         assert (row["throttled"], row["threads"], row["p99_upper_ms"]) == (False, None, None)
-        assert row["gpu_memory_mb"] > row["batch_size"]
+        assert row["gpu_memory_mb"] > 5
+        assert 0 < row["enqueue_p50_ms"] < row["p50_ms"]
         assert row["preprocess_p50_ms"] > 0
 
 

@@ -21,8 +21,29 @@ def test_a_frame_size_as_people_write_it(size):
 
 
 @pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (" me@Orin.local ", "me@Orin.local"),
+        ("orin", "orin"),
+        ("ssh://me@orin/", "me@orin"),
+        ("me@192.168.55.1:2222", "ssh://me@192.168.55.1:2222"),
+        ("me@fe80::1%usb0", "me@fe80::1%usb0"),
+        ("me@[::1]:2222", "ssh://me@[::1]:2222"),
+    ],
+)
+def test_a_board_as_people_write_it(written, meant):
+    assert Target(name="t", ssh=written).ssh == meant == Target(name="t", ssh=meant).ssh
+
+
+@pytest.mark.parametrize(
     ("entry", "message"),
     [
+        *[
+            ({"ssh": text}, "only the destination")
+            for text in ("-v", "ssh me@orin", "a;b", "$(a)", "me@-v", "")
+        ],
+        ({"ssh": "me:secret@orin"}, "Leave the password out"),
+        ({"ssh": "me@orin:"}, "write a port"),
         ({"cuda_graphs": True}, "Only tensorrt"),
         ({"workspace_mb": 64}, "Only tensorrt"),
         ({"runtime": "tensorrt", "threads": 2}, "Only onnxruntime"),

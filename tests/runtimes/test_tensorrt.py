@@ -57,6 +57,42 @@ def test_an_old_tensorrt_is_refused(gpu, jetson, monkeypatch, version):
         TENSORRT.describe()
 
 
+def test_a_missing_dla_compiler_is_not_blamed_on_the_environment(jetson, tmp_path, monkeypatch):
+    boards.write(tmp_path, {"path/tensorrt.py": "raise ImportError('libnvdla_compiler.so: cannot open')"})
+    monkeypatch.syspath_prepend(tmp_path / "path")
+    with pytest.raises(StageError, match="sudo apt install nvidia-l4t-dla-compiler"):
+        TENSORRT.describe()
+    boards.write(jetson, {"etc/nv_tegra_release": "# R39 (release), REVISION: 2.1, GCID: 1"})
+    with pytest.raises(StageError, match="not one from pip or a container"):  # JetPack 7 has no such package.
+        TENSORRT.describe()
+
+
+def test_a_small_workspace_is_not_taken_for_a_full_gpu(gpu, tmp_path, monkeypatch):
+    import tensorrt
+
+    real = tensorrt.Builder.build_serialized_network
+    refusal = "Could not find any implementation for node stem."
+    monkeypatch.setattr(
+        tensorrt.Builder,
+        "build_serialized_network",
+        lambda *given: real(*given) and tensorrt._refuse(refusal),
+    )
+    with pytest.raises(
+        StageError, match=r"need a larger workspace.*raise the target's workspace_mb"
+    ) as failure:
+        build("tensorrt", tmp_path, workspace_mb=16)
+    assert "Lower" not in str(failure.value)
+
+
+def test_layers_keep_their_precision_with_a_range_of_batch_sizes(gpu, tmp_path):
+    built, path = build("tensorrt", tmp_path, batch_sizes=(1, 4))
+    assert {layer.precision for layer in built.layers} == {"fp32"}
+    with TENSORRT.load(path) as engine:
+        assert "N/A due to dynamic shapes" in engine._engine.create_engine_inspector().get_engine_information(
+            0
+        )
+
+
 @pytest.mark.parametrize(
     ("module", "fix"), [("tensorrt", "--system-site-packages"), ("pycuda.driver", "pip install pycuda")]
 )
@@ -116,11 +152,12 @@ def test_more_logits_than_classes_never_reach_the_buffer(gpu, tmp_path):
         infer(path)
 
 
-def test_each_batch_size_has_its_own_profile_and_memory(gpu, tmp_path):
+def test_each_batch_size_has_its_own_profile(gpu, tmp_path):
     built, path = build("tensorrt", tmp_path, batch_sizes=(1, 4, 16))
     assert json.loads(built.payload.partition(b"\n")[0])[1] == [[1, 1], [2, 4], [5, 16]]
     with TENSORRT.load(path) as engine:
-        assert [engine.device_bytes(size) >> 20 for size in (1, 4, 16)] == [1, 4, 16]
+        engine.infer(pictures(1))
+        assert engine.device_bytes() >> 20 == 16  # A context holds the largest profile's scratch space.
 
 
 def test_cuda_graphs_are_launched_only_when_asked_for(gpu, tmp_path):
@@ -167,10 +204,24 @@ def test_layer_precisions_in_every_wording_of_the_inspector():
     assert precisions == ["int8", "fp16", "fp32", "int8", "fp16", None, None, None]
 
 
+@pytest.mark.parametrize(
+    ("known", "precision"),
+    [
+        ({"Weights": {"Type": "Half", "Count": 9408}}, "fp16"),
+        ({"Weights": {"Type": "Int8", "Count": 9408}}, "int8"),
+        ({"TacticName": "sm80_xmma_fprop_implicit_gemm_interleaved_i8f32_i8i32_f32_nchw"}, "int8"),
+        ({"TacticName": "sm80_xmma_fprop_implicit_gemm_f16f16_f16f32_f32_nhwc"}, "fp16"),
+        ({"TacticName": "sm80_xmma_fprop_implicit_gemm_f32f32_f32f32_f32_nchw"}, "fp32"),
+        ({}, None),
+    ],
+)
+def test_hidden_types_are_read_from_the_weights_or_the_kernels_name(known, precision):
+    entry = {"Name": "n", "Inputs": [{"Format/Datatype": "N/A due to dynamic shapes"}], **known}
+    assert layers.parse(json.dumps({"Layers": [entry]}))[0].precision == precision
+
+
 def test_a_tensorrt_stage_imports_neither_onnxruntime_nor_torch():
-    modules = (
-        "edgeproof.runtimes.tensorrt.runtime, edgeproof.runtimes.timing.measure, edgeproof.quantize.fp16"
-    )
+    modules = "edgeproof.runtimes.tensorrt.runtime, edgeproof.runtimes.rig, edgeproof.quantize.fp16"
     check = f"import sys, {modules}; sys.exit(bool({{'onnxruntime', 'torch'}} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", check], check=True)
 

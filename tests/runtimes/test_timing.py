@@ -7,10 +7,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from edgeproof.cli.checkup.tiny_model import pictures
 from edgeproof.runtimes.interface import Pass
 from edgeproof.runtimes.jetson.sensors import Reading
+from edgeproof.runtimes.onnxruntime.runtime import OnnxEngine
 from edgeproof.runtimes.timing import loops, summary
-from edgeproof.runtimes.timing.measure import Measurement
+from edgeproof.runtimes.timing.measure import Measurement, measure
+from edgeproof.stats.timings import p99_bounds
+from edgeproof.study.target import Target
+from tests.runtimes.support import build
 
 
 class Clock:
@@ -86,6 +91,65 @@ def test_drift_between_rounds_is_noise(clock):
         summary.noise(take(clock.engine([10] * 80 + [12] * 20), 100), True)
         == "the rounds' medians differ by 20%"
     )
+
+
+def test_a_pause_or_a_heavy_tail_beyond_p99_is_noise(clock):
+    assert (
+        summary.noise(take(clock.engine([0.13] * 999 + [120_000]), 1000), True)
+        == "it stood still for 120.0 s"
+    )
+    assert (
+        summary.noise(take(clock.engine([0.1] * 999 + [300]), 1000), True)
+        == "the mean is 4.0 times the median"
+    )
+    assert summary.noise(take(clock.engine([900] * 9 + [1500]), 10), True).startswith("the rounds")
+    step, count = clock.engine(itertools.repeat(2)), itertools.count()
+    between_timings = take(lambda: (clock.sleep(30 * (next(count) == 50)), step())[1], 100)
+    assert summary.noise(between_timings, True) == "it stood still for 30.0 s"
+
+
+@pytest.fixture
+def measured(clock, tmp_path, monkeypatch):
+    """The figures of a real engine whose passes are said to take these milliseconds."""
+    _, path = build("onnxruntime", tmp_path)
+
+    def figures(durations, **timing):
+        step = clock.engine(durations)
+        monkeypatch.setattr(OnnxEngine, "run", lambda self, batch: step())
+        target = Target(name="t", timing={"max_warmup_seconds": 0, "min_seconds": 0, "timings": 100} | timing)
+        return measure(path, target, pictures(2), lambda *_: None)[0].figures()
+
+    return figures
+
+
+def test_a_timing_that_was_suspended_is_taken_again(measured):
+    once = measured(itertools.chain([2] * 50, [120_000], itertools.repeat(2)))
+    assert (once["mean_ms"], once["max_ms"], once["noisy"]) == (2, 2, False)
+    assert "stood still" in measured(itertools.cycle([2] * 50 + [120_000]))["noise"]
+
+
+def test_a_jetson_is_timed_until_its_power_monitor_has_settled(measured, jetson):
+    assert measured(itertools.repeat(5), min_seconds=1)["n_timings"] == pytest.approx(3010 / 5, abs=1)
+    brief = measured(itertools.repeat(5), min_seconds=0.5)
+    assert (brief["n_timings"], brief["watts"], brief["joules_per_image"]) == (100, None, None)
+
+
+def test_power_leaves_out_the_readings_that_still_hold_the_idle_board(clock):
+    readings = [
+        Reading(t, 918, None, 50, 4 if t < 0.8 else 12, 0, False) for t in np.arange(0, 4, 0.1).tolist()
+    ]
+
+    def watts(seconds):
+        clock.now = 0
+        series = take(clock.engine(itertools.repeat(10)), 10, seconds, capped=False)
+        return Measurement("tight", 1, series, True, 0, None, readings, 0.43).figures()["watts"]
+
+    assert (watts(1), watts(3.1)) == (None, 12)
+
+
+@pytest.mark.parametrize("count", [10, 299, 300, 473, 1000, 9999, 200_000])
+def test_the_upper_bound_is_the_binomials(count):
+    assert summary.p99_upper_bound(np.arange(float(count))) == p99_bounds(np.arange(float(count)), 0.05)[1]
 
 
 def test_a_camera_sets_the_pace_and_its_wait_is_not_timed(clock):

@@ -5,27 +5,31 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from importlib.util import find_spec
 
 from edgeproof import runtimes
 from edgeproof.cli.checkup.finding import Finding
-from edgeproof.runtimes.jetson.board import Board
+from edgeproof.runtimes.survey import Survey
 from edgeproof.scheduler.child import python_command
 
 TIME_LIMIT_S = 600
 PARKED_CORES = (
     "Since 1.21, ONNX Runtime can abort on a board whose power mode has parked cores. Run "
     "`pip install onnxruntime==1.20.1`, or choose a mode with every core on. A TensorRT target's stages "
-    "do not load it; only calibration does, here for the int8 check."
+    "work without it, but their FP32 engines are then not checked against their graphs."
 )
 
 
-def engines(board: Board) -> Iterator[Finding]:
+def engines(here: Survey) -> Iterator[Finding]:
     for name in runtimes.NAMES:
-        if name == "tensorrt" and not board.is_jetson() and not find_spec("tensorrt"):
-            yield Finding("absent", name, "not installed; only a machine with an NVIDIA GPU needs it")
-        else:
-            yield from _trial(name)
+        absent = absence(name, here)
+        yield from [absent] if absent else _trial(name)
+
+
+def absence(runtime: str, machine: Survey) -> Finding | None:
+    """For a runtime that the machine is not expected to have."""
+    if runtime == "tensorrt" and not (machine.jetson or machine.has_tensorrt):
+        return Finding("absent", runtime, "not installed; only a machine with an NVIDIA GPU needs it")
+    return None
 
 
 def _trial(name: str) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """One line of `doctor`'s report."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Finding(NamedTuple):
@@ -8,3 +8,5 @@ class Finding(NamedTuple):
     name: str
     detail: str
     """For a warning or a failure, the cause and the fix."""
+    facts: dict[str, Any] | None = None
+    """What lies behind it. Only --json shows this."""

@@ -1,54 +1,60 @@
-"""What is installed on this machine, what it can reach, and what its board reports."""
+"""What is installed on a machine, what it can reach, and what its board reports."""
 
-import platform
-import shutil
 from collections.abc import Callable, Iterator
-from importlib import metadata
-
-import psutil
 
 from edgeproof import settings
 from edgeproof.cli.checkup.finding import Finding
 from edgeproof.errors import EdgeproofError
-from edgeproof.runtimes.jetson.board import Board
-from edgeproof.runtimes.jetson.sensors import Sensors
+from edgeproof.runtimes.survey import Survey, survey
 from edgeproof.version import __version__
 
-LIBRARIES = ("prefect", "sqlalchemy", "numpy", "pillow", "onnx", "onnxruntime", "pycuda")
 TRAINING = ("torch", "torchvision", "timm")
 GB = 1 << 30
 LOW_DISK = 2 * GB
 
 
-def versions() -> Iterator[Finding]:
-    yield Finding("ok", "edgeproof", f"{__version__} on Python {platform.python_version()}")
-    memory = psutil.virtual_memory().total / GB
-    yield Finding("ok", "system", f"{platform.platform()}, {psutil.cpu_count()} CPUs, {memory:.1f} GB")
-    yield Finding("ok", "libraries", ", ".join(_installed(LIBRARIES)))
-    training = _installed(TRAINING)
-    if len(training) == len(TRAINING):
-        yield Finding("ok", "training", ", ".join(training))
+def versions(here: Survey) -> Iterator[Finding]:
+    yield Finding("ok", "edgeproof", f"{__version__} on Python {here.python}")
+    yield from system(here)
+    if set(TRAINING) <= set(here.libraries):
+        yield Finding("ok", "training", ", ".join(f"{name} {here.libraries[name]}" for name in TRAINING))
     else:
         yield Finding(
             "absent", "training", "needs torch, torchvision and timm; a device's worker does without"
         )
 
 
+def system(machine: Survey) -> Iterator[Finding]:
+    detail = f"{machine.system}, {machine.cpus} CPUs, {machine.memory_bytes / GB:.1f} GB"
+    yield Finding("ok", "system", detail, machine.model_dump(mode="json", exclude={"jetson"}))
+    listed = (f"{name} {version}" for name, version in machine.libraries.items() if name not in TRAINING)
+    yield Finding("ok", "libraries", ", ".join(listed))
+
+
+def disk(machine: Survey, fix: str) -> Finding:
+    detail = f"{machine.folder}, {machine.free_bytes / GB:.1f} GB free"
+    if machine.free_bytes < LOW_DISK:
+        return Finding("warning", "home", f"{detail}. {fix}")
+    return Finding("ok", "home", detail)
+
+
 def services() -> Iterator[Finding]:
     from edgeproof.db import connect
     from edgeproof.flows import server
 
-    yield _attempt("home", _home)
+    fix = "Run `edgeproof gc`, or move EDGEPROOF_HOME to a larger disk."
+    yield _attempt("home", lambda: disk(survey(settings.home()), fix))
     yield _attempt("database", lambda: Finding("ok", "database", connect.describe()))
     yield _attempt("prefect", lambda: Finding("ok", "prefect", server.describe()))
 
 
-def jetson(board: Board) -> Iterator[Finding]:
-    if not board.is_jetson():
+def jetson(machine: Survey) -> Iterator[Finding]:
+    if not (board := machine.jetson):
         return
-    state, reading = board.state(), Sensors(board).read()
-    release = f"JetPack {board.jetpack() or 'unknown'} (Jetson Linux {board.release() or 'unknown'})"
-    yield Finding("ok", "board", f"{board.model() or 'Jetson'}, {release}")
+    state, reading = board.state, board.reading
+    release = f"JetPack {board.jetpack or 'unknown'} (Jetson Linux {board.release or 'unknown'})"
+    facts = board.model_dump() | {"reading": reading._asdict()}
+    yield Finding("ok", "board", f"{board.model or 'Jetson'}, {release}", facts)
     if mode := state.get("power_mode"):
         yield Finding(
             "ok", "power mode", f"{mode}; `sudo nvpmodel -m ID` sets another from /etc/nvpmodel.conf"
@@ -78,24 +84,8 @@ def jetson(board: Board) -> Iterator[Finding]:
         yield Finding("warning", "throttling", f"{events} over-current events since boot. {fix}")
 
 
-def _home() -> Finding:
-    home = settings.home()
-    free = shutil.disk_usage(home).free
-    detail = f"{home}, {free / GB:.1f} GB free"
-    if free < LOW_DISK:
-        return Finding(
-            "warning", "home", f"{detail}. Run `edgeproof gc`, or move EDGEPROOF_HOME to a larger disk."
-        )
-    return Finding("ok", "home", detail)
-
-
 def _attempt(name: str, check: Callable[[], Finding]) -> Finding:
     try:
         return check()
     except EdgeproofError as error:
         return Finding("failed", name, str(error))
-
-
-def _installed(names: tuple[str, ...]) -> list[str]:
-    found = {name: next(iter(metadata.distributions(name=name)), None) for name in names}
-    return [f"{name} {distribution.version}" for name, distribution in found.items() if distribution]

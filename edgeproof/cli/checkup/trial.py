@@ -1,6 +1,6 @@
-"""Builds and runs a tiny model in each precision with a study's own code, and checks it against numpy.
+"""Builds and runs tiny models in each precision with a study's own code, and checks them against numpy.
 
-This runs as a process of its own, since a broken driver or wheel can take the process with it.
+For this machine it runs as a process of its own, since a broken driver or wheel can take the process with it.
 """
 
 import json
@@ -14,54 +14,102 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from edgeproof import runtimes
 from edgeproof.cli.checkup.finding import Finding
-from edgeproof.cli.checkup.tiny_model import pictures, tiny_model
+from edgeproof.cli.checkup.tiny_model import PREPROCESSING, crops, tiny_model, tiny_transformer
 from edgeproof.errors import EdgeproofError, StageError
+from edgeproof.hashing import hash_file
+from edgeproof.images.packs import PackIndex
 from edgeproof.quantize.fp16 import to_fp16
 from edgeproof.runtimes import engine_file
-from edgeproof.runtimes.interface import INPUT, BuildOptions, Floats, Runtime
+from edgeproof.runtimes.interface import INPUT, Floats
+from edgeproof.runtimes.rig import LocalRig, Rig
+from edgeproof.study.target import Target, Timing
 
 # The largest error, as a share of how far the logits move from picture to picture.
 TOLERANCES = {"fp32": 0.0005, "fp16": 0.02, "int8": 0.1}
-BATCHES = (slice(0, 4), slice(4, 5), slice(5, 8))  # full, single and short: both of TensorRT's profiles
+PROFILES, BATCH_SIZES = [1, 4], [4, 1, 3]  # full, single and short batches
+PICTURES, WORKSPACE_MB = 8, 1024
+TIMING = Timing(timings=300, min_seconds=0.5, max_warmup_seconds=2, frame_size=(64, 48))
+# Our timing and trtexec's agree if they differ by less than either of these.
+SAME_SHARE, SAME_MS = 0.25, 0.05
 
 
 class Rehearsal:
-    def __init__(self, runtime: Runtime, folder: Path) -> None:
-        self.runtime, self.folder = runtime, folder
-        self.model, self.images = tiny_model(), pictures(BATCHES[-1].stop)
-        self.expected: Floats = np.asarray(ReferenceEvaluator(self.model).run(None, {INPUT: self.images}))[0]
+    """One model on one rig. The rig must find files by their hashes in `folder`."""
 
-    def findings(self) -> Iterator[Finding]:
-        name = self.runtime.name
+    def __init__(self, rig: Rig, folder: Path, model: onnx.ModelProto, title: str) -> None:
+        self.rig, self.folder, self.model, self.title = rig, folder, model, title
+        self.images = PREPROCESSING.normalize(crops(PICTURES))
+        self.expected: Floats = np.asarray(ReferenceEvaluator(model).run(None, {INPUT: self.images}))[0]
+        np.save(shard := folder / "shard.npy", crops(PICTURES))
+        index = PackIndex(preprocessing=PREPROCESSING, images=[], shards=[hash_file(shard)])
+        shard.replace(folder / index.shards[0])
+        self.pack = folder / "pack"
+        self.pack.write_bytes(index.model_dump_json().encode())
+
+    def engine(self, precision: str) -> Path:
+        return self.folder / f"{self.title} {precision}"
+
+    def precisions(self) -> Iterator[Finding]:
         for precision in TOLERANCES:
             try:
                 yield self._build_and_run(precision)
             except EdgeproofError as error:
-                yield Finding("failed", f"{name} {precision}", str(error))
-        if name == "tensorrt" and (self.folder / "fp32").exists():
-            try:
-                yield Finding("ok", "tensorrt cuda graph", self._compare("fp32", cuda_graphs=True))
-            except EdgeproofError as error:
-                yield Finding(
-                    "warning", "tensorrt cuda graph", f"Leave cuda_graphs off on this device. {error}"
+                yield Finding("failed", f"{self.title} {precision}", str(error))
+
+    def cuda_graph(self) -> Finding:
+        name = f"{self.title} cuda graph"
+        try:
+            return Finding("ok", name, self._compare("fp32", cuda_graphs=True))
+        except EdgeproofError as error:
+            return Finding("warning", name, f"Leave cuda_graphs off on this device. {error}")
+
+    def second_opinion(self) -> Finding:
+        engine, target = self.engine("fp32"), Target(name="doctor", runtime="tensorrt", timing=TIMING)
+        try:
+            theirs = self.rig.time_with_trtexec(engine, TIMING.timings)
+            if theirs is None:
+                return Finding(
+                    "absent",
+                    "trtexec",
+                    "It would check our timing loop. Run `sudo apt install libnvinfer-bin`.",
                 )
+            ours = self.rig.time(engine, self.pack, target).loops[0].figures
+        except EdgeproofError as error:
+            return Finding("warning", "trtexec", str(error))
+        detail = (
+            f"median GPU time: ours {ours['device_p50_ms']:.3f} ms, trtexec's {theirs.compute_ms:.3f} ms; "
+            f"with the copies: ours {ours['p50_ms']:.3f} ms, trtexec's {theirs.latency_ms:.3f} ms"
+        )
+        facts = {"ours": ours, "trtexec": theirs._asdict()}
+        if abs(ours["device_p50_ms"] - theirs.compute_ms) <= max(SAME_SHARE * theirs.compute_ms, SAME_MS):
+            return Finding("ok", "trtexec", detail, facts)
+        advice = (
+            "Lock the clocks with `sudo jetson_clocks`. If they still differ, report this output as a bug."
+        )
+        return Finding("warning", "trtexec", f"{detail}. The GPU times differ. {advice}", facts)
 
     def _build_and_run(self, precision: str) -> Finding:
-        built = self.runtime.build(self._graph(precision), precision, BuildOptions(batch_sizes=(1, 4)))
-        engine_file.write(self.folder / precision, built.header, built.payload)
+        graph = self.folder / "graph"
+        graph.write_bytes(self._graph(precision).SerializeToString())
+        built = self.rig.build(graph, precision, PROFILES, WORKSPACE_MB)
+        engine_file.write(self.engine(precision), built.header, built.payload)
+        name, facts = f"{self.title} {precision}", {"layers": built.layers, "build_log": built.log}
+        try:
+            agreement = self._compare(precision)
+        except EdgeproofError as error:
+            return Finding("failed", name, str(error), facts)
         counts = Counter(layer.precision or "other" for layer in built.layers)
-        layers = ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
-        detail = f"{self._compare(precision)}; layers: {layers}"
-        name = f"{self.runtime.name} {precision}"
+        detail = f"{agreement}; layers: " + ", ".join(
+            f"{count} {kind}" for kind, count in counts.most_common()
+        )
         if built.emulated:
-            return Finding("ok", name, f"{detail}; emulated here, so its speed says nothing")
+            return Finding("ok", name, f"{detail}; emulated here, so its speed says nothing", facts)
         if not counts[precision]:
             return Finding(
-                "warning", name, f"{detail}. No layer reports {precision}: expect no gain in speed."
+                "warning", name, f"{detail}. No layer reports {precision}: expect no gain in speed.", facts
             )
-        return Finding("ok", name, detail)
+        return Finding("ok", name, detail, facts)
 
     def _graph(self, precision: str) -> onnx.ModelProto:
         if precision != "int8":
@@ -70,38 +118,46 @@ class Rehearsal:
         from edgeproof.quantize.calibration import calibrate
         from edgeproof.quantize.int8 import to_int8
 
-        return to_int8(self.model, calibrate(self.model, [self.images]), self.runtime.name, method="minmax")
+        return to_int8(self.model, calibrate(self.model, [self.images]), self.rig.runtime, method="minmax")
 
     def _compare(self, precision: str, cuda_graphs: bool = False) -> str:
-        with self.runtime.load(self.folder / precision, threads=1, cuda_graphs=cuda_graphs) as engine:
-            logits = np.concatenate([engine.infer(self.images[batch]) for batch in BATCHES])
-        error = (
-            np.abs(logits - self.expected).max() / np.abs(self.expected - self.expected.mean(axis=0)).max()
+        found = list(
+            self.rig.outputs_by_batch_size(self.engine(precision), self.pack, BATCH_SIZES, cuda_graphs)
         )
+        movement = np.abs(self.expected - self.expected.mean(axis=0)).max()
+        error = np.abs(np.stack(found) - self.expected).max() / movement
         if error > TOLERANCES[precision]:
             raise StageError(
                 f"Its outputs are {error:.2%} off the reference; {TOLERANCES[precision]:.2%} is allowed. "
-                f"Do not trust {precision} results from this device, and report this output as a bug."
+                f"Do not trust {precision} results of such a model on this device, and report this output "
+                "as a bug."
             )
         return f"{error:.3%} off the reference"
 
 
-def _findings(name: str) -> Iterator[Finding]:
-    runtime = runtimes.get(name)
+def findings(rig: Rig, folder: Path) -> Iterator[Finding]:
+    name = rig.runtime
     try:
-        device = runtime.describe()
+        device = rig.describe()
     except EdgeproofError as error:
         yield Finding("failed", name, str(error))
         return
-    facts = ", ".join(
-        f"{key} {value}" for key, value in device.identity.items() if value and value not in device.name
-    )
-    yield Finding("ok", name, f"{device.name}: {facts}")
-    with tempfile.TemporaryDirectory() as folder:
-        yield from Rehearsal(runtime, Path(folder)).findings()
+    facts = (f"{key} {value}" for key, value in device.identity.items() if value and value not in device.name)
+    yield Finding("ok", name, f"{device.name}: {', '.join(facts)}", device.model_dump())
+    plain = Rehearsal(rig, folder, tiny_model(), name)
+    yield from plain.precisions()
+    if name != "tensorrt":
+        return
+    # A board that gets this one wrong can still run convolutional networks.
+    for finding in Rehearsal(rig, folder, tiny_transformer(), "tensorrt attention").precisions():
+        yield finding._replace(status="warning") if finding.status == "failed" else finding
+    if plain.engine("fp32").exists():
+        yield plain.cuda_graph()
+        yield plain.second_opinion()
 
 
 def main() -> None:
-    for finding in _findings(sys.argv[1]):
-        with Path(sys.argv[2]).open("a") as report:
-            print(json.dumps(finding), file=report)
+    with tempfile.TemporaryDirectory() as folder:
+        for finding in findings(LocalRig(sys.argv[1], Path(folder).joinpath), Path(folder)):
+            with Path(sys.argv[2]).open("a") as report:
+                print(json.dumps(finding), file=report)

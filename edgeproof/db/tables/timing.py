@@ -26,7 +26,7 @@ def _figures() -> list[Column[Any]]:
         Column("n_timings", Integer, nullable=False),
         *_doubles("mean_ms", "p50_ms", "p90_ms", "p95_ms", "p99_ms", "max_ms", nullable=False),
         *_doubles("device_p50_ms", "device_p99_ms", "images_per_s", "peak_memory_mb", nullable=False),
-        *_doubles("p99_upper_ms", "gpu_memory_mb", "joules_per_image", nullable=True),
+        *_doubles("p99_upper_ms", "gpu_memory_mb", "joules_per_image", "enqueue_p50_ms", nullable=True),
         Column("noisy", Boolean, nullable=False),
         Column("noise", Text),
         *_telemetry(),
@@ -113,6 +113,9 @@ class BenchmarkInfo(Info):
     p50_ms: float | None = None
     """For one image, as is `p99_ms`."""
     p99_ms: float | None = None
+    p99_low_ms: float | None = None
+    p99_high_ms: float | None = None
+    """The bounds on the true p99. With too few timings there is no upper one."""
     preprocess_p99_ms: float | None = None
     images_per_s: float | None = None
     """At the batch size that gives the most."""

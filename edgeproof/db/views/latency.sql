@@ -5,7 +5,8 @@ SELECT s.run_id, s.stage_id, b.result_id AS benchmark_id, s.model, s.config, s.s
        b.preprocess_p50_ms, b.preprocess_p99_ms, t.peak_memory_mb, t.gpu_memory_mb,
        b.emulated, t.noisy, t.noise, t.throttled, t.throttled_by,
        b.device, b.jetpack, b.power_mode, b.gpu_mhz_limits, b.cpu_mhz_limits, b.threads, b.cuda_graphs,
-       t.gpu_mhz, t.cpu_mhz, t.temperature_c, t.watts, t.joules_per_image
+       t.gpu_mhz, t.cpu_mhz, t.temperature_c, t.watts, t.joules_per_image, t.enqueue_p50_ms
 FROM ep_stage s
 JOIN ep_benchmark b ON b.result_id = s.result_id
 JOIN ep_timing t ON t.result_id = b.result_id
+WHERE s.kind = 'benchmark'

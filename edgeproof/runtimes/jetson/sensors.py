@@ -50,6 +50,10 @@ class Sensors:
             if CLOCK_CAP.match(read_text(node / "type") or "")
         ]
 
+    def power_interval_s(self) -> float:
+        """How often the power monitor has a new average. NVIDIA's start-up script sets it to 0.43 s."""
+        return max(_numbers(volts.with_name("update_interval") for volts, _ in self._rails), default=0) / 1e3
+
     def read(self) -> Reading:
         counters, caps = _numbers(self._counters), _numbers(self._caps)
         return Reading(

@@ -8,6 +8,9 @@ from statistics import fmean
 
 from edgeproof.runtimes.jetson.sensors import Reading
 
+# The power monitor gives an average over its last interval, so its first values still hold what came before.
+POWER_SKIPPED, POWER_COUNTED = 2, 5  # intervals
+
 
 @dataclass(frozen=True)
 class Telemetry:
@@ -39,6 +42,17 @@ def during(readings: list[Reading], start: float, end: float) -> Telemetry:
         throttled=bool(causes) if events or caps else None,
         throttled_by=" and ".join(causes) or None,
     )
+
+
+def power_seconds(interval_s: float) -> float:
+    """How long a measurement must last to have a power figure."""
+    return (POWER_SKIPPED + POWER_COUNTED) * interval_s
+
+
+def settled_watts(readings: list[Reading], start: float, end: float, interval_s: float) -> float | None:
+    if end - start < power_seconds(interval_s) - 1e-6:
+        return None
+    return during(readings, start + POWER_SKIPPED * interval_s, end).watts
 
 
 def _known(summarize: Callable[[list[float]], float], values: Iterable[float | None]) -> float | None:

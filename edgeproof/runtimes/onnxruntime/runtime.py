@@ -68,11 +68,11 @@ class OnnxRuntime(Runtime):
 
 
 class OnnxEngine(Engine):
-    max_batch = 16  # For `infer`: a CPU gains nothing from more, and memory grows with it.
-
     def __init__(self, header: Header, session: Any) -> None:
         super().__init__(header)
         self._session = session
+        # A CPU gains nothing from more than 16, and memory grows with it. A user's graph may be fixed at 1.
+        self.max_batch = self.scoring_batch = 1 if session.get_inputs()[0].shape[0] == 1 else 16
 
     def run(self, batch: Floats) -> Pass:
         outputs, feed = [OUTPUT], {INPUT: batch}

@@ -23,7 +23,8 @@ def driver() -> Any:
     except pycuda.driver.Error as error:
         raise StageError(
             f"CUDA found no GPU that it can use ({error}). Check the driver and CUDA_VISIBLE_DEVICES. "
-            "On a Jetson, the worker's user must be in the groups video and render."
+            "On a Jetson, the user must be in the groups video and render: run `sudo usermod -aG "
+            "video,render $USER`."
         ) from error
     return pycuda.driver
 

@@ -16,6 +16,8 @@ from edgeproof.runtimes.tensorrt.library import Log
 class TensorRTEngine(Engine):
     """The GPU's context must be current from `open` to `close`."""
 
+    scoring_batch = 1  # Each profile has its own kernels. These are the ones whose latency is judged.
+
     def __init__(self, trt: Any, cuda: Any, log: Log, header: Header, cuda_graphs: bool) -> None:
         super().__init__(header)
         self.max_batch = header.profiles[-1]
@@ -73,32 +75,34 @@ class TensorRTEngine(Engine):
         start = perf_counter()
         cuda.memcpy_htod_async(self._device[INPUT], images, stream)
         began.record(stream)
+        launch = perf_counter()
         if self._graph:
             self._graph.launch()
         else:
             self._enqueue()
+        enqueue_ms = (perf_counter() - launch) * 1e3
         ended.record(stream)
         cuda.memcpy_dtoh_async(logits, self._device[OUTPUT], stream)
         stream.synchronize()
         total_ms = (perf_counter() - start) * 1e3
-        return Pass(logits, total_ms, ended.time_since(began))
+        return Pass(logits, total_ms, ended.time_since(began), enqueue_ms)
 
-    def device_bytes(self, batch_size: int) -> int:
-        """The plan, the activations and scratch space of this batch size's profile, and the two buffers."""
-        scratch: int = self._engine.get_device_memory_size_for_profile_v2(self._profile(batch_size))
-        return self._plan_bytes + scratch + sum(buffer[:batch_size].nbytes for buffer in self._host.values())
+    def device_bytes(self) -> int:
+        """The plan, the two buffers, and scratch space: a context allocates that of the largest profile."""
+        scratch: int = self._engine.device_memory_size_v2
+        return self._plan_bytes + scratch + sum(buffer.nbytes for buffer in self._host.values())
 
     def layer_report(self) -> str:
+        """The layers for a batch of one. The inspector shows their types only if it has a context."""
+        self._prepare(1)
         inspector = self._engine.create_engine_inspector()
+        inspector.execution_context = self._context
         return str(inspector.get_engine_information(self._trt.LayerInformationFormat.JSON))
-
-    def _profile(self, batch_size: int) -> int:
-        return bisect_left(self.header.profiles, batch_size)
 
     def _prepare(self, size: int) -> None:
         self._drop_graph()
         self._batch_size = 0
-        profile = self._profile(size)
+        profile = bisect_left(self.header.profiles, size)
         if not (
             (
                 profile == self._context.active_optimization_profile

@@ -7,7 +7,13 @@ from typing import Any
 from edgeproof.runtimes.interface import Layer
 
 # A type is a bare word ("Half") or part of a sentence ("Row major linear FP16 format"), by version and layer.
-PRECISIONS = {"int8": r"\bint8\b", "fp16": r"\b(fp16|half)\b", "fp32": r"\b(fp32|float)\b"}
+TYPES = {"int8": r"\bint8\b", "fp16": r"\b(fp16|half)\b", "fp32": r"\b(fp32|float)\b"}
+# A kernel's name has the types that it multiplies, as in sm80_xmma_fprop_implicit_gemm_i8f32_i8i32_f32_nchw.
+KERNELS = {
+    "int8": r"_i8(i8|i32|f16|f32)|int8|i8816",
+    "fp16": r"f16f16|f16f32|fp16|h1688|h16816",
+    "fp32": r"f32f32|scudnn|sgemm",
+}
 
 
 def parse(report: str) -> list[Layer]:
@@ -22,6 +28,15 @@ def _layer(entry: dict[str, Any] | str) -> Layer:
     types = " ".join(
         str(value) for tensor in tensors for key, value in tensor.items() if "datatype" in key.lower()
     )
-    # The narrowest input decides: an INT8 convolution may also read float scales.
-    precision = next((name for name, word in PRECISIONS.items() if re.search(word, types.lower())), None)
+    # With a range of batch sizes, the tensors' types may read "N/A due to dynamic shapes".
+    precision = (
+        _narrowest(TYPES, types)
+        or _narrowest(TYPES, entry.get("Weights", {}).get("Type", ""))
+        or _narrowest(KERNELS, entry.get("TacticName", ""))
+    )
     return Layer(entry.get("Name", ""), entry.get("LayerType", ""), precision)
+
+
+def _narrowest(patterns: dict[str, str], text: str) -> str | None:
+    """The narrowest type decides, because an INT8 convolution may also read float scales."""
+    return next((name for name, pattern in patterns.items() if re.search(pattern, text.lower())), None)

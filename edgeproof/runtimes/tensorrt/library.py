@@ -12,7 +12,9 @@ OUT_OF_MEMORY = (
     "The GPU is out of memory. Lower the target's batch_sizes or workspace_mb, or stop other programs: "
     "on a Jetson they share its memory, the desktop among them."
 )
-_MEMORY_FAULT = re.compile(r"out ?of ?memory|insufficient memory|could not be allocated", re.IGNORECASE)
+_MEMORY_FAULT = re.compile(r"out ?of ?memory|could not be allocated", re.IGNORECASE)
+# A routine warning. It is about the workspace's limit, not about the GPU's memory.
+_SMALL_WORKSPACE = re.compile(r"Skipping tactic.*insufficient memory|insufficient workspace", re.IGNORECASE)
 
 
 def load() -> Any:
@@ -20,14 +22,7 @@ def load() -> Any:
     try:
         import tensorrt
     except (ImportError, OSError) as error:
-        fix = (
-            "On a Jetson it comes from apt: run `sudo apt install nvidia-jetpack`, and create the virtual "
-            "environment from the system's Python with --system-site-packages."
-            if Board().is_jetson()
-            else "With an NVIDIA GPU here, run `pip install tensorrt pycuda`. "
-            "To use a Jetson, give the target the pool of that board's worker."
-        )
-        raise StageError(f"TensorRT cannot be loaded on this machine ({error}). {fix}") from error
+        raise StageError(f"TensorRT cannot be loaded on this machine ({error}). {_fix(error)}") from error
     if tuple(int(part) for part in tensorrt.__version__.split(".")[:2]) < OLDEST:
         fix = (
             "Flash JetPack 6.1 or newer." if Board().is_jetson() else "Run `pip install --upgrade tensorrt`."
@@ -37,6 +32,23 @@ def load() -> Any:
             f"and needs {OLDEST[0]}.{OLDEST[1]} or newer. {fix}"
         )
     return tensorrt
+
+
+def _fix(error: Exception) -> str:
+    board = Board()
+    if not board.is_jetson():
+        return (
+            "With an NVIDIA GPU here, run `pip install tensorrt pycuda`. To use a Jetson, add `ssh: "
+            "USER@HOST` to the target, or give it the pool of that board's worker."
+        )
+    if "libnvdla_compiler" in str(error) and (board.release() or "").startswith("36."):
+        return "Some JetPack 6 images lack that library. Run `sudo apt install nvidia-l4t-dla-compiler`."
+    if isinstance(error, ModuleNotFoundError):
+        return (
+            "On a Jetson it comes from apt: run `sudo apt install nvidia-jetpack`, and create the virtual "
+            "environment from the system's Python with --system-site-packages."
+        )
+    return "Run `sudo apt install nvidia-jetpack`, and use that TensorRT, not one from pip or a container."
 
 
 class Log:
@@ -66,8 +78,10 @@ class Log:
         errors = [message for severity, message in self._messages if severity in ("ERROR", "INTERNAL_ERROR")]
         warnings = [message for severity, message in self._messages if severity == "WARNING"]
         causes = list(dict.fromkeys(errors or warnings))[:5]
-        if any(map(_MEMORY_FAULT.search, errors + warnings)):
+        if any(map(_MEMORY_FAULT.search, errors)):
             fix = OUT_OF_MEMORY
+        elif any(map(_SMALL_WORKSPACE.search, errors + warnings)):
+            fix = f"It skipped kernels that need a larger workspace than workspace_mb allows. {fix}"
         return StageError(
             "\n".join([f"TensorRT could not {what}.", *(f"  {cause}" for cause in causes), fix])
         )

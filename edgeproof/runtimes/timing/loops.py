@@ -31,6 +31,13 @@ class Series:
     round: NDArray[np.int64]
     done_at: NDArray[np.float64]
     started_at: float
+    enqueue_ms: NDArray[np.float64]
+    """Empty on a CPU."""
+
+    @property
+    def steps_s(self) -> NDArray[np.float64]:
+        """From the end of each timing to the end of the next, so that a pause between two is seen too."""
+        return np.diff(self.done_at, prepend=self.started_at)
 
     @property
     def seconds(self) -> float:
@@ -82,8 +89,9 @@ def take(
     """At least `timings` in `ROUNDS` rounds, for at least `seconds` unless `capped` ends it sooner."""
     fewest = math.ceil(timings / ROUNDS)
     most = fewest * MOST_TIMINGS if capped else math.inf
-    total_ms, device_ms, done_at, counts = array("d"), array("d"), array("d"), []
-    with collector_paused():  # A collection of Python's garbage is our pause, not the engine's.
+    total_ms, device_ms, enqueue_ms, done_at = (array("d") for _ in range(4))
+    counts = []
+    with collector_paused():  # Its pauses would be counted against the engine.
         started_at = time.monotonic()
         for number in range(1, ROUNDS + 1):
             count, round_end = 0, started_at + seconds * number / ROUNDS
@@ -91,9 +99,13 @@ def take(
                 last = step()
                 total_ms.append(last.total_ms)
                 device_ms.append(last.device_ms)
+                if last.enqueue_ms is not None:
+                    enqueue_ms.append(last.enqueue_ms)
                 done_at.append(time.monotonic())
                 count += 1
             counts.append(count)
             after_round(last)
     rounds = np.repeat(np.arange(1, ROUNDS + 1, dtype=np.int64), counts)
-    return Series(np.array(total_ms), np.array(device_ms), rounds, np.array(done_at), started_at)
+    return Series(
+        np.array(total_ms), np.array(device_ms), rounds, np.array(done_at), started_at, np.array(enqueue_ms)
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,7 +18,7 @@ from edgeproof.runtimes.interface import Engine, Floats, Pass
 from edgeproof.runtimes.jetson import telemetry
 from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.jetson.recorder import recording
-from edgeproof.runtimes.jetson.sensors import Reading
+from edgeproof.runtimes.jetson.sensors import Reading, Sensors
 from edgeproof.runtimes.timing import loops, summary
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 Mode = Literal["tight", "camera", "sustained"]
 MB = 1 << 20
+TRIES = 3  # at a measurement during which the process stood still. The last is kept, and flagged.
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,15 @@ class Measurement:
     """What the runtime and the engine have added to the process's resident memory."""
     device_bytes: int | None
     readings: list[Reading]
+    power_interval_s: float = 0
 
     def figures(self) -> dict[str, Any]:
         series = self.series
         p50, p90, p95, p99 = np.percentile(series.total_ms, [50, 90, 95, 99]).tolist()
         device_p50, device_p99 = np.percentile(series.device_ms, [50, 99]).tolist()
         rate = self.batch_size * len(series.total_ms) / series.seconds
-        sensed = telemetry.during(self.readings, series.started_at, series.done_at[-1])
+        span = self.readings, series.started_at, series.done_at[-1]
+        sensed = replace(telemetry.during(*span), watts=telemetry.settled_watts(*span, self.power_interval_s))
         noise = summary.noise(series, self.warmed_up)
         return {
             "n_timings": len(series.total_ms),
@@ -58,6 +61,7 @@ class Measurement:
             "max_ms": float(series.total_ms.max()),
             "device_p50_ms": device_p50,
             "device_p99_ms": device_p99,
+            "enqueue_p50_ms": float(np.median(series.enqueue_ms)) if len(series.enqueue_ms) else None,
             "images_per_s": rate,
             "peak_memory_mb": self.host_bytes / MB,
             "gpu_memory_mb": None if self.device_bytes is None else self.device_bytes / MB,
@@ -101,7 +105,11 @@ def measure(
     with runtime.load(engine_path, fetch, threads=target.threads, cuda_graphs=target.cuda_graphs) as engine:
         for done, (mode, batch_size) in enumerate(plan):
             progress(done / len(plan), f"{mode} loop, batch of {batch_size}")
-            measurements.append(_measure(engine, images, mode, batch_size, target.timing, idle_bytes))
+            for _ in range(1 if mode == "sustained" else TRIES):
+                measurement = _measure(engine, images, mode, batch_size, target.timing, idle_bytes)
+                if not summary.pause(measurement.series.steps_s):
+                    break
+            measurements.append(measurement)
     return measurements
 
 
@@ -118,15 +126,17 @@ def _measure(
     if mode == "camera" and timing.camera_fps:
         step = loops.paced(step, timing.camera_fps)
     seconds = 60 * timing.sustained_minutes if mode == "sustained" and timing.sustained_minutes else None
+    board = Board()
+    interval_s = Sensors(board).power_interval_s() if board.is_jetson() else 0
+    # A timing that was asked to be brief stays brief, and gets no power figure.
+    shortest = max(timing.min_seconds, telemetry.power_seconds(interval_s) * (timing.min_seconds >= 1))
     # The recorder starts first: a pause after the warm-up would let the clocks fall again.
-    with recording(Board()) as readings:
+    with recording(board) as readings:
         warmed_up = loops.warm_up(step, timing.max_warmup_seconds)
-        series = loops.take(
-            step, timing.timings, seconds or timing.min_seconds, after_round, capped=not seconds
-        )
+        series = loops.take(step, timing.timings, seconds or shortest, after_round, capped=not seconds)
     host_bytes = max(resident) - idle_bytes
     return Measurement(
-        mode, batch_size, series, warmed_up, host_bytes, engine.device_bytes(batch_size), readings
+        mode, batch_size, series, warmed_up, host_bytes, engine.device_bytes(), readings, interval_s
     )
 
 
@@ -135,10 +145,16 @@ def time_preprocessing(
 ) -> dict[str, float]:
     """Resizing, cropping and normalizing one decoded frame on this machine's CPU."""
     frame = picture.resize(timing.frame_size)
-    milliseconds = []
-    for _ in range(1 + max(timing.timings // 10, 3)):
+
+    def once() -> float:
         start = time.perf_counter()
         preprocessing.normalize(preprocessing.crop(frame)[None])
-        milliseconds.append((time.perf_counter() - start) * 1e3)
-    p50, p99 = np.percentile(milliseconds[1:], [50, 99]).tolist()  # The first pass is the warm-up.
+        return time.perf_counter() - start
+
+    once()  # The warm-up.
+    for _ in range(TRIES):
+        seconds = np.array([once() for _ in range(max(timing.timings // 10, 3))])
+        if not summary.pause(seconds):
+            break
+    p50, p99 = np.percentile(seconds * 1e3, [50, 99]).tolist()
     return {"preprocess_p50_ms": p50, "preprocess_p99_ms": p99}

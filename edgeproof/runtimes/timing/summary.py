@@ -8,6 +8,8 @@ from edgeproof.runtimes.timing.loops import Series
 CONFIDENCE = 0.95
 ROUND_SPREAD = 0.10
 LONG_TAIL = 3
+HEAVY_MEAN = 2
+PAUSE_S, PAUSE_STEPS = 0.5, 10
 
 
 def p99_upper_bound(timings: NDArray[np.float64]) -> float | None:
@@ -16,11 +18,22 @@ def p99_upper_bound(timings: NDArray[np.float64]) -> float | None:
     The k-th smallest does so unless k or more timings fell below the p99, and their number is binomial.
     Below 299 timings not even the largest does.
     """
-    from scipy.special import bdtr
-
+    # The binomial's terms are summed here, because scipy would double what a board has to install.
     count = len(timings)
-    rank = int(np.searchsorted(bdtr(np.arange(count), count, 0.99), CONFIDENCE))
+    below = np.arange(count)
+    log_ways = np.cumsum(np.log(np.append(1, (count + 1 - below[1:]) / below[1:])))
+    chances = np.exp(log_ways + below * np.log(0.99) + (count - below) * np.log(0.01))
+    rank = int(np.searchsorted(np.cumsum(chances), CONFIDENCE))
     return float(np.partition(timings, rank)[rank]) if rank < count else None
+
+
+def pause(steps_s: NDArray[np.float64]) -> float | None:
+    """The seconds for which the process stood still, as when it is suspended, if it did.
+
+    That is a step that took both half a second more than usual and ten times as long.
+    """
+    usual, longest = np.median(steps_s), steps_s.max()
+    return float(longest - usual) if longest > max(usual + PAUSE_S, usual * PAUSE_STEPS) else None
 
 
 def noise(series: Series, warmed_up: bool) -> str | None:
@@ -33,4 +46,8 @@ def noise(series: Series, warmed_up: bool) -> str | None:
         signs.append(f"the rounds' medians differ by {spread:.0%}")
     if p99 > LONG_TAIL * p50:
         signs.append(f"p99 is {p99 / p50:.1f} times the median")
+    if seconds := pause(series.steps_s):
+        signs.append(f"it stood still for {seconds:.1f} s")
+    elif (mean := series.total_ms.mean()) > HEAVY_MEAN * p50:
+        signs.append(f"the mean is {mean / p50:.1f} times the median")
     return "; ".join(signs) or None

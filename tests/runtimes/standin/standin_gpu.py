@@ -58,6 +58,7 @@ class Gpu(threading.local):
         self.streams, self.pinned = weakref.WeakValueDictionary(), weakref.WeakValueDictionary()
         self.objects = weakref.WeakSet()  # TensorRT's, which hold device memory
         self.graph_launches = 0
+        self.faults = {}  # by profile: what a miscompiled kernel does to the outputs
 
     def need_context(self):
         require(self.contexts, "missing context")

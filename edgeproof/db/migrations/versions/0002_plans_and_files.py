@@ -120,10 +120,12 @@ def upgrade() -> None:
     op.add_column("ep_export", sa.Column("resize_width", sa.Integer(), nullable=True))
     op.add_column("ep_export", sa.Column("channels", sa.Text(), nullable=True))
     op.add_column("ep_export", sa.Column("n_outputs", sa.Integer(), nullable=True))
+    op.add_column("ep_mode_timing", sa.Column("enqueue_p50_ms", sa.Double(), nullable=True))
     op.add_column("ep_requirement", sa.Column("preprocess_ms", sa.Double(), nullable=True))
     op.add_column("ep_requirement", sa.Column("includes_preprocessing", sa.Boolean(), nullable=True))
     op.add_column("ep_stage", sa.Column("ssh", sa.Text(), nullable=True))
     op.add_column("ep_stage", sa.Column("closing", sa.Boolean(), server_default=sa.false(), nullable=False))
+    op.add_column("ep_timing", sa.Column("enqueue_p50_ms", sa.Double(), nullable=True))
     _store_the_grids()
 
 

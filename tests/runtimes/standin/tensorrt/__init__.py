@@ -150,6 +150,8 @@ class Builder(_Sealed):
             )
         if config._workspace > _gpu.capacity:
             return _refuse("Error Code 2: OutOfMemory (no further information)")
+        if config._workspace < 32 << 20:
+            _log("WARNING", "Skipping tactic 3 due to insufficient memory on requested size of 33554432.")
         if config._cache:
             cache = config._cache()
             _require(cache, "the timing cache died before the build")
@@ -192,8 +194,9 @@ class ICudaEngine(_Sealed):
     def get_tensor_dtype(self, name):
         return DataType.FLOAT if self._tensors[name].type.tensor_type.elem_type == 1 else DataType.HALF
 
-    def get_device_memory_size_for_profile_v2(self, profile_index):
-        return self._profiles[profile_index][1] << 20
+    @property
+    def device_memory_size_v2(self):
+        return max(high for _, high in self._profiles) << 20
 
     def create_execution_context(self):
         _gpu.need_context()
@@ -206,14 +209,19 @@ class ICudaEngine(_Sealed):
 
 
 class EngineInspector(_Sealed):
+    execution_context = None
+
     def get_engine_information(self, format):
-        graph = self._engine._graph
+        graph, context = self._engine._graph, self.execution_context
+        # As NvInferRuntime.h says, formats are shown only once a context has every input's shape.
+        is_known = self._engine._profiles == [[1, 1]] or (context and context._shape)
         quantized = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
         floats = "FP16" if any(tensor.data_type == 10 for tensor in graph.initializer) else "FP32"
 
         def entry(node):
             types = "Int8" if node.input[0] in quantized else floats
-            inputs = [{"Name": node.input[0], "Format/Datatype": f"Row major linear {types} format"}]
+            shown = f"Row major linear {types} format" if is_known else "N/A due to dynamic shapes"
+            inputs = [{"Name": node.input[0], "Format/Datatype": shown}]
             return {"Name": node.name, "LayerType": node.op_type, "Inputs": inputs}
 
         nodes = [node for node in graph.node if node.op_type in ("Conv", "Gemm")]
@@ -262,12 +270,13 @@ class IExecutionContext(_Sealed):
         _require(len(self._addresses) == 2, "unset address")
         _require(self._settled or stream.captured is None, "captured the first run after a change of shape")
         self._settled = True
+        fault = _gpu.faults.get(self.active_optimization_profile, lambda outputs: outputs)
         shape, addresses, this = self._shape, dict(self._addresses), _weakref.ref(self)
 
         def compute():
             _require(this() and this()._shape == shape, "the context changed under work that was in flight")
             images = _gpu.at(addresses["images"]).read(shape)
-            _gpu.at(addresses["logits"]).write(session.run(None, {"images": images})[0])
+            _gpu.at(addresses["logits"]).write(fault(session.run(None, {"images": images})[0]).copy())
 
         stream.enqueue(compute)
         return True

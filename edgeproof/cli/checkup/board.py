@@ -1,0 +1,46 @@
+"""`doctor --ssh`: the same checks, with the device's part of each done on the board."""
+
+import platform
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from edgeproof import runtimes
+from edgeproof.cli.checkup import engines, machine, trial
+from edgeproof.cli.checkup.finding import Finding
+from edgeproof.cli.output import err
+from edgeproof.errors import EdgeproofError
+from edgeproof.remote.rig import SshRig
+from edgeproof.version import __version__
+
+
+def findings(host: str) -> Iterator[Finding]:
+    yield Finding(
+        "ok",
+        "workstation",
+        f"edgeproof {__version__} on Python {platform.python_version()}, {platform.platform()}",
+    )
+    try:
+        with closing(SshRig("onnxruntime", host, log=_say)) as rig:
+            there = rig.survey()
+    except EdgeproofError as error:
+        yield Finding("failed", "ssh", str(error))
+        return
+    yield Finding("ok", "ssh", f"{host}, Python {there.python}")
+    yield from machine.system(there)
+    yield machine.disk(there, "Free some space on the board.")
+    yield from machine.jetson(there)
+    for name in runtimes.NAMES:
+        if absent := engines.absence(name, there):
+            yield absent
+            continue
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            closing(SshRig(name, host, Path(folder).joinpath, _say, alone=True)) as rig,
+        ):
+            yield from trial.findings(rig, Path(folder))
+
+
+def _say(text: str) -> None:
+    err.print(text, soft_wrap=True)

@@ -1,0 +1,144 @@
+"""A rig on a board. Each call is made again, with the same arguments, on the board's `LocalRig`."""
+
+import io
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from edgeproof.errors import StageError
+from edgeproof.hashing import hash_file
+from edgeproof.remote.link import Link
+from edgeproof.runtimes.device import Device
+from edgeproof.runtimes.engine_file import Fetch
+from edgeproof.runtimes.interface import Built
+from edgeproof.runtimes.rig import Outputs, Rig
+from edgeproof.runtimes.survey import Survey
+from edgeproof.runtimes.tensorrt.trtexec import Medians
+from edgeproof.runtimes.timing.report import Timed
+from edgeproof.study.target import Target
+
+TIMED_LIBRARIES = ("numpy", "pillow")  # A benchmark times the preprocessing too.
+
+
+class SshRig(Rig):
+    """It logs in at the first call, and again after a call that failed. Close it afterwards.
+
+    From its first piece of work until then, it holds the board's lock: with `alone`, all to itself.
+    """
+
+    def __init__(
+        self,
+        runtime: str,
+        host: str,
+        fetch: Fetch | None = None,
+        log: Callable[[str], None] = lambda text: None,
+        progress: Callable[[float, str], None] = lambda fraction, text: None,
+        *,
+        alone: bool = False,
+    ) -> None:
+        self.runtime, self._host, self._alone = runtime, host, alone
+        self._fetch, self._log, self._progress = fetch, log, progress
+        self._offered: dict[str, Path] = {}
+        self._link: Link | None = None
+        self._waited = False
+
+    def describe(self) -> Device:
+        device, libraries = Device.model_validate(self._value("describe")), self.survey().libraries
+        versions = {name: libraries[name] for name in TIMED_LIBRARIES}
+        return device.model_copy(update={"state": device.state | versions})
+
+    def survey(self) -> Survey:
+        return Survey.model_validate(self._value("survey"))
+
+    def build(self, graph: Path, precision: str, batch_sizes: list[int], workspace_mb: int) -> Built:
+        ((facts, payload),) = self._call(
+            "build", graph=graph, precision=precision, batch_sizes=batch_sizes, workspace_mb=workspace_mb
+        )
+        return TypeAdapter(Built).validate_python(facts | {"payload": payload or graph.read_bytes()})
+
+    def outputs(self, engine: Path, pack: Path) -> Outputs:
+        return self._arrays("outputs", engine=engine, pack=pack)
+
+    def outputs_by_batch_size(
+        self, engine: Path, pack: Path, batch_sizes: list[int], cuda_graphs: bool
+    ) -> Outputs:
+        return self._arrays(
+            "outputs_by_batch_size",
+            engine=engine,
+            pack=pack,
+            batch_sizes=batch_sizes,
+            cuda_graphs=cuda_graphs,
+        )
+
+    def time(self, engine: Path, pack: Path, target: Target) -> Timed:
+        return TypeAdapter(Timed).validate_python(
+            self._value("time", engine=engine, pack=pack, target=target)
+        )
+
+    def time_with_trtexec(self, engine: Path, timings: int) -> Medians | None:
+        medians = self._value("time_with_trtexec", engine=engine, timings=timings)
+        return Medians(*medians) if medians else None
+
+    def close(self) -> None:
+        if self._link:
+            self._link.close()
+            self._link = None
+
+    def _value(self, call: str, **arguments: Any) -> Any:
+        ((value, _),) = self._call(call, **arguments)
+        return value
+
+    def _arrays(self, call: str, **arguments: Any) -> Outputs:
+        for _, body in self._call(call, **arguments):
+            if body:
+                yield np.load(io.BytesIO(body), allow_pickle=False)
+
+    def _call(self, call: str, **arguments: Any) -> Iterator[tuple[Any, bytes]]:
+        """Yields each part of the answer, as a value and a body. A path is sent as its file's hash."""
+        files = {name: self._offer(value) for name, value in arguments.items() if isinstance(value, Path)}
+        plain = {name: to_jsonable_python(value) for name, value in arguments.items() if name not in files}
+        try:
+            if self._link is None:
+                self._link = Link(self._host, self._file)
+                self._link.log_in(runtime=self.runtime, alone=self._alone)
+                list(self._answer(self._link))  # It says when it is ready.
+            self._link.send({"call": call, "arguments": plain, "files": files})
+            yield from self._answer(self._link)
+        except BaseException:
+            if self._link and (said := self._link.said().strip()):
+                self._log(said)
+            self.close()
+            raise
+
+    def _answer(self, link: Link) -> Iterator[tuple[Any, bytes]]:
+        while True:
+            message, body = link.receive()
+            if "log" in message:
+                self._log(f"{self._host}: {message['log']}")
+            elif "progress" in message:
+                self._progress(*message["progress"])
+            elif "waiting" in message:
+                self._progress(0, text := f"waiting on {self._host} for {message['waiting']}")
+                if not self._waited:
+                    self._log(f"This is {text}.")
+                self._waited = True
+            else:
+                yield message.get("value"), body
+                if "value" in message:
+                    return
+
+    def _offer(self, path: Path) -> str:
+        sha256 = hash_file(path)
+        self._offered[sha256] = path
+        return sha256
+
+    def _file(self, sha256: str) -> Path:
+        if sha256 in self._offered:
+            return self._offered[sha256]
+        if self._fetch is None:
+            raise StageError(f"{self._host} asked for file {sha256[:12]}, which this work does not have.")
+        return self._fetch(sha256)

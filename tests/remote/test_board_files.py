@@ -1,0 +1,42 @@
+import hashlib
+import os
+from importlib import metadata
+
+from packaging.requirements import Requirement
+
+from edgeproof.remote.libraries import Need, needs
+from edgeproof.remote.supervisor import Files
+
+
+def test_the_files_used_longest_ago_make_room(tmp_path):
+    files = Files(tmp_path, tmp_path, limit=300)
+    first, second, third = (files.put([bytes([number]) * 100], 100) for number in range(3))
+    for age, name in enumerate((first, second, third)):
+        os.utime(files.folder / name, (age, age))
+    assert files.get(first).read_bytes() == bytes(100)
+    fourth = files.put([b"a" * 50, b"b" * 50], 100)
+    assert fourth == hashlib.sha256(b"a" * 50 + b"b" * 50).hexdigest()
+    assert {path.name for path in files.folder.iterdir()} == {first, third, fourth}
+    larger_than_the_limit = files.put([bytes(400)], 400)
+    assert [path.name for path in files.folder.iterdir()] == [larger_than_the_limit]
+
+
+def test_a_damaged_file_counts_as_missing(tmp_path):
+    files = Files(tmp_path, tmp_path, limit=300)
+    name = files.put([b"engine"], 6)
+    (files.folder / name).write_bytes(b"")
+    assert files.get(name) is None
+
+
+def test_a_board_gets_versions_that_the_project_accepts():
+    declared = {need.name: need.specifier for need in map(Requirement, metadata.requires("edgeproof"))}
+    for group in needs(jetson=False).values():
+        assert all(need.oldest in declared[need.name] for need in group)
+    assert list(map(str, needs(jetson=True)["onnxruntime"])) == ["numpy>=1.26,<2", "onnxruntime>=1.20,<1.21"]
+
+
+def test_a_library_is_used_only_in_a_version_that_will_do():
+    assert Need("numpy", "1.26").is_met()
+    assert not any(
+        need.is_met() for need in (Need("numpy", "99"), Need("numpy", "1", "1.9"), Need("none", "1"))
+    )
