@@ -87,5 +87,5 @@ class Finder:
     def _thumbnails(self) -> "Thumbnails":
         from edgeproof.data.copies.search import Thumbnails
 
-        small = self._fingerprints.small(self._pictures)
-        return Thumbnails(small, lambda place: self._fingerprints.large(self._pictures[place]))
+        small, aspects = self._fingerprints.small(self._pictures)
+        return Thumbnails(small, lambda place: self._fingerprints.large(self._pictures[place]), aspects)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeproof.data.copies.pictures import SIDE, Pixels
-from edgeproof.data.copies.thumbnail import thumbnails
+from edgeproof.data.copies.pictures import SIDE, Floats, Pixels
+from edgeproof.data.copies.thumbnail import thumbnail
 from edgeproof.data.readers.listing import printable
 from edgeproof.images import decode
 
@@ -30,7 +30,7 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS file (
     path TEXT PRIMARY KEY, stamp TEXT, sha256 TEXT, pixels TEXT, short_side INTEGER, problem TEXT
 );
-CREATE TABLE IF NOT EXISTS picture (pixels TEXT PRIMARY KEY, small BLOB, large BLOB);
+CREATE TABLE IF NOT EXISTS picture (pixels TEXT PRIMARY KEY, small BLOB, large BLOB, aspect REAL);
 """
 
 
@@ -42,7 +42,7 @@ class Fingerprint(NamedTuple):
     problem: str = ""  # why it cannot be decoded
 
 
-_Picture = tuple[str, bytes, bytes | None]
+_Picture = tuple[str, bytes, bytes | None, float]
 
 
 class Fingerprints:
@@ -83,14 +83,16 @@ class Fingerprints:
             self._forget(list(known))
         return found
 
-    def small(self, pictures: Sequence[str]) -> Pixels:
-        """The 32 px thumbnails of these pixel hashes."""
+    def small(self, pictures: Sequence[str]) -> tuple[Pixels, Floats]:
+        """The 32 px thumbnails of these pixel hashes, and their aspects."""
         places = {pixels: place for place, pixels in enumerate(pictures)}
         stack = np.zeros((len(pictures), SIDE * SIDE), np.uint8)
-        for pixels, data in self._db.execute("SELECT pixels, small FROM picture"):
+        aspects = np.ones(len(pictures), np.float32)
+        for pixels, data, aspect in self._db.execute("SELECT pixels, small, aspect FROM picture"):
             if pixels in places:
                 stack[places[pixels]] = np.frombuffer(data, np.uint8)
-        return stack.reshape(-1, SIDE, SIDE)
+                aspects[places[pixels]] = aspect
+        return stack.reshape(-1, SIDE, SIDE), aspects
 
     def large(self, pixels: str) -> Pixels | None:
         with self._lock:
@@ -101,7 +103,7 @@ class Fingerprints:
         with self._db:
             rows = [(path, *fingerprint) for path, fingerprint in files.items()]
             self._db.executemany("INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?, ?, ?)", rows)
-            self._db.executemany("INSERT OR IGNORE INTO picture VALUES (?, ?, ?)", pictures)
+            self._db.executemany("INSERT OR IGNORE INTO picture VALUES (?, ?, ?, ?)", pictures)
 
     def _forget(self, paths: list[str]) -> None:
         with self._db:
@@ -135,4 +137,4 @@ def _read(path: Path, stamp: str, before: Fingerprint) -> tuple[Fingerprint, _Pi
     except decode.UnreadableImageError as error:
         return Fingerprint(stamp, sha256, problem=str(error)), None
     pixels = hashlib.sha256(b"%d " % image.width + image.tobytes()).hexdigest()[:32]
-    return Fingerprint(stamp, sha256, pixels, min(image.size)), (pixels, *thumbnails(image))
+    return Fingerprint(stamp, sha256, pixels, min(image.size)), (pixels, *thumbnail(image))

@@ -41,24 +41,35 @@ def refine(first: Floats, second: Floats, warps: Floats, steps: int) -> Floats:
 
 
 def compare(first: Floats, second: Floats, warps: Floats) -> tuple[Floats, Floats]:
-    """The correlation of the aligned pictures' detail, and the share of their overlap that has any.
+    """The correlation of the aligned pictures' detail, and the share of their overlap that has any."""
+    second, inside = resample(second, warps)
+    (ours, theirs), texture = _detail([first, second], inside)
+    return (ours * theirs).sum(axis=1), texture
+
+
+def in_place(pictures: Floats) -> tuple[Floats, Floats]:
+    """Each picture's detail and texture. The product of two details is what `compare` gives, unaligned."""
+    (detail,), texture = _detail([pictures], _inside_rim(pictures.shape[-1]))
+    return detail, texture
+
+
+def _detail(stacks: list[Floats], inside: Floats) -> tuple[list[Floats], Floats]:
+    """Each stack's detail as vectors of length 1, and the first stack's texture.
 
     Contrast is levelled place by place: otherwise one strong outline against a plain background would
     outweigh everything inside it.
     """
-    second, inside = resample(second, warps)
     fine, coarse = inside / (blur(inside, FINE) + 1e-4), inside / (blur(inside, COARSE) + 1e-4)
     levelled = []
-    for pictures in (first * inside, second * inside):
+    for pictures in (stack * inside for stack in stacks):
         detail = blur(pictures, FINE) * fine - blur(pictures, COARSE) * coarse
         energy = blur(detail**2, COARSE) * coarse
         floor = 0.03 * energy.mean(axis=(1, 2), keepdims=True) + NOISE**2
-        levelled.append((detail / np.sqrt(energy + floor)).reshape(len(first), -1))
-    ours, theirs = levelled
+        levelled.append((detail / np.sqrt(energy + floor)).reshape(len(pictures), -1))
     # Where the overlap ends, even a smooth gradient of light looks like an edge.
-    interior = ((coarse > 0) & (coarse < 1.1)).reshape(ours.shape)
-    texture = (ours**2 * interior).sum(axis=1) / (interior.sum(axis=1) + 1)
-    return (unit(ours) * unit(theirs)).sum(axis=1), texture.astype(np.float32)
+    interior = ((coarse > 0) & (coarse < 1.1)).reshape(len(inside), -1)
+    texture = (levelled[0] ** 2 * interior).sum(axis=1) / (interior.sum(axis=1) + 1)
+    return [unit(vectors) for vectors in levelled], texture.astype(np.float32)
 
 
 def resample(pictures: Floats, warps: Floats) -> tuple[Floats, Floats]:
@@ -76,6 +87,11 @@ def resample(pictures: Floats, warps: Floats) -> tuple[Floats, Floats]:
     a, b, c, d = (flat[offset:].take(corner) for offset in (0, 1, side, side + 1))
     top, bottom = a + (b - a) * right, c + (d - c) * right
     return (top + (bottom - top) * down).reshape(pictures.shape), (inside[0] & inside[1]).astype(np.float32)
+
+
+@cache
+def _inside_rim(side: int) -> Floats:
+    return resample(np.zeros((1, side, side), np.float32), np.eye(2, 3, dtype=np.float32)[None])[1]
 
 
 @cache

@@ -12,6 +12,8 @@ Mask = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
 
 SIDE = 32
+FLAT = 12
+"""The grey levels by which a compressed area of one colour strays from that colour."""
 ORIENTATIONS = 8
 """Four quarter turns, with and without a mirror. Bit 0 flips y, bit 1 flips x, bit 2 then transposes."""
 
@@ -30,6 +32,15 @@ def orient_each(pictures: Pixels, orientations: Indices) -> Pixels:
         chosen = orientations == orientation
         turned[chosen] = orient(pictures[chosen], orientation)
     return turned
+
+
+def turn_matrices(degrees: float, aspects: Floats) -> Floats:
+    """For pictures that were squeezed into squares, the warps that turn them as they were before that."""
+    sin, cos = np.sin(np.radians(degrees)), np.cos(np.radians(degrees))
+    warps = np.zeros((len(aspects), 2, 3), np.float32)
+    warps[:, 0, 0] = warps[:, 1, 1] = cos
+    warps[:, 0, 1], warps[:, 1, 0] = sin / aspects, -sin * aspects
+    return warps
 
 
 def gaussians(size: int, centres: NDArray[Any], sigma: float) -> Floats:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import faiss
@@ -11,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from edgeproof.data.copies import align
+from edgeproof.data.copies.drawings import is_simple
 from edgeproof.data.copies.framing import frame
 from edgeproof.data.copies.pictures import Floats, Indices, Mask, Pixels, orient_each
 from edgeproof.data.copies.shortlist import Shortlist
@@ -20,6 +22,8 @@ PROMISING = 0.72
 FIRST_TRIES = 3
 """A query's other candidates are aligned only if one of this many comes close."""
 CLOSE = 0.8
+STILL = 0.97
+"""Two pictures that are this similar as they lie need no aligning."""
 CROWD_RANK = 40
 RESAMPLING_LOSS = 0.01
 """The similarity that even a true copy loses to resampling."""
@@ -31,6 +35,9 @@ FLOOR = 0.9
 """No pair is a copy below this similarity."""
 PLAIN = 0.5
 """A picture is plain if less than this share of it has detail."""
+CROWDED = 0.4
+SIMPLE_MARGIN = 0.06
+"""The margin for a drawing or a tiny picture whose lookalikes are more similar than CROWDED."""
 MAX_THREADS = 4
 QUERIES_AT_ONCE = 256
 PAIRS_AT_ONCE = 32
@@ -45,6 +52,7 @@ class Thumbnails:
 
     small: Pixels
     large: Callable[[int], Pixels | None]
+    aspects: Floats
 
 
 class Copy(NamedTuple):
@@ -82,7 +90,8 @@ class Gallery:
         return [Copy(*pair, similarity) for pair, similarity in best.items()]
 
     def _search(self, queries: Indices) -> list[Copy]:
-        places, orientations, likeness = self._shortlist.search(self._thumbnails.small[queries])
+        aspects = self._thumbnails.aspects[queries]
+        places, orientations, likeness = self._shortlist.search(self._thumbnails.small[queries], aspects)
         matches = self._members[places]
         framing, warps = self._frame(queries, matches, orientations)
         promise = np.where(matches == queries[:, None], -np.inf, (likeness + 2 * framing) / 3)
@@ -95,14 +104,17 @@ class Gallery:
         self._align(queries, matches, orientations, fit, promising & (rank >= FIRST_TRIES) & close)
 
         crowd = np.zeros((len(queries), 1), np.float32)
-        suspects = _is_copy(fit, crowd).any(axis=1)
+        suspects = _is_copy(fit, crowd, aspects).any(axis=1)
         if suspects.any():
             crowd[suspects, 0] = self._crowd(queries[suspects])
+        simple = is_simple(self._thumbnails.small[queries])[:, None] & (crowd > CROWDED)
+        in_place = (fit.similarity > 0.98) & (_movement(fit) < 0.04)
+        convincing = ~simple | in_place | _stands_out(fit, crowd, SIMPLE_MARGIN)
         # Three plain pictures that all fit a query are likelier to share its shape than to be its copies.
         crowd = np.maximum(crowd, _third_best(matches, fit.similarity) * (fit.texture < PLAIN))
         return [
             Copy(int(queries[row]), int(matches[row, column]), float(fit.similarity[row, column]))
-            for row, column in np.argwhere(_is_copy(fit, crowd))
+            for row, column in np.argwhere(_is_copy(fit, crowd, aspects) & convincing)
         ]
 
     def _crowd(self, queries: Indices) -> Floats:
@@ -118,9 +130,9 @@ class Gallery:
         return np.asarray(np.median(fit.similarity, axis=1))
 
     def _frame(self, queries: Indices, matches: Indices, orientations: Indices) -> tuple[Floats, Floats]:
-        small = self._thumbnails.small
+        small, aspects = self._thumbnails.small, self._thumbnails.aspects[queries]
         batches = [
-            frame(small[queries[batch]], orient_each(small[matches[batch]], orientations[batch]))
+            frame(small[queries[batch]], aspects[batch], orient_each(small[matches[batch]], orientations[batch]))
             for batch in _batches(len(queries))
         ]
         return np.concatenate([scores for scores, _ in batches]), np.concatenate(
@@ -131,12 +143,35 @@ class Gallery:
         self, queries: Indices, matches: Indices, orientations: Indices, fit: _Fit, chosen: Mask
     ) -> None:
         """Fill in the chosen places of `fit`, starting from the warps that it holds."""
-        rows, columns = np.nonzero(chosen)
+        unturned = chosen & (orientations == 0) & (_movement(fit) == 0)
+        rows, columns = np.nonzero(chosen & ~self._match_still(queries, matches, fit, unturned))
         for batch in _batches(len(rows)):
             at = rows[batch], columns[batch]
             fit.similarity[at], fit.texture[at], fit.warps[at] = _fit(
                 self._thumbnails, queries[at[0]], matches[at], orientations[at], fit.warps[at]
             )
+
+    def _match_still(self, queries: Indices, matches: Indices, fit: _Fit, chosen: Mask) -> Mask:
+        """Fill in the chosen pairs that agree as they lie, and say which those are.
+
+        Frames of a fixed camera all match one another, and this spares aligning each pair of them.
+        """
+
+        @lru_cache(maxsize=2048)
+        def detail(picture: int) -> tuple[Floats, float]:
+            large = self._thumbnails.large(picture)
+            pixels = self._thumbnails.small[picture] if large is None else large
+            vectors, textures = align.in_place(pixels[None].astype(np.float32))
+            return vectors[0], textures[0]
+
+        still = np.zeros_like(chosen)
+        # One lone pair is cheaper to align than to compare twice.
+        for row, column in np.argwhere(chosen & (chosen.sum(axis=1, keepdims=True) > 2)):
+            (ours, texture), (theirs, _) = detail(int(queries[row])), detail(int(matches[row, column]))
+            if ours.shape == theirs.shape and (similarity := ours @ theirs) > STILL:
+                fit.similarity[row, column], fit.texture[row, column] = similarity, texture
+                still[row, column] = True
+        return still
 
 
 def _fit(
@@ -144,13 +179,18 @@ def _fit(
 ) -> _Fit:
     fit = _register(thumbnails.small[first], orient_each(thumbnails.small[second], orientations), warps)
     # Two boxes of one brand agree at 32 px. Where both originals have more detail, that decides.
-    for pair in np.flatnonzero(fit.similarity > CLOSE - 0.1):
-        ours, theirs = thumbnails.large(int(first[pair])), thumbnails.large(int(second[pair]))
-        if ours is not None and theirs is not None:
-            at = slice(pair, pair + 1)
-            fit.similarity[at], fit.texture[at], fit.warps[at] = _register(
-                ours[None], orient_each(theirs[None], orientations[at]), fit.warps[at]
-            )
+    larger = {
+        pair: (ours, theirs)
+        for pair in np.flatnonzero(fit.similarity > CLOSE - 0.1).tolist()
+        if (ours := thumbnails.large(int(first[pair]))) is not None
+        and (theirs := thumbnails.large(int(second[pair]))) is not None
+    }
+    for batch in _batches(len(larger), PAIRS_AT_ONCE // 4):
+        at = list(larger)[batch]
+        left, right = np.array([larger[pair] for pair in at]).swapaxes(0, 1)
+        fit.similarity[at], fit.texture[at], fit.warps[at] = _register(
+            left, orient_each(right, orientations[at]), fit.warps[at]
+        )
     return fit
 
 
@@ -168,20 +208,32 @@ def _third_best(matches: Indices, similarity: Floats) -> Floats:
     return np.asarray(similarity.max(axis=1, keepdims=True))
 
 
-def _is_copy(fit: _Fit, crowd: Floats) -> Mask:
+def _is_copy(fit: _Fit, crowd: Floats, aspects: Floats) -> Mask:
     """The plainer a picture and the closer its lookalikes, the less an agreement proves."""
     (across, slant_x), (slant_y, down) = np.moveaxis(fit.warps[..., :2], (-2, -1), (0, 1))
     # Editing crops, stretches and turns a picture. A fit that needs a shear is of two different shots.
-    undistorted = (np.abs(slant_x + slant_y) < MAX_SHEAR) & (
+    # A turn of a picture that is not square looks like a shear in its square thumbnail.
+    shear = np.minimum(
+        np.abs(slant_x + slant_y), np.abs(slant_x * aspects[:, None] + slant_y / aspects[:, None])
+    )
+    undistorted = (shear < MAX_SHEAR) & (
         np.maximum(across, down) < MAX_STRETCH * np.minimum(across, down)
     )
     # A blank picture has no texture, and so is never a copy.
     agrees = fit.similarity > np.interp(fit.texture, (0.05, 0.1, 0.25, PLAIN), (1.0, 0.98, 0.95, FLOOR))
-    stands_out = (fit.texture > PLAIN / 2) & (1 - fit.similarity + RESAMPLING_LOSS < MARGIN * (1 - crowd))
+    stands_out = (fit.texture > PLAIN / 2) & _stands_out(fit, crowd, MARGIN)
     # The crowd may itself be made of copies, so strong evidence needs no margin over it.
     rich = fit.similarity > np.interp(fit.texture, (PLAIN, 0.7), (1.0, 0.975))
-    unmoved = (fit.similarity > 0.995) & (np.abs(fit.warps - np.eye(2, 3)).max(axis=(-2, -1)) < 0.005)
+    unmoved = (fit.similarity > 0.995) & (_movement(fit) < 0.005)
     return np.asarray(undistorted & agrees & (stands_out | rich | unmoved))
+
+
+def _stands_out(fit: _Fit, crowd: Floats, margin: float) -> Mask:
+    return np.asarray(1 - fit.similarity + RESAMPLING_LOSS < margin * (1 - crowd))
+
+
+def _movement(fit: _Fit) -> Floats:
+    return np.asarray(np.abs(fit.warps - np.eye(2, 3)).max(axis=(-2, -1)), np.float32)
 
 
 def _one_thread() -> None:
@@ -189,6 +241,6 @@ def _one_thread() -> None:
     faiss.omp_set_num_threads(1)
 
 
-def _batches(n: int) -> list[slice]:
+def _batches(n: int, size: int = PAIRS_AT_ONCE) -> list[slice]:
     """Small enough for the working arrays to stay in the processor's cache."""
-    return [slice(start, start + PAIRS_AT_ONCE) for start in range(0, n, PAIRS_AT_ONCE)]
+    return [slice(start, start + size) for start in range(0, n, size)]

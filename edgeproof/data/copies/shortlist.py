@@ -1,7 +1,8 @@
 """Pictures whose edges are laid out like a query's, from a vector index.
 
 A picture is described by the directions of its edges in 4 x 4 soft cells, which outlasts recolouring and
-small shifts. The index holds all eight orientations. Crops are found by asking through several windows.
+small shifts. The index holds all eight orientations. Crops are found by asking through several windows,
+and slight turns by asking with the query turned each way.
 """
 
 import itertools
@@ -11,6 +12,7 @@ from typing import Any
 import faiss
 import numpy as np
 
+from edgeproof.data.copies.align import resample
 from edgeproof.data.copies.pictures import (
     ORIENTATIONS,
     SIDE,
@@ -21,6 +23,7 @@ from edgeproof.data.copies.pictures import (
     gaussians,
     orient,
     transform,
+    turn_matrices,
     unit,
 )  # fmt: skip
 
@@ -40,6 +43,10 @@ WINDOWS = WHOLE + [
     for x, y in itertools.product((-1, 1), repeat=2)
 ]
 """Zoom and centre: the whole picture, a crop towards each corner, and what it may be such a crop of."""
+TURNS = (-14, 14)
+TURNED_WINDOWS = [(zoom, 0.0, 0.0) for zoom in (0.8, 1.0, 1.25)]
+"""A turned copy is often cropped about its centre, to hide the empty corners."""
+TURNED_LENGTH = 8
 
 # Directions lie on a 3 x 3 grid, so that `orient` turns them just as it turns a picture.
 _DIRECTIONS = unit(np.array(list(itertools.product((-1, 0, 1), repeat=2)), np.float32))
@@ -61,22 +68,23 @@ class Shortlist:
             layouts = _describe(thumbnails[start : start + 1024], WHOLE)
             self._index.add(self._project(_in_every_orientation(layouts)))
 
-    def search(self, queries: Pixels) -> tuple[Indices, Indices, Floats]:
-        """For each query, LENGTH pictures, the orientation that fits each, and how alike they are.
+    def search(self, queries: Pixels, aspects: Floats) -> tuple[Indices, Indices, Floats]:
+        """For each query, some pictures, the orientation that fits each, and how alike they are.
 
         Places that could not be filled have a likeness of minus infinity.
         """
-        vectors = self._project(_describe(queries, WINDOWS).reshape(len(queries) * len(WINDOWS), -1))
-        scores, found = self._index.search(vectors, LENGTH // 2)
-        likeness: Floats = scores.reshape(len(queries), -1)
-        ids: Indices = found.reshape(len(queries), -1)
-        order = np.lexsort((-likeness, ids))
-        likeness, ids = np.take_along_axis(likeness, order, 1), np.take_along_axis(ids, order, 1)
-        # Several windows find the same picture: its best likeness comes first, and is the one kept.
-        likeness[np.diff(ids, axis=1, prepend=-1) == 0] = -np.inf
-        best = np.argsort(-likeness, axis=1, kind="stable")[:, :LENGTH]
-        pictures, orientations = np.divmod(np.take_along_axis(ids, best, 1).clip(0), ORIENTATIONS)
-        return pictures, orientations, np.take_along_axis(likeness, best, 1)
+        turned = (resample(queries.astype(np.float32), turn_matrices(turn, aspects))[0] for turn in TURNS)
+        askew = np.concatenate([_describe(pictures, TURNED_WINDOWS) for pictures in turned], axis=1)
+        found = self._nearest(_describe(queries, WINDOWS), LENGTH), self._nearest(askew, TURNED_LENGTH)
+        ids, likeness = (np.concatenate(halves, axis=1) for halves in zip(*found, strict=True))
+        ids, likeness = _best(ids, likeness, LENGTH + TURNED_LENGTH)
+        pictures, orientations = np.divmod(ids.clip(0), ORIENTATIONS)
+        return pictures, orientations, likeness
+
+    def _nearest(self, layouts: Floats, length: int) -> tuple[Indices, Floats]:
+        n, windows = layouts.shape[:2]
+        scores, ids = self._index.search(self._project(layouts.reshape(n * windows, -1)), length // 2)
+        return _best(ids.reshape(n, -1), scores.reshape(n, -1), length)
 
     def at_ranks(self, queries: Pixels, ranks: list[int]) -> tuple[Indices, Indices]:
         """The pictures at these places in each query's order of likeness, and their orientations."""
@@ -87,6 +95,15 @@ class Shortlist:
 
     def _project(self, layouts: Floats) -> Floats:
         return unit((layouts - self._mean) @ self._axes)
+
+
+def _best(ids: Indices, likeness: Floats, length: int) -> tuple[Indices, Floats]:
+    order = np.lexsort((-likeness, ids))
+    likeness, ids = np.take_along_axis(likeness, order, 1), np.take_along_axis(ids, order, 1)
+    # Several windows find the same picture: its best likeness comes first, and is the one kept.
+    likeness[np.diff(ids, axis=1, prepend=-1) == 0] = -np.inf
+    best = np.argsort(-likeness, axis=1, kind="stable")[:, :length]
+    return np.take_along_axis(ids, best, 1), np.take_along_axis(likeness, best, 1)
 
 
 def _empty_index(n_pictures: int, training: Floats) -> Any:
@@ -103,7 +120,7 @@ def _empty_index(n_pictures: int, training: Floats) -> Any:
     return index
 
 
-def _describe(thumbnails: Pixels, windows: list[tuple[float, float, float]]) -> Floats:
+def _describe(thumbnails: Pixels | Floats, windows: list[tuple[float, float, float]]) -> Floats:
     """Shape (pictures, windows, direction y, direction x, cell y, cell x)."""
     # Windows share their rows and columns of cells, so each such line is pooled once.
     lines = sorted({(zoom, centre) for zoom, *centres in windows for centre in centres})
@@ -125,7 +142,7 @@ def _cells(zoom: float, centre: float) -> Floats:
     return gaussians(SIDE - 1, centres, span / CELLS / 2)
 
 
-def _edges(thumbnails: Pixels) -> Floats:
+def _edges(thumbnails: Pixels | Floats) -> Floats:
     """The strength of the edge in each direction at each corner between four pixels."""
     pictures = blur(thumbnails.astype(np.float32), 0.7)
     down, across = np.diff(pictures, axis=1), np.diff(pictures, axis=2)

@@ -1,35 +1,45 @@
 """The small grey squares that stand for an image in the search."""
 
+from typing import NamedTuple
+
 import numpy as np
 from PIL import Image
 
-from edgeproof.data.copies.pictures import SIDE, Pixels
-
-FLAT = 12
-"""The grey levels by which a compressed bar strays from its colour."""
+from edgeproof.data.copies.corners import find_turn, turned_back
+from edgeproof.data.copies.pictures import FLAT, SIDE, Pixels
 
 
-def thumbnails(image: Image.Image) -> tuple[bytes, bytes | None]:
-    """At 32 px, and at 64 px if the image has that much detail."""
+class Thumbnail(NamedTuple):
+    small: bytes  # 32 px
+    large: bytes | None  # 64 px, if the image has that much detail
+    aspect: float  # width over height, before it was squeezed into a square
+
+
+def thumbnail(image: Image.Image) -> Thumbnail:
+    """Of the picture itself: without the bars of a padded copy, or the filled corners of a turned one."""
     grey = image.convert("L")
     side = 2 * SIDE if min(image.size) >= 2 * SIDE else SIDE
     square = grey.resize((side, side), Image.Resampling.LANCZOS, reducing_gap=2)
-    left, top, right, bottom = bars = _bars(square)
+    pixels = np.frombuffer(square.tobytes(), np.uint8).reshape(square.size)
+    left, top, right, bottom = bars = _bars(pixels)
+    aspect = grey.width / grey.height
     if any(bars):
         x, y = grey.width / side, grey.height / side
         box = (left * x, top * y, grey.width - right * x, grey.height - bottom * y)
         square = grey.resize((side, side), Image.Resampling.LANCZOS, box, reducing_gap=2)
+        aspect *= (side - left - right) / (side - top - bottom)
+    elif turn := find_turn(pixels, *grey.size):
+        square, aspect = turned_back(grey, turn, side), turn.width / turn.height
     if side == SIDE:
-        return square.tobytes(), None
-    return square.resize((SIDE, SIDE), Image.Resampling.LANCZOS).tobytes(), square.tobytes()
+        return Thumbnail(square.tobytes(), None, aspect)
+    return Thumbnail(square.resize((SIDE, SIDE), Image.Resampling.LANCZOS).tobytes(), square.tobytes(), aspect)
 
 
-def _bars(square: Image.Image) -> list[int]:
+def _bars(pixels: Pixels) -> list[int]:
     """The widths of the padding on the left, top, right and bottom.
 
     A letterboxed or shifted copy has such bars, and their edges would outweigh the picture.
     """
-    pixels = np.frombuffer(square.tobytes(), np.uint8).reshape(square.size)
     return [_bar(lines) for lines in (pixels.T, pixels, pixels.T[::-1], pixels[::-1])]
 
 
