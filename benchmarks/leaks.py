@@ -4,12 +4,14 @@ python benchmarks/leaks.py known DATA PAIRS.csv   a dataset whose copies are lis
 python benchmarks/leaks.py planted DATA           edited copies of training images, planted in test/
 python benchmarks/leaks.py speed DATA             a first audit, a repeat, and pHash on the same files
 python benchmarks/leaks.py scale DATA             the same audit on ten times the images
+python benchmarks/leaks.py frames IMAGE           noisy frames of one picture, as from a fixed camera
 
 DATA has train/ and test/ class folders of JPEG files, and is never changed.
 """
 
 import csv
 import io
+import math
 import os
 import random
 import resource
@@ -49,6 +51,14 @@ def crop(image: Image.Image, share: float) -> Image.Image:
     return image.crop((left, top, left + width, top + height))
 
 
+def turned(image: Image.Image, cropped: bool = False, **options) -> Image.Image:
+    """By 5 to 20 degrees, either way. `cropped` cuts the empty corners off a square image."""
+    degrees = rng.uniform(5, 20)
+    image = image.rotate(rng.choice((-1, 1)) * degrees, Image.Resampling.BILINEAR, **options)
+    share = 1 / (math.cos(math.radians(degrees)) + math.sin(math.radians(degrees)))
+    return ImageOps.crop(image, round(image.width * (1 - share) / 2)) if cropped else image
+
+
 EDITS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "JPEG quality 40": lambda image: jpeg(image, 40),
     "half size": lambda image: image.resize((image.width // 2, image.height // 2)),
@@ -67,6 +77,9 @@ HARDER_EDITS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "letterbox": lambda image: ImageOps.pad(image, (image.width, image.width * 3 // 2)),
     "turn by 5 degrees": lambda image: image.rotate(5, Image.Resampling.BILINEAR),
     "turn by 15 degrees": lambda image: image.rotate(15, Image.Resampling.BILINEAR),
+    "turn by 20 degrees": lambda image: image.rotate(-20, Image.Resampling.BILINEAR),
+    "turn, on a larger white canvas": lambda image: turned(image, expand=True, fillcolor="white"),
+    "turn, with the corners cut off": lambda image: turned(image, cropped=True),
 }
 
 
@@ -142,6 +155,27 @@ def scale(data: Path, times: int = 10) -> None:
         for path in (data, root):
             print(f"{len(images(path)):,} images", flush=True)
             subprocess.run([sys.executable, __file__, "once", path], check=True)
+
+
+@app.command
+def frames(image: Path) -> None:
+    """Split by name; and with the splits given and no `split_by`, so that every frame is searched for."""
+    view, noise = np.asarray(Image.open(image).convert("RGB").resize((128, 96))), np.random.default_rng(0)
+    for n in (500, 2000):
+        with scratch() as folder:
+            for index in range(n):
+                pixels = (view * noise.uniform(0.95, 1.05) + noise.normal(0, 3, view.shape)).clip(0, 255)
+                if index % 2:
+                    top, left = noise.integers(0, 90, 2)
+                    pixels[top : top + 5, left : left + 5] = 0
+                split, label = "train" if index < 0.8 * n else "test", ("ok", "defect")[index % 2]
+                (folder / "data" / split / label).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(pixels.astype(np.uint8)).save(
+                    folder / "data" / split / label / f"{index}.jpg"
+                )
+            for split_by in ("name", "copies"):
+                with scratch(), timed(f"{n:,} frames, by {split_by}"):
+                    audit(Dataset(path=folder / "data", split_by=split_by))
 
 
 @app.command(show=False)

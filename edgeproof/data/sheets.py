@@ -8,7 +8,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from edgeproof.errors import InputError
@@ -21,6 +21,10 @@ Columns = Mapping[str, Sequence[str]]
 """Each column's name, and the other headings that mean the same."""
 
 
+class NoHeaderError(InputError):
+    """No line has the required headings."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     """A table of text, by column. Headings are in lower case, with `_` between words."""
@@ -28,6 +32,7 @@ class Sheet:
     path: Path
     columns: dict[str, list[str]]
     lines: list[int]
+    titles: dict[str, str] = field(default_factory=dict)  # each column's heading as it was written
 
     def where(self, row: int) -> str:
         """The start of a message about a row, counted from 0."""
@@ -61,9 +66,10 @@ def _clean(cell: str) -> str:
 
 
 def _read(path: Path, file: Iterator[str], required: Columns, known: Columns) -> Sheet:
-    header_line, separator, headings = _find_header(path, file, required)
+    header_line, separator, titles = _find_header(path, file, required)
+    headings = [heading(title) for title in titles]
     names = _name_columns(f"{path}, line {header_line}", headings, known)
-    sheet = Sheet(path, {name: [] for name in names if name}, [])
+    sheet = Sheet(path, {name: [] for name in names if name}, [], dict(zip(names, titles, strict=True)))
     needed = [(names.index(name), name) for name in required]
     for line, cells in _rows(path, file, separator, header_line):
         if heading(cells[0]) == headings[0] and [heading(cell) for cell in cells] == headings:
@@ -101,9 +107,9 @@ def _find_header(path: Path, file: Iterator[str], required: Columns) -> tuple[in
                 continue
             headings = [heading(cell) for cell in cells]
             if all({name, *others}.intersection(headings) for name, others in required.items()):
-                return number, separator, headings
+                return number, separator, [_clean(cell) for cell in cells]
     found = f"Its first line is {first[:80]!r}." if first else "It is empty."
-    raise InputError(
+    raise NoHeaderError(
         f"{path} has no header with the columns {' and '.join(required)}. {found}\n"
         f'Start it with a line such as "{",".join(required)}".'
     )

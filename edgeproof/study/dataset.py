@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from edgeproof.study.section import Fraction, Section, UserPath
 
 Subfolders = Literal["stop", "merge", "classes"]
+SplitBy = Literal["copies", "group", "time", "name"]
 
 
 def _number_as_text(value: Any) -> Any:
@@ -17,8 +18,12 @@ def _number_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int) else value
 
 
+def has_control_character(name: str) -> bool:
+    return any(unicodedata.category(letter) in ("Cc", "Zl", "Zp") for letter in name)
+
+
 def _class_name(name: str) -> str:
-    if not name.strip() or any(unicodedata.category(letter) in ("Cc", "Zl", "Zp") for letter in name):
+    if not name.strip() or has_control_character(name):
         raise ValueError(f"{name!r} cannot be a class: it is empty, or has a control character.")
     return unicodedata.normalize("NFC", name)
 
@@ -41,6 +46,10 @@ class Dataset(Section):
     """The share of the images held out for validation, where the dataset has no validation split."""
     split_seed: int = Field(0, ge=0)
     """Another number draws those splits afresh."""
+    split_by: SplitBy = "copies"
+    """What must share a split. For frames of a fixed camera: each `group`, or blocks by `time` or `name`."""
+    block_size: int | None = Field(None, ge=1)
+    """The frames in a block of `time` or `name`. By default, the square root of the class's size."""
     min_val_images: int = Field(0, ge=0)
     """If validation has fewer images than this, or lacks classes, up to a fifth of train moves to it."""
     classes: list[ClassName] = Field(default_factory=list)
@@ -59,4 +68,10 @@ class Dataset(Section):
             raise ValueError("test_fraction is 0, which leaves nothing to test on. Try 0.2.")
         if self.test_fraction + self.val_fraction >= 1:
             raise ValueError("test_fraction and val_fraction leave nothing to train on. Make them smaller.")
+        return self
+
+    @model_validator(mode="after")
+    def _has_blocks(self) -> "Dataset":
+        if self.block_size and self.split_by not in ("time", "name"):
+            raise ValueError('block_size has no effect here. Set split_by to "time" or "name", or remove it.')
         return self

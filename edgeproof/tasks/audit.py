@@ -29,7 +29,7 @@ def _work(job: Job) -> Output:
     if job.protocol.dataset.on_leak == "stop":
         _stop_at_identical_images(result)
     for warning in result.warnings:
-        job.log(warning)
+        job.log(str(warning))
     slices = (
         {"path": sample.path, "slice": name, "value": value}
         for sample in result.samples
@@ -53,7 +53,7 @@ def _work(job: Job) -> Output:
             n_leaked=result.n_leaked,
             short_side=median_low(sample.short_side for sample in result.samples),
             n_val_copies=len(result.val_copies),
-            warnings=result.warnings,
+            warnings=[str(warning) for warning in result.warnings],
         ),
     )
 

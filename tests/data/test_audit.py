@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from PIL import Image, ImageOps
@@ -9,7 +10,7 @@ from PIL import Image, ImageOps
 from edgeproof.data.audit import fingerprints, leaks
 from edgeproof.data.copies.search import Gallery
 from edgeproof.data.readers.listing import in_listed_order
-from edgeproof.errors import InputError
+from edgeproof.errors import InputError, StageError
 from edgeproof.images import decode
 from tests.data.images import audited, distinct, encoded, scene, write
 
@@ -109,14 +110,31 @@ def test_unreadable_images_are_all_listed_at_once_or_skipped_and_recorded(root):
 @pytest.mark.parametrize("settled_ns", [-1, 10**15], ids=["old files", "fresh files"])
 def test_a_repeat_decodes_and_searches_nothing(root, monkeypatch, settled_ns):
     monkeypatch.setattr(fingerprints, "SETTLED_NS", settled_ns)
-    write(root, {"test/a/copy.png": ImageOps.mirror(scene(0)), "test/a/bad.png": b"?"})
-    first = audited(root, on_unreadable="skip")
+    write(root, {"test/a/copy.png": ImageOps.mirror(scene(0))})
+    first = audited(root)
     monkeypatch.setattr(decode, "decode", lambda data: pytest.fail("decoded"))
     monkeypatch.setattr(Gallery, "__init__", lambda *_: pytest.fail("searched"))
     if settled_ns < 0:
         monkeypatch.setattr(decode, "read_bytes", lambda path: pytest.fail("read"))
-    assert audited(root, on_unreadable="skip") == first
+    assert audited(root) == first
     assert first.n_leaked == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised", "message"),
+    [(MemoryError(), StageError, "Out of memory"), (OSError("broken stream"), InputError, "damaged: broken")],
+)
+def test_a_failure_to_decode_is_not_remembered(root, monkeypatch, fault, raised, message):
+    monkeypatch.setattr(fingerprints, "SETTLED_NS", -1)
+    with monkeypatch.context() as patch, pytest.raises(raised, match=message):
+        patch.setattr(Image, "open", Mock(side_effect=fault))
+        audited(root, on_unreadable="skip")
+    assert audited(root).counts == {"train": 4, "val": 4, "test": 4}
+
+
+def test_a_test_image_with_too_many_copies_to_list_is_the_one_to_remove(root):
+    write(root, {f"train/a/same{i}.png": 8 for i in range(12)} | {"val/a/same.png": 0, "train/a/x.png": 9})
+    assert leaks.files_to_remove(audited(root).leaks) == ["test/a/0.png", "train/a/x.png", "val/a/same.png"]
 
 
 def test_a_change_that_keeps_the_size_and_the_date_is_seen(root, monkeypatch):

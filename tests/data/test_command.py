@@ -1,7 +1,10 @@
 """The audit as users meet it: the command, its page, and the stage in a study."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from PIL import ImageOps
@@ -52,13 +55,43 @@ def test_an_unreadable_image_is_bad_input_unless_it_is_to_be_skipped(root, tmp_p
     assert main(["audit", str(study(tmp_path, root, on_unreadable="skip"))]) == 0
 
 
-def test_the_page_shows_each_pair_and_keeps_names_as_text(root, tmp_path, browser):  # noqa: F811
-    assert main(["audit", str(root), "--html", str(tmp_path / "pairs.html")]) == 0
-    with open_page(browser, tmp_path / "pairs.html", width=375) as page:
-        assert page.locator(".pair figcaption").all_text_contents() == [f"test{ODD}", "traintrain/a/0.png"]
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [96, 96]
-        assert "labels differ" in page.inner_text(".pair")
+def test_the_page_shows_every_copy_and_the_files_to_remove(root, tmp_path, browser, capsys):  # noqa: F811
+    long = "موز_" + "x" * 60
+    copies = {"train/a/flip.png": ImageOps.flip(scene(0)), "val/a/half.png": scene(0).reduce(2)}
+    write(root, copies | {f"train/{long}/same.png": 2})
+    file = tmp_path / "new/folder/pairs.html"
+    assert main(["audit", str(root), "--html", str(file), "--json"]) == 0
+    remove = json.loads(capsys.readouterr().out)["remove"]
+    with open_page(browser, file, width=375) as page:
+        first, conflict = page.locator(".pair").first, page.locator(".pair").last
+        assert set(first.locator(".path").all_text_contents()) == {ODD, "train/a/0.png", *copies}
+        assert first.locator(".conflict").all_text_contents() == ["labels differ", "b", "a", "a", "a"]
+        assert conflict.locator("bdi.conflict").all_text_contents() == ["b", long]
+        assert page.locator("#remove li").all_text_contents() == remove == sorted(["train/a/0.png", *copies])
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") == 375
+        page.emulate_media(color_scheme="dark")
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(17, 21, 27)"
+    for path in remove:
+        (root / path).unlink()
+    assert audited(root).leaks == []
+
+
+def test_a_page_that_cannot_be_written_is_refused_before_the_audit(tmp_path, capsys):
+    assert main(["audit", str(tmp_path / "no data"), "--html", str(tmp_path)]) == 2
+    assert "Cannot write" in capsys.readouterr().err
+
+
+def test_names_are_utf8_under_an_ascii_locale_too(tmp_path):
+    write(tmp_path / "dané", distinct(*(f"{split}/żółw/é.png" for split in ("train", "test"))))
+    code = "import sys; from edgeproof.cli.app import main; sys.exit(main(sys.argv[1:]))"
+    printed = subprocess.run(
+        [sys.executable, "-c", code, "audit", tmp_path / "dané", "--json", "--html", tmp_path / "page.html"],
+        env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+        capture_output=True,
+    )
+    assert printed.returncode == 0, printed.stderr.decode()
+    assert json.loads(printed.stdout)["classes"] == ["żółw"]
 
 
 def study(folder, path, **settings):
@@ -69,7 +102,7 @@ def study(folder, path, **settings):
 
 def run_audit(file, machine):
     run_id = start_run(file, machine)
-    advance(connect(), run_id, machine)
+    advance(connect(), run_id)
     stage = f"SELECT * FROM stages WHERE run_id = {run_id} AND kind = 'audit'"
     execute_stage(connect(), rows(stage)[0]["stage_id"], machine, Listener())
     return rows(stage)[0]

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from sklearn.datasets import load_digits, load_sample_image
 
 from edgeproof.data.copies import shortlist
+from edgeproof.data.copies.between import copies_between
 from tests.data.images import audited, encoded, scene, write
 
 
@@ -26,6 +27,11 @@ EDITS = {
     "tinted": lambda image: ImageOps.colorize(image.convert("L"), "navy", "wheat"),
     "grey": ImageOps.grayscale,
     **{turn.name: lambda image, turn=turn: image.transpose(turn) for turn in Image.Transpose},
+    "turned": lambda image: image.rotate(-19, Image.Resampling.BILINEAR),
+    "turned whole": lambda image: image.rotate(12, expand=True, fillcolor="white"),
+    "turned and cropped": lambda image: cropped(
+        image.rotate(14, Image.Resampling.BILINEAR), 0.12, 0.12, 0.76
+    ),
     "everything": lambda image: (
         ImageOps.mirror(cropped(image, 0.02, 0.1)).convert("L").rotate(90, expand=True)
     ),
@@ -75,6 +81,23 @@ def test_a_picture_augmented_many_times_over_is_still_a_leak(tmp_path):
         for step in range(0, 60, 2)
     }
     assert pairs(tmp_path, files | {"test/a/0.png": scene(0, (160, 160))})
+
+
+def test_copies_that_were_turned_opposite_ways_are_found(tmp_path):
+    files = {
+        f"{split}/a/{seed}.png": scene(seed, (128, 96)).rotate(
+            sign * (8 + 3 * seed), Image.Resampling.BILINEAR
+        )
+        for split, sign in (("train", 1), ("test", -1))
+        for seed in range(5)
+    }
+    assert pairs(tmp_path, files) == {(f"test/a/{seed}.png", f"train/a/{seed}.png") for seed in range(5)}
+
+
+def test_tiny_digits_match_only_their_true_copies():
+    digits = load_digits()
+    images = [Image.fromarray((255 - 15 * one).astype(np.uint8)) for one in digits.images[digits.target < 3]]
+    assert copies_between([ImageOps.mirror(images[200]), *images[:150]], images[150:]) == [(0, 50)]
 
 
 def blank(seed):

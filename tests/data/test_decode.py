@@ -72,6 +72,15 @@ def test_every_exif_orientation_is_turned_upright_once(kind):
         assert np.abs(pixels(image) - pixels(PHOTO)).max() <= 4, orientation
 
 
+def test_heic_is_read_and_turned_upright_once(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    stored = Image.fromarray(STORED_AS[6](np.asarray(PHOTO)))
+    heif = pytest.importorskip("pillow_heif").from_pillow(stored)
+    heif.save(tmp_path / "photo.heic", quality=100, chroma=444, exif=exif.tobytes())
+    assert np.abs(pixels(decode((tmp_path / "photo.heic").read_bytes())) - pixels(PHOTO)).mean() < 3
+
+
 def png_claiming(side):
     header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
     return (png := encoded(PHOTO))[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]

@@ -43,14 +43,39 @@ def test_the_usual_names_of_splits(tmp_path, names):
             ("val",),
         ),
         ("train/a/images/1.jpg train/b/images/1.jpg test/a/1.jpg", {"train": 2, "test": 1}, ("val",)),
+        *(
+            (names, {"train": 2, "test": 1}, ("val",))
+            for names in (
+                "seg_train/seg_train/a/1.jpg seg_train/seg_train/b/1.jpg seg_test/seg_test/a/1.jpg",
+                "train/images/a/1.jpg train/images/b/1.jpg Test/test/a/1.jpg pred/pred/1.jpg",
+                "train/a/a/1.jpg train/b/b/1.jpg test/a/1.jpg",
+                "a/train/1.jpg a/test/1.jpg b/train/1.jpg",
+            )
+        ),
+        ("train/a/1.jpg train/b/1.jpg test/1.jpg", {"train": 2}, ("test", "val")),
     ],
 )
 def test_layouts(tmp_path, names, counts, made):
     assert outline(dataset(tmp_path, names)) == Outline(["a", "b"], counts, made)
 
 
-def test_a_class_may_be_called_train(tmp_path):
-    assert outline(dataset(tmp_path, "bus/1.jpg train/1.jpg")).classes == ["bus", "train"]
+@pytest.mark.parametrize("classes", ["bus train", "invalid valid", "bullet_train cat test_tube"])
+def test_a_class_may_have_the_word_for_a_split_in_its_name(tmp_path, classes):
+    assert outline(dataset(tmp_path, classes.replace(" ", "/1.jpg ") + "/1.jpg")).classes == classes.split()
+
+
+@pytest.mark.parametrize("subfolders", ["merge", "classes"])
+def test_splits_deeper_down_become_neither_classes_nor_parts_of_them(tmp_path, subfolders):
+    with pytest.raises(InputError, match="bottle/test is named like a split"):
+        names = "bottle/train/good/1.jpg bottle/test/broken/1.jpg cable/train/good/1.jpg"
+        outline(dataset(tmp_path, names, subfolders=subfolders))
+
+
+@pytest.mark.parametrize("name", ["two\nlines", "red\x1b[31m", "a\u2028b"])
+def test_a_control_character_in_a_class_is_refused_and_shown_as_text(tmp_path, name):
+    with pytest.raises(InputError, match="control character") as error:
+        outline(Dataset(path=write(tmp_path, {f"{name}/1.jpg": b"", "cat/1.jpg": b""})))
+    assert str(error.value).isprintable()
 
 
 def test_a_class_missing_or_empty_in_one_split_shifts_no_label(tmp_path):
@@ -121,9 +146,14 @@ def test_nested_folders_mean_what_the_study_says(tmp_path):
         ("train/cat/1.jpg test/Cat/1.jpg", '"Cat" and "cat" differ only in letter case'),
         ("train/a/1.jpg val/a/1.jpg valid/a/1.jpg", "both val/ and valid/ could be the val split"),
         ("train/a/1.jpg holdout/a/1.jpg", "holdout/ beside it could be splits or classes"),
-        ("train/a/1.jpg test/1.jpg", "test has images and no class folders"),
-        ("a/train/1.jpg a/test/1.jpg b/train/1.jpg", "splits inside its classes"),
-        ("1.jpg labels.csv", r"no class folders.*such as .*labels\.csv"),
+        ("train/1.jpg test/a/1.jpg", "train has images and no class folders"),
+        ("train/1.jpg test/1.jpg unlabeled/1.jpg train.csv", r"named like a split(?s:.*)train\.csv"),
+        ("train/1.jpg unlabeled/1.jpg", "train is named like a split"),
+        ("cats/1.jpg dogs/1.jpg test_images/1.jpg", "test_images is named like a split"),
+        ("cat_train/1.jpg cat_test/1.jpg dog/1.jpg", "cat_train is named like a split"),
+        ("images/1.jpg labels.xlsx", r"folders are not classes(?s:.*)labels\.xlsx"),
+        ("train/1.jpg train/_annotations.coco.json", r"not used: train/_annotations\.coco\.json"),
+        ("1.jpg labels.csv", r"(?s)no class folders.*such as .*labels\.csv"),
         ("notes.txt", "has no images"),
         ("a/" * 14 + "1.jpg", "more than 12 folders deep"),
     ],

@@ -35,9 +35,9 @@ def test_a_small_validation_split_is_filled_from_train_and_stays_so(root):
     write(root, {f"train/b/{i}-mirror.png": ImageOps.mirror(scene(15 + i)) for i in range(15)})
     result = audited(root, min_val_images=7)
     splits = splits_of(result)
-    assert result.counts == {"train": 39, "val": 7, "test": 2}
+    assert result.counts == {"train": 37, "val": 9, "test": 2}
     assert all(splits[f"train/b/{i}.png"] == splits[f"train/b/{i}-mirror.png"] for i in range(15))
-    assert "6 training images were moved to it. It now has 7." in result.warnings[-1]
+    assert "8 training images were moved to it. It now has 9." in result.warnings[-1]
 
     write(root, distinct(*(f"train/a/new{i}.png" for i in range(15)), first_seed=100))
     (root / "test/a/0.png").rename(root / "test/b/1.png")

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from edgeproof.data.audit.records import DatasetImage, Finding
-from edgeproof.data.readers.listing import SPLITS, some
+from edgeproof.data.readers.listing import SPLITS, naming
 
 FEW_IMAGES = {"train": 10, "test": 10}
 
@@ -38,28 +38,28 @@ def warnings(
 ) -> Iterator[str]:
     for kind, text in _LEFT_OUT.items():
         if paths := [finding.path for finding in findings if finding.kind == kind]:
-            yield f"{text}: {some(paths)}."
+            yield naming(text, paths)
 
     seen = {sample.label for sample in samples}
     if empty := [name for name in classes if name not in seen]:
-        yield f"Listed in dataset.classes, so they keep their outputs, but with no image: {some(empty)}."
+        yield naming("Listed in dataset.classes, so they keep their outputs, but with no image", empty)
     classes = [name for name in classes if name in seen]
 
     counts = Counter((sample.split, sample.label) for sample in samples)
     present = {split for split, _ in counts}
     for split in filter(present.__contains__, SPLITS):
         if absent := [name for name in classes if not counts[split, name]]:
-            yield f"The {split} split lacks {len(absent)} of the {len(classes)} classes: {some(absent)}."
+            yield naming(f"The {split} split lacks {len(absent)} of the {len(classes)} classes", absent)
         limit = FEW_IMAGES.get(split, 0)
         if tiny := [f"{name} ({counts[split, name]})" for name in classes if 0 < counts[split, name] < limit]:
-            yield f"Classes with fewer than {limit} {split} images: {some(tiny)}."
+            yield naming(f"Classes with fewer than {limit} {split} images", tiny)
 
     splits_of: dict[str, set[str]] = defaultdict(set)
     for sample in samples:
         if sample.group:
             splits_of[sample.group].add(sample.split)
     if divided := [group for group, splits in splits_of.items() if len(splits) > 1]:
-        yield f"Groups with images in more than one split, which flatters the scores: {some(divided)}."
+        yield naming("Groups with images in more than one split, which flatters the scores", divided)
 
 
 def validation_size(samples: Sequence[DatasetImage], moved: int, minimum: int, copied: int) -> Iterator[str]:

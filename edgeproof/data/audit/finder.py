@@ -3,7 +3,8 @@
 import json
 import sqlite3
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
     from edgeproof.data.copies.search import Gallery, Thumbnails
 
 QUERIES_AT_ONCE = 4096
+BY_NAME = 0.0
+"""Stands for the similarity of two pictures that only their names link."""
+PROBE_SIZE = 16
+LEAST_FRAMES = 30
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS answer (gallery TEXT, query TEXT, copies TEXT, PRIMARY KEY (gallery, query))
@@ -37,8 +42,14 @@ class Finder:
         splits: Mapping[str, Collection[str]],
         progress: Progress,
     ) -> None:
+        self.by_look = True  # False where pictures that look alike do not count as copies
+        self._named: dict[str, set[str]] = defaultdict(set)
+        self._answers: dict[str, dict[str, str]] = {}
+        self._given = splits
         self._db, self._fingerprints, self._progress = connection, fingerprints, progress
         self._members = {split: sorted(pictures) for split, pictures in splits.items()}
+        if len(train := self._members.get("train", [])) >= LEAST_FRAMES:
+            self._members["probe"] = train[:PROBE_SIZE]  # in the order of hashes, so a random sample
         self._keys = {split: hash_json(pictures)[:16] for split, pictures in self._members.items()}
         self._galleries: dict[str, Gallery] = {}
         with self._db:
@@ -47,13 +58,31 @@ class Finder:
                 if key not in self._keys.values():
                     self._db.execute("DELETE FROM answer WHERE gallery = ?", (key,))
 
+    def is_of_a_fixed_camera(self) -> bool:
+        """Whether even training pictures that are drawn at random are copies of one another."""
+        copies = Counter(query for query, _, _ in self._alike(self._members.get("probe", []), "probe"))
+        return sum(n >= PROBE_SIZE // 3 for n in copies.values()) > PROBE_SIZE / 2
+
+    def link_by_name(self, pairs: Iterable[tuple[str, str]]) -> None:
+        for first, second in pairs:
+            self._named[first].add(second)
+            self._named[second].add(first)
+
     def copies(self, queries: Collection[str], split: str) -> Iterator[tuple[str, str, float]]:
         """Each query that has copies in the split, with one of them and their similarity."""
+        if self.by_look:
+            yield from self._alike(queries, split)
+        for query in sorted(self._named.keys() & queries):
+            named = (match for match in sorted(self._named[query]) if match in self._given.get(split, ()))
+            yield from ((query, match, BY_NAME) for match in named)
+
+    def _alike(self, queries: Collection[str], split: str) -> Iterator[tuple[str, str, float]]:
         if not queries or split not in self._members:
             return
-        answers = dict(
-            self._db.execute("SELECT query, copies FROM answer WHERE gallery = ?", (self._keys[split],))
-        )
+        if split not in self._answers:
+            stored = "SELECT query, copies FROM answer WHERE gallery = ?"
+            self._answers[split] = dict(self._db.execute(stored, (self._keys[split],)))
+        answers = self._answers[split]
         missing = sorted(query for query in queries if query not in answers)
         for start in range(0, len(missing), QUERIES_AT_ONCE):
             self._progress(start / len(missing), f"looking for copies in {split}")

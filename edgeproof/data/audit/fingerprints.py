@@ -15,6 +15,7 @@ import numpy as np
 from edgeproof.data.copies.pictures import SIDE, Floats, Pixels
 from edgeproof.data.copies.thumbnail import thumbnail
 from edgeproof.data.readers.listing import printable
+from edgeproof.errors import StageError
 from edgeproof.images import decode
 
 Progress = Callable[[float, str], None]
@@ -57,10 +58,12 @@ class Fingerprints:
         known = {path: Fingerprint(*row) for path, *row in self._db.execute("SELECT * FROM file")}
         found, pending = {}, []
         for path in dict.fromkeys(paths):
-            stamp, size = _stamp(f"{root}/{path}")
+            stamp, size = _stamp(f"{root}/{decode.on_disk(path)}")
             before = known.pop(path, Fingerprint())
             if printable(path) != path:
                 found[path] = Fingerprint(problem="its name is not UTF-8: rename it")
+            elif before.problem:  # The cause may have passed: too little memory, or an older Pillow.
+                pending.append((path, stamp, size, Fingerprint()))
             elif stamp and stamp == before.stamp:
                 found[path] = before
             else:
@@ -68,7 +71,13 @@ class Fingerprints:
 
         def read(job: tuple[str, str, int, Fingerprint]) -> tuple[Fingerprint, _Picture | None]:
             path, stamp, _, before = job
-            return _read(root / path, stamp, before)
+            try:
+                return _read(root / decode.on_disk(path), stamp, before)
+            except MemoryError:
+                raise StageError(
+                    f"Out of memory while reading {path} in {root}. Free some memory, or make the largest "
+                    "images smaller, and run it again."
+                ) from None
 
         with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
             for start in range(0, len(pending), FILES_AT_ONCE):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from edgeproof.data.audit.finder import BY_NAME
 from edgeproof.data.audit.records import DatasetImage, Leak
 from edgeproof.data.readers.listing import SPLITS
 
@@ -27,7 +28,7 @@ def pair_up(samples: Sequence[DatasetImage], near: Iterable[tuple[str, str, floa
                     # Within the test split, a pair is listed once, under its later path.
                     if split != match_split or match.path < sample.path:
                         leaks.setdefault((sample.path, match.path), _leak(sample, match, similarity))
-    return sorted(leaks.values(), key=lambda leak: (leak.split, leak.path, -leak.similarity, leak.match))
+    return sorted(leaks.values(), key=lambda k: (k.split, k.path, -(k.similarity or BY_NAME), k.match))
 
 
 def outranked(samples: Sequence[DatasetImage]) -> dict[DatasetImage, DatasetImage]:
@@ -49,6 +50,19 @@ def val_copied_from_train(samples: Sequence[DatasetImage], pairs: Sequence[Leak]
     return {s: closest[s.path] for s in samples if s.split == "val" and s.path in closest}
 
 
+def files_to_remove(pairs: Sequence[Leak]) -> list[str]:
+    """Files without which no copy is in two splits. A test image stays wherever it can."""
+    copies: dict[str, list[str]] = defaultdict(list)
+    for leak in pairs:
+        if leak.split == "test" and leak.match_split != "test":
+            copies[leak.path].append(leak.match)
+    # A list this long may have been cut short. Only removing the test image itself is then sure to help.
+    gone = {
+        name for path, found in copies.items() for name in (found if len(found) < MAX_MATCHES else [path])
+    }
+    return sorted(gone | {leak.path for leak in pairs if leak.split == "val" and leak.match not in gone})
+
+
 def _leak(sample: DatasetImage, match: DatasetImage, similarity: float) -> Leak:
     return Leak(
         path=sample.path,
@@ -58,10 +72,12 @@ def _leak(sample: DatasetImage, match: DatasetImage, similarity: float) -> Leak:
             if sample.sha256 == match.sha256
             else "identical_pixels"
             if sample.pixels == match.pixels
+            else "same_source"
+            if similarity == BY_NAME
             else "near_duplicate"
         ),
         split=sample.split,
         match_split=match.split,
-        similarity=similarity,
+        similarity=None if similarity == BY_NAME else similarity,
         leaked=sample.split == "test" and match.split != "test",
     )

@@ -29,15 +29,15 @@ class Leak(NamedTuple):
 
     path: str
     match: str
-    kind: Literal["identical_file", "identical_pixels", "near_duplicate"]
+    kind: Literal["identical_file", "identical_pixels", "near_duplicate", "same_source"]
     split: str
     match_split: str
-    similarity: float
+    similarity: float | None  # None for `same_source`, which only the names of the files show
     leaked: bool  # `path` is a test image, and `match` stayed in the training or validation split
 
     @property
     def identical_across_splits(self) -> bool:
-        return self.kind != "near_duplicate" and self.split != self.match_split
+        return self.kind.startswith("identical") and self.split != self.match_split
 
 
 class Finding(NamedTuple):
@@ -59,6 +59,7 @@ class Audit:
     warnings: list[str]
     draws: dict[str, bytes]  # the record of the made splits, if any, under the name to ask for it by
     val_copies: list[DatasetImage]  # left out of `samples`, because train has a copy of each
+    near_duplicates_sought: bool
 
     def manifest(self, split: str) -> Manifest:
         """Of a split, or of VAL_COPIES."""

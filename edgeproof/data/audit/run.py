@@ -10,14 +10,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from edgeproof import settings
-from edgeproof.data.audit import checks, leaks, splits
+from edgeproof.data.audit import checks, frames, leaks, sources, splits
 from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress
 from edgeproof.data.audit.records import Audit, DatasetImage, Finding
 from edgeproof.data.audit.top_up import top_up
 from edgeproof.data.audit.units import Search
 from edgeproof.data.readers import list_dataset
-from edgeproof.data.readers.listing import Entry, class_names, printable, splits_to_make
+from edgeproof.data.readers.listing import Entry, class_names, path_key, printable, splits_to_make
 from edgeproof.errors import InputError, StageError
 from edgeproof.hashing import hash_json
 from edgeproof.study.dataset import Dataset
@@ -49,9 +49,19 @@ def audit(
             given[sample.split].add(sample.pixels)
         finder = Finder(connection, fingerprints, given, progress)
         fractions = splits_to_make({entry.split for entry in listing.entries}, dataset)
+        warnings, as_listed = list(listing.warnings), samples
+        if dataset.split_by == "copies" and finder.is_of_a_fixed_camera():
+            dataset, warning = _for_frames(dataset, samples, draws_test="test" in fractions)
+            warnings.append(warning)
+        if dataset.split_by != "copies":
+            finder.by_look = False
+            samples, warning = frames.with_groups(samples, dataset, listing.root)
+            warnings.append(warning)
+        warnings += _link_by_name(samples, given, finder)
+
         draws = _Draws(dataset.path, history)
         if fractions:
-            name = f"splits-{hash_json([fractions, dataset.split_seed])[:8]}"
+            name = _draw_name("splits", fractions, dataset)
             samples, set_aside, stored = _hold_out(
                 samples, draws.read(name), fractions, dataset.split_seed, finder
             )
@@ -59,6 +69,8 @@ def audit(
             findings += set_aside
         moved = set(_top_up(samples, dataset, draws, finder) if dataset.min_val_images else ())
         samples = [sample._replace(split="val") if sample in moved else sample for sample in samples]
+        if dataset.split_by in ("time", "name"):
+            samples = frames.blocks_within_splits(samples, as_listed)
         pairs = leaks.pair_up(samples, _near_duplicates(samples, finder))
 
     findings += checks.label_conflicts(samples)
@@ -77,20 +89,68 @@ def audit(
     samples, val_copies = [sample for sample in samples if sample not in copied], list(copied)
 
     classes = _classes(samples, findings, any(e.split == "train" for e in listing.entries), dataset.classes)
-    warnings = [
-        *listing.warnings,
+    warnings += [
         *checks.warnings(samples, classes, findings),
         *checks.validation_size(samples, len(moved), dataset.min_val_images, len(copied)),
     ]
     made = tuple(fractions)
-    return Audit(listing.root, classes, samples, made, pairs, findings, warnings, draws.made, val_copies)
+    return Audit(
+        listing.root,
+        classes,
+        samples,
+        made,
+        pairs,
+        findings,
+        warnings,
+        draws.made,
+        val_copies,
+        finder.by_look,
+    )
+
+
+def _for_frames(dataset: Dataset, samples: Sequence[DatasetImage], draws_test: bool) -> tuple[Dataset, str]:
+    """How to go on where nearly all images are copies of one another, and a warning that says so."""
+    seen = "Nearly all the images look like copies of one another, as frames of a fixed camera do."
+    if not draws_test:
+        return dataset, f'{seen} If the splits were recorded apart, set "split_by" under "dataset".'
+    if len({sample.group for sample in samples} - {""}) > 1:
+        return dataset.model_copy(update={"split_by": "group"}), f"{seen} So they are split by group."
+    raise InputError(f"{seen} A random split of them would flatter every score.\n{frames.ADVICE}")
+
+
+def _link_by_name(
+    samples: Sequence[DatasetImage], given: Mapping[str, set[str]], finder: Finder
+) -> list[str]:
+    """Count files that are named after one photograph as copies. Gives a warning where names mislead."""
+    pairs = list(sources.same_source(samples))
+    train = given.get("train", set())
+    held_out = set().union(*given.values()) - train
+    across = {(a, b) for pair in pairs for a, b in (pair, pair[::-1]) if a in held_out and b in train}
+    named = {picture for picture, _ in across}
+    # Where each split's photographs were numbered from 1, most names recur, and yet the pictures differ.
+    if len(named) > max(5, len(held_out) / 2):
+        confirmed = {query for query, match, _ in finder.copies(named, "train") if (query, match) in across}
+        if len(confirmed) < len(named) / 10:
+            finder.link_by_name(p for p in pairs if any(set(p) <= split for split in given.values()))
+            return [
+                f"{len(named):,} validation and test images are named after the same photograph as a "
+                "training image. Hardly any looks like it, so their names are taken to recur by chance."
+            ]
+    finder.link_by_name(pairs)
+    return []
+
+
+def _draw_name(kind: str, sizes: object, dataset: Dataset) -> str:
+    """Other settings get another name, and so a draw of their own."""
+    grouping = [] if dataset.split_by == "copies" else [dataset.split_by, dataset.block_size]
+    return f"{kind}-{hash_json([sizes, dataset.split_seed, *grouping])[:8]}"
 
 
 class _Draws:
     """The records of which images were held out, by a name that stands for the settings of the draw."""
 
     def __init__(self, dataset: Path, history: History) -> None:
-        self._folder = settings.home() / "splits" / hash_json(dataset.resolve())[:16]
+        self._folder = settings.home() / "splits" / hash_json(path_key(dataset))[:16]
         self._history = history
         self.made: dict[str, bytes] = {}
 
@@ -105,7 +165,7 @@ class _Draws:
 @contextmanager
 def _cache(dataset: Path) -> Iterator[sqlite3.Connection]:
     """Its lock also guards the dataset's stored splits."""
-    path = settings.home() / "audit" / f"{hash_json([dataset.resolve(), CACHE_VERSION])[:16]}.db"
+    path = settings.home() / "audit" / f"{hash_json([path_key(dataset), CACHE_VERSION])[:16]}.db"
     path.parent.mkdir(exist_ok=True)
     path.touch()
     for other in path.parent.glob("*.db"):
@@ -184,7 +244,7 @@ def _top_up(
     search, in_train = _copies_in_train(finder), {sample.pixels for sample in train}
     copied = in_train | {query for query, match in search({s.pixels for s in val}) if match in in_train}
     usable = Counter(sample.label for sample in val if sample.pixels not in copied)
-    name = f"top-up-{hash_json([dataset.min_val_images, dataset.split_seed])[:8]}"
+    name = _draw_name("top-up", dataset.min_val_images, dataset)
     before = draws.read(name).recall(train)
     moved = top_up(train, usable, dataset.min_val_images, before, dataset.split_seed, search)
     draws.write(name, splits.StoredSplits().updated(train, dict.fromkeys(sorted(moved), "val")))
@@ -211,7 +271,8 @@ def _classes(
     if "test" not in present:
         raise InputError(
             "No image is left to test on. Add images, or a test split. To make one, a class needs at least "
-            f"two images that are neither copies of one another nor in one group.{note}"
+            f"two images that are neither copies of one another nor in one group.{note}\n"
+            'Frames of a fixed camera count as copies, unless "split_by" under "dataset" says otherwise.'
         )
     try:
         return class_names([Entry(sample.path, sample.label, sample.split) for sample in samples], pinned)

@@ -67,7 +67,9 @@ def turned_back(grey: Image.Image, turn: Turn, side: int) -> Image.Image:
 
     def upright(image: Image.Image) -> np.ndarray:
         coefficients = tuple((matrix / factor).ravel())
-        large = image.transform((2 * side,) * 2, Image.Transform.AFFINE, coefficients, Image.Resampling.BICUBIC)
+        large = image.transform(
+            (2 * side,) * 2, Image.Transform.AFFINE, coefficients, Image.Resampling.BICUBIC
+        )
         return np.asarray(large.resize((side, side), Image.Resampling.LANCZOS), np.float32)
 
     reduced = grey.reduce(factor)

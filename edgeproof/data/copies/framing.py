@@ -81,7 +81,9 @@ def _turned_cosines(shape: int) -> Floats:
     for degrees, zoom in TURNS:
         places = _turn(-degrees, shape)[:, :2] @ [x, y] / (WINDOW * zoom)
         inside = np.clip((1 - np.abs(places)) * WINDOW * zoom * SIDE / 2 + 0.5, 0, 1)
-        across, down = np.cos(np.pi * np.arange(FREQUENCIES) * (places[..., None] + 1) / 2) * inside[..., None]
+        across, down = (
+            np.cos(np.pi * np.arange(FREQUENCIES) * (places[..., None] + 1) / 2) * inside[..., None]
+        )
         across[:, 0], down[:, 0] = across[:, 0] / np.sqrt(2), down[:, 0] / np.sqrt(2)
         block = (down[:, :, None] * across[:, None, :]).reshape(SIDE**2, -1)
         # A window that reaches past the picture must still be blind to its brightness.

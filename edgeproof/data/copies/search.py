@@ -98,7 +98,8 @@ class Gallery:
         rank = np.argsort(np.argsort(-promise, axis=1), axis=1)
 
         fit = _Fit(np.zeros_like(framing), np.zeros_like(framing), warps)
-        promising = promise > PROMISING
+        # Likeness is measured against the gallery's spread, and a handful of pictures has none to speak of.
+        promising = promise > (PROMISING if len(self._members) > FIRST_TRIES else 0)
         self._align(queries, matches, orientations, fit, promising & (rank < FIRST_TRIES))
         close = (fit.similarity > CLOSE).any(axis=1, keepdims=True)
         self._align(queries, matches, orientations, fit, promising & (rank >= FIRST_TRIES) & close)
@@ -132,7 +133,9 @@ class Gallery:
     def _frame(self, queries: Indices, matches: Indices, orientations: Indices) -> tuple[Floats, Floats]:
         small, aspects = self._thumbnails.small, self._thumbnails.aspects[queries]
         batches = [
-            frame(small[queries[batch]], aspects[batch], orient_each(small[matches[batch]], orientations[batch]))
+            frame(
+                small[queries[batch]], aspects[batch], orient_each(small[matches[batch]], orientations[batch])
+            )
             for batch in _batches(len(queries))
         ]
         return np.concatenate([scores for scores, _ in batches]), np.concatenate(
@@ -216,9 +219,7 @@ def _is_copy(fit: _Fit, crowd: Floats, aspects: Floats) -> Mask:
     shear = np.minimum(
         np.abs(slant_x + slant_y), np.abs(slant_x * aspects[:, None] + slant_y / aspects[:, None])
     )
-    undistorted = (shear < MAX_SHEAR) & (
-        np.maximum(across, down) < MAX_STRETCH * np.minimum(across, down)
-    )
+    undistorted = (shear < MAX_SHEAR) & (np.maximum(across, down) < MAX_STRETCH * np.minimum(across, down))
     # A blank picture has no texture, and so is never a copy.
     agrees = fit.similarity > np.interp(fit.texture, (0.05, 0.1, 0.25, PLAIN), (1.0, 0.98, 0.95, FLOOR))
     stands_out = (fit.texture > PLAIN / 2) & _stands_out(fit, crowd, MARGIN)

@@ -75,9 +75,11 @@ class Shortlist:
         """
         turned = (resample(queries.astype(np.float32), turn_matrices(turn, aspects))[0] for turn in TURNS)
         askew = np.concatenate([_describe(pictures, TURNED_WINDOWS) for pictures in turned], axis=1)
-        found = self._nearest(_describe(queries, WINDOWS), LENGTH), self._nearest(askew, TURNED_LENGTH)
-        ids, likeness = (np.concatenate(halves, axis=1) for halves in zip(*found, strict=True))
-        ids, likeness = _best(ids, likeness, LENGTH + TURNED_LENGTH)
+        ids, likeness = self._nearest(_describe(queries, WINDOWS), LENGTH)
+        turned_ids, turned_likeness = self._nearest(askew, TURNED_LENGTH)
+        ids, likeness = _best(
+            np.hstack([ids, turned_ids]), np.hstack([likeness, turned_likeness]), LENGTH + TURNED_LENGTH
+        )
         pictures, orientations = np.divmod(ids.clip(0), ORIENTATIONS)
         return pictures, orientations, likeness
 

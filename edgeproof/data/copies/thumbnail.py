@@ -32,7 +32,9 @@ def thumbnail(image: Image.Image) -> Thumbnail:
         square, aspect = turned_back(grey, turn, side), turn.width / turn.height
     if side == SIDE:
         return Thumbnail(square.tobytes(), None, aspect)
-    return Thumbnail(square.resize((SIDE, SIDE), Image.Resampling.LANCZOS).tobytes(), square.tobytes(), aspect)
+    return Thumbnail(
+        square.resize((SIDE, SIDE), Image.Resampling.LANCZOS).tobytes(), square.tobytes(), aspect
+    )
 
 
 def _bars(pixels: Pixels) -> list[int]:

@@ -4,10 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgeproof.data.readers import published
+from edgeproof.data.readers import parquet, published, tables
+from edgeproof.data.readers.conventions import read_tree
 from edgeproof.data.readers.folders import read_folders
 from edgeproof.data.readers.listing import SPLITS, Listing, class_names, in_listed_order, splits_to_make
 from edgeproof.data.readers.sheet import read_manifest
+from edgeproof.data.readers.tree import walk
 from edgeproof.errors import InputError
 from edgeproof.study.dataset import Dataset
 
@@ -39,12 +41,14 @@ def outline(dataset: Dataset) -> Outline:
 def list_dataset(dataset: Dataset) -> Listing:
     path = dataset.path
     if source := published.find(path):
-        return read_folders(source.unpack(), "stop")
+        return read_folders(walk(source.unpack()), "stop")
+    if shards := parquet.find(path):
+        return shards.listing()
     if path.is_dir():
-        return read_folders(path, dataset.subfolders)
+        return read_tree(walk(path), dataset)
     if not path.exists():
         raise InputError(f"The dataset {path} does not exist. Name a folder of images or a CSV manifest.")
-    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
+    if path.suffix.lower() not in (*tables.SUFFIXES, ".parquet"):
         raise InputError(
             f"{path} is neither a folder nor a CSV manifest. "
             'Unpack an archive first, and save a spreadsheet as "CSV UTF-8".'
@@ -54,6 +58,6 @@ def list_dataset(dataset: Dataset) -> Listing:
 
 def image_folder(dataset: Path) -> Path:
     """The folder that a dataset's image paths are relative to."""
-    if source := published.find(dataset):
+    if source := published.find(dataset) or parquet.find(dataset):
         return source.unpack()  # This may not be the machine that audited it.
     return dataset.parent if dataset.is_file() else dataset

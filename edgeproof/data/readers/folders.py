@@ -1,50 +1,34 @@
-"""Class folders, with or without a folder for each split above them."""
+"""Class folders, with or without a folder for each split above them or inside them."""
 
-import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 
-from edgeproof.data.readers.listing import Entry, Listing, composed, some, split_named
+from edgeproof.data.readers.listing import (
+    Entry,
+    Listing,
+    besides_the_split,
+    composed,
+    naming,
+    plain_split_name,
+    some,
+    split_named,
+)
+from edgeproof.data.readers.tree import Folder, Tree
 from edgeproof.errors import InputError
 from edgeproof.study.dataset import Subfolders
 
-MAX_DEPTH = 12
-
-# Formats that we cannot decode are here too, so that they are reported and not passed over.
-_IMAGE_NAME = re.compile(
-    r"\.(jpe?g|jpe|jfif|mpo|a?png|webp|bmp|dib|tiff?|gif|p[pgbn]m|jp2|avif|hei[cf]|jxl|dng|cr2|nef|arw|dcm)$",
-    re.IGNORECASE,
-)
-_LITTER = frozenset(
-    {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r"}
-)
+_WRAPPER = re.compile(r"(images?|imgs?|data|dataset|photos)", re.IGNORECASE)
+_UNLABELLED = re.compile(r"unlabell?ed|holdout|extra|eval|pred(ict|iction|ictions)?", re.IGNORECASE)
 
 
-@dataclass
-class _Folder:
-    path: str  # relative to the root, ending in a slash; empty for the root
-    images: list[str] = field(default_factory=list)
-    folders: list["_Folder"] = field(default_factory=list)  # only those with an image somewhere below
-
-    @property
-    def name(self) -> str:
-        return self.path[:-1].rpartition("/")[2]
-
-    def with_images(self) -> list["_Folder"]:
-        """This folder and those below it, as far as they hold images themselves."""
-        below = [inner for folder in self.folders for inner in folder.with_images()]
-        return [self, *below] if self.images else below
-
-
-def read_folders(root: Path, subfolders: Subfolders) -> Listing:
-    others: list[str] = []
-    top = _walk(root, "", (), others)
+def read_folders(tree: Tree, subfolders: Subfolders, grouped: bool = False) -> Listing:
+    """With `grouped`, the folders inside a class are groups of its images."""
+    root, top = tree.root, tree.top
     if not top.folders:
-        hints = [f", such as {root / name}" for name in others if name.lower().endswith(".csv")]
         raise InputError(
             f"{root} has {'no class folders' if top.images else 'no images'}. Put each class's images in a "
-            f"folder of its own, or name a CSV manifest{''.join(hints[:1])}."
+            "folder of its own, or name a CSV manifest."
         )
     # An unpacked archive often adds a folder around the dataset.
     while len(top.folders) == 1 and top.folders[0].folders and not split_named(top.folders[0].name):
@@ -52,61 +36,33 @@ def read_folders(root: Path, subfolders: Subfolders) -> Listing:
 
     warnings: list[str] = []
     splits = _find_splits(root, top, warnings)
-    entries = [
-        entry for split, folder in splits.items() for entry in _entries(root, split, folder, subfolders)
-    ]
+    if splits.get("train") is top and _has_splits_inside_classes(top):
+        entries = list(_entries_of_splits_inside(top))
+    else:
+        nesting = "merge" if grouped and subfolders == "stop" else subfolders
+        entries = [e for split, at in splits.items() for e in _entries(root, split, at, nesting, grouped)]
     if loose := [folder.path + name for folder in splits.values() for name in folder.images]:
-        warnings.append(f"Left out, since they are in no class folder: {some(loose)}.")
+        warnings.append(naming("Left out, since they are in no class folder", loose))
     in_class = re.compile("|".join(re.escape(folder.path) + ".+/" for folder in splits.values()))
-    if passed_over := list(filter(in_class.match, others)):
-        warnings.append(f"Left out, since they are not named as images: {some(passed_over)}.")
+    if passed_over := list(filter(in_class.match, tree.others)):
+        warnings.append(naming("Left out, since they are not named as images", passed_over))
+    if unused := [path for path in tree.label_files() if not in_class.match(path)]:
+        if splits.get("train") is top and len(top.folders) == 1:
+            raise InputError(f"{root} has all its images in one folder, so its folders are not classes.")
+        warnings.append(naming("The labels are the folders' names, and these files were not read", unused))
     return Listing(root, entries, warnings)
 
 
-def _walk(root: Path, path: str, ancestors: tuple[Path, ...], others: list[str]) -> _Folder:
-    """Follows links. Files that are not images are added to `others`."""
-    real = (root / path).resolve()
-    if real in ancestors:
-        raise InputError(f"{root / path} is a link back to a folder that holds it. Remove the link.")
-    if len(ancestors) > MAX_DEPTH:
-        raise InputError(f"{root / path} is more than {MAX_DEPTH} folders deep. Is {root} the dataset?")
-    folder = _Folder(path)
-    try:
-        with os.scandir(real) as scan:
-            children = sorted(scan, key=lambda child: child.name)
-        for child in children:
-            if child.name.startswith(".") or child.name.lower() in _LITTER:
-                continue
-            if child.is_dir():
-                inner = _walk(root, f"{path}{child.name}/", (*ancestors, real), others)
-                if inner.images or inner.folders:
-                    folder.folders.append(inner)
-            elif _IMAGE_NAME.search(child.name):
-                folder.images.append(child.name)
-            elif child.is_symlink() and not child.is_file():
-                raise InputError(f"{root / path / child.name} is a link to nothing. Repair or remove it.")
-            else:
-                others.append(path + child.name)
-    except OSError as error:
-        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
-    return folder
-
-
-def _find_splits(root: Path, top: _Folder, warnings: list[str]) -> dict[str, _Folder]:
+def _find_splits(root: Path, top: Folder, warnings: list[str]) -> dict[str, Folder]:
     named = [(split, folder) for folder in top.folders if (split := split_named(folder.name))]
     unnamed = [folder.path for folder in top.folders if not split_named(folder.name)]
     # Beside `bus/` and `car/`, a `train/` of images is a class.
     if unnamed and not any(folder.folders for _, folder in named):
         return {"train": top}
 
-    splits: dict[str, _Folder] = {}
+    splits: dict[str, Folder] = {}
     for split, folder in named:
-        if not folder.folders:
-            raise InputError(
-                f"{root / folder.path} has images and no class folders. Sort them into a folder for each "
-                "class, or list them with their labels in a CSV manifest. Move unlabelled images elsewhere."
-            )
-        if splits.setdefault(split, folder) is not folder:
+        if splits.setdefault(split, folder) is not folder and folder.folders:
             raise InputError(
                 f"{root}: both {splits[split].path} and {folder.path} could be the {split} split. "
                 "Merge them, or move one elsewhere."
@@ -116,38 +72,94 @@ def _find_splits(root: Path, top: _Folder, warnings: list[str]) -> dict[str, _Fo
             f"{root}: {named[0][1].path} looks like a split, but {some(unnamed)} beside it could be "
             "splits or classes. Name the splits train, val and test, and move other folders elsewhere."
         )
+    splits = {}
+    for split, folder in sorted(named, key=lambda pair: pair[0] != "train"):
+        if (inner := _unwrapped(folder, split)).folders:
+            splits[split] = inner
+        elif split != "train" and "train" in splits:  # as in a competition, which keeps those labels secret
+            warnings.append(f"Left out, since its images are in no class folders: {folder.path}.")
+        else:
+            raise InputError(
+                f"{root / inner.path} has images and no class folders. Sort them into a folder for each "
+                "class, or list them with their labels in a CSV manifest."
+            )
     if unnamed:
-        warnings.append(f"Left out, since they are not named as splits: {some(unnamed)}.")
+        warnings.append(naming("Left out, since they are not named as splits", unnamed))
     return splits
 
 
-def _entries(root: Path, split: str, top: _Folder, subfolders: Subfolders) -> list[Entry]:
-    holders = {folder.path: folder.with_images() for folder in top.folders}
+def _unwrapped(folder: Folder, split: str) -> Folder:
+    """The inner folder of `train/train/` or `train/images/`."""
+    while len(folder.folders) == 1 and not folder.images:
+        [inner] = folder.folders
+        if (
+            inner.name != folder.name
+            and plain_split_name(inner.name) != split
+            and not _WRAPPER.fullmatch(inner.name)
+        ):
+            break
+        folder = inner
+    return folder
+
+
+def _has_splits_inside_classes(top: Folder) -> bool:
+    """As in `cat/train/` and `cat/test/`."""
+    return all(
+        not label.images and all(plain_split_name(part.name) and not part.folders for part in label.folders)
+        for label in top.folders
+    )
+
+
+def _entries_of_splits_inside(top: Folder) -> Iterator[Entry]:
+    for label in top.folders:
+        for part in label.folders:
+            split = str(split_named(part.name))
+            yield from (Entry(part.path + name, composed(label.name), split) for name in part.images)
+
+
+def _entries(root: Path, split: str, top: Folder, subfolders: Subfolders, grouped: bool) -> Iterator[Entry]:
+    _refuse_splits_among_classes(root, top)
     if subfolders == "stop":
-        _refuse_ambiguous_nesting(root, holders)
-    entries = []
-    for outer, folders in holders.items():
-        for folder in folders:
-            label = composed((folder.path if subfolders == "classes" else outer)[len(top.path) : -1])
-            entries += [Entry(folder.path + name, label, split) for name in folder.images]
-    return entries
+        _refuse_ambiguous_nesting(root, top)
+    for outer in top.folders:
+        for folder in outer.with_images():
+            label = composed((folder if subfolders == "classes" else outer).path[len(top.path) : -1])
+            group = folder.path[len(outer.path) : -1] if grouped and subfolders != "classes" else ""
+            yield from (Entry(folder.path + name, label, split, group) for name in folder.images)
 
 
-def _refuse_ambiguous_nesting(root: Path, holders: dict[str, list[_Folder]]) -> None:
-    below = {folder.path[len(outer) :]: outer for outer, folders in holders.items() for folder in folders}
+def _refuse_splits_among_classes(root: Path, top: Folder) -> None:
+    """At any depth: a split's name must not become a class, or be merged into one."""
+    names = {folder.name.casefold() for folder in top.folders}
+    # A train is also a vehicle, and "valid" is also the opposite of "invalid".
+    harmless = {"valid"} if any(re.fullmatch(r"(in|not?n?[ _-]?)valid", name) for name in names) else set()
+    if any(not split_named(name) and not _UNLABELLED.fullmatch(name) for name in names) or len(names) == 1:
+        harmless.add("train")
+    first_split: dict[tuple[str, ...], str] = {}
+    for folder in top.folders:
+        if (split := split_named(folder.name)) and folder.name.casefold() not in harmless:
+            rest = besides_the_split(folder.name)
+            if not rest or first_split.setdefault(rest, split) != split:  # as in cat_train and cat_test
+                raise InputError(
+                    f"{root / folder.path} is named like a split, but lies where a class should. Put the "
+                    "class folders inside the split folders, or list the images in a CSV manifest."
+                )
+        _refuse_splits_among_classes(root, folder)
+
+
+def _refuse_ambiguous_nesting(root: Path, top: Folder) -> None:
+    below = {
+        # A class that was unpacked into a folder of its own name is still one class.
+        folder.path[len(outer.path) :].removeprefix(f"{outer.name}/"): (outer, folder)
+        for outer in top.folders
+        for folder in outer.with_images()
+    }
     # One and the same subfolder in every class, such as `images/`, can only be part of the class.
     if len(below) == 1:
         return
-    inner = max(below)
-    outer = below[inner]
-    if all(map(split_named, below)):
-        raise InputError(
-            f"{root} has its splits inside its classes, as in {outer}{inner}. Put the class folders "
-            "inside the split folders, or give each image's split in a CSV manifest."
-        )
-    name = outer[:-1].rpartition("/")[2]
+    outer, inner = below[max(below)]
     raise InputError(
-        f'{root / outer / inner} could be a part of the class "{name}", or a class of its own.\n'
+        f'{root / inner.path} could be a part of the class "{outer.name}", or a class of its own.\n'
         f'Set "subfolders: merge" for the first, or "subfolders: classes" for the second, under "dataset" in '
         "the study file (--subfolders for `edgeproof audit`)."
     )

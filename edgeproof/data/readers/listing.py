@@ -1,7 +1,6 @@
 """What every reader yields, and the rules for the names of splits and classes."""
 
 import difflib
-import os
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgeproof.errors import InputError
-from edgeproof.study.dataset import Dataset
+from edgeproof.images.decode import as_text
+from edgeproof.study.dataset import Dataset, has_control_character
 
 SPLITS = ("train", "val", "test")
 
@@ -18,6 +18,20 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainset"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "testset"), "test"),
+}
+_FILLERS = {
+    "set",
+    "data",
+    "dataset",
+    "split",
+    "seg",
+    "image",
+    "images",
+    "img",
+    "imgs",
+    "dir",
+    "files",
+    "list",
 }
 
 
@@ -42,15 +56,27 @@ class Listing:
             self.entries = [e._replace(split="test") if e.split == "val" else e for e in self.entries]
             self.warnings.append("The dataset has no test split, so its validation split is used as one.")
         self.entries.sort(key=lambda entry: (composed(entry.path), entry.split))
+        _refuse_unfit_names({entry.label for entry in self.entries})
         _refuse_lookalikes({entry.label for entry in self.entries})
 
 
 def split_named(name: str) -> str | None:
     """The split that a name such as `Train`, `valid`, `seg_test` or `val2017` stands for."""
-    splits = {
-        _SPLIT_WORDS[word] for word in re.findall(r"[^\W\d_]+", name.casefold()) if word in _SPLIT_WORDS
-    }
+    splits = {_SPLIT_WORDS[word] for word in _words(name) if word in _SPLIT_WORDS}
     return splits.pop() if len(splits) == 1 else None
+
+
+def plain_split_name(name: str) -> str | None:
+    """As `split_named`, for a name that says nothing else: `test_images`, but not `test_tube`."""
+    return None if besides_the_split(name) else split_named(name)
+
+
+def besides_the_split(name: str) -> tuple[str, ...]:
+    return tuple(word for word in _words(name) if word not in _SPLIT_WORDS and word not in _FILLERS)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", name.casefold())
 
 
 def splits_to_make(given: Collection[str], dataset: Dataset) -> dict[str, float]:
@@ -104,7 +130,12 @@ def composed(text: str) -> str:
 
 def printable(name: str) -> str:
     """A file's name, with any byte that is not UTF-8 written as an escape."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def path_key(path: Path) -> str:
+    """The same text for one folder, under any locale and by any link."""
+    return printable(as_text(str(path.resolve())))
 
 
 def quoted(name: str) -> str:
@@ -116,6 +147,29 @@ def some(names: Iterable[str], limit: int = 5) -> str:
     listed = list(names)
     rest = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
     return printable(", ".join(listed[:limit])) + rest
+
+
+class Naming(str):
+    """A warning that names the first few of many things. The audit's page shows them all."""
+
+    lead: str
+    names: list[str]
+
+
+def naming(lead: str, names: Iterable[str]) -> Naming:
+    listed = [printable(name) for name in names]
+    warning = Naming(f"{lead}: {some(listed)}.")
+    warning.lead, warning.names = lead, listed
+    return warning
+
+
+def _refuse_unfit_names(labels: set[str]) -> None:
+    for label in sorted(labels):
+        # A line break would shift every later label in a bundle's labels.txt.
+        if has_control_character(label):
+            raise InputError(f"The class {label!r} has a control character in its name. Rename it.")
+    if len(labels) > 1 and all(map(plain_split_name, labels)):
+        raise InputError(f"The labels {some(sorted(labels))} are names of splits. Give each image's class.")
 
 
 def _refuse_lookalikes(labels: set[str]) -> None:

@@ -14,6 +14,7 @@ from filelock import FileLock
 from PIL import Image
 
 from edgeproof import settings
+from edgeproof.data.readers.listing import path_key
 from edgeproof.errors import InputError
 from edgeproof.hashing import hash_json
 
@@ -35,7 +36,7 @@ class Published(ABC):
     def folder(self) -> Path:
         """Named after the state of the source files, so that changed ones are verified again."""
         stamps = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in self._files()]
-        return settings.home() / "unpacked" / hash_json(self.source.resolve())[:16] / hash_json(stamps)[:16]
+        return settings.home() / "unpacked" / hash_json(path_key(self.source))[:16] / hash_json(stamps)[:16]
 
     def unpack(self) -> Path:
         folder = self.folder

@@ -1,54 +1,96 @@
-"""A CSV manifest: a path and a label for each image, and perhaps its split, group and slices."""
+"""Manifests: a path and a label for each image, and perhaps its split, group and slices."""
 
-import contextlib
-import os
 import posixpath
-from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from edgeproof.data.readers.listing import Entry, Listing, composed, some, split_named
-from edgeproof.data.sheets import Sheet, read_sheet
+from edgeproof.data.readers import parquet
+from edgeproof.data.readers.files import Endings, Files, split_of
+from edgeproof.data.readers.listing import Entry, Listing, naming, split_named
+from edgeproof.data.readers.tables import OPTIONAL, REQUIRED, read_table
+from edgeproof.data.readers.tree import Tree, walk
+from edgeproof.data.sheets import Sheet
 from edgeproof.errors import InputError
+from edgeproof.images.decode import as_text, on_disk
 
-REQUIRED = {
-    "path": ("file", "filename", "file_name", "filepath", "file_path", "image", "image_path", "image_name"),
-    "label": ("labels", "class", "class_name", "category"),
-}
-OPTIONAL = {"split": ("set", "subset", "partition"), "group": ("group_id",)}
 MAX_SLICE_VALUES = 50
 
 
 def read_manifest(path: Path) -> Listing:
-    sheet = read_sheet(path, REQUIRED, OPTIONAL)
-    columns, warnings = sheet.columns, []
-    slices = _slice_columns(sheet)
-    files = _Files(path.parent)
-    entries: dict[tuple[str, str], Entry] = {}
-    repeated = []
-    for row, written in enumerate(columns["path"]):
-        entry = Entry(
-            path=files.find(written),
-            label=columns["label"][row],
-            split=_split(sheet, row) if "split" in columns else "train",
-            group=columns["group"][row] if "group" in columns else "",
-            slices=tuple((name, columns[name][row]) for name in slices if columns[name][row]),
-        )
-        first = entries.setdefault((entry.path, entry.split), entry)
-        if first != entry:
-            raise InputError(
-                f"{sheet.where(row)}: {written} is listed before, with another "
-                f"{'label' if first.label != entry.label else 'group or slice'}. Keep one of the rows."
+    """One file, which the user named. Its paths start from its own folder."""
+    reader = _Reader(path.parent, None)
+    reader.add(as_text(path.name), "train")
+    return reader.listing()
+
+
+def read_manifests(tree: Tree, splits: Mapping[str, str | None]) -> Listing:
+    """Several files of one folder, each with its split, or with None if its images' folders give theirs."""
+    reader = _Reader(tree.root, tree)
+    for name, split in splits.items():
+        reader.add(name, split)
+    listing = reader.listing()
+    if unused := [name for name in tree.label_files() if name not in splits]:
+        listing.warnings.append(naming("These files were not read", unused))
+    return listing
+
+
+class _Reader:
+    def __init__(self, root: Path, tree: Tree | None) -> None:
+        self._root, self._tree = root, tree
+        self._entries: dict[tuple[str, str], Entry] = {}
+        self._repeated: list[str] = []
+        self._warnings: list[str] = []
+
+    def add(self, name: str, split: str | None) -> None:
+        path = self._root / on_disk(name)
+        sheet = parquet.read_metadata(path) if path.suffix == ".parquet" else read_table(path, self._warnings)
+        columns, slices = sheet.columns, _slice_columns(sheet)
+        for row, found in enumerate(self._paths(sheet, name)):
+            entry = Entry(
+                path=found,
+                label=columns["label"][row],
+                split=_split(sheet, row) if "split" in columns else split or split_of(found) or "train",
+                group=columns["group"][row] if "group" in columns else "",
+                slices=tuple((column, columns[column][row]) for column in slices if columns[column][row]),
             )
-        if first is not entry:
-            repeated.append(written)
-    if repeated:
-        warnings.append(f"Listed more than once, and counted once: {some(repeated)}.")
-    if not files.found_any:
-        raise InputError(
-            f"{path}: none of its images exists. The first would be {path.parent / next(iter(entries))[0]}. "
-            "Write the paths relative to the manifest's folder."
-        )
-    return Listing(path.parent, list(entries.values()), warnings)
+            first = self._entries.setdefault((entry.path, entry.split), entry)
+            if first != entry:
+                raise InputError(
+                    f"{sheet.where(row)}: {columns['path'][row]} is listed before, with another "
+                    f"{'label' if first.label != entry.label else 'group or slice'}. Keep one of the rows."
+                )
+            if first is not entry:
+                self._repeated.append(columns["path"][row])
+
+    def listing(self) -> Listing:
+        if self._repeated:
+            self._warnings.append(naming("Listed more than once, and counted once", self._repeated))
+        listed = {path for path, _ in self._entries}
+        if self._tree and (unlisted := [path for path in self._tree.images() if path not in listed]):
+            self._warnings.append(naming("Left out, since they have no label", unlisted))
+        return Listing(self._root, list(self._entries.values()), self._warnings)
+
+    def _paths(self, sheet: Sheet, name: str) -> list[str]:
+        """As written, if any of them exists. Otherwise they are ids or bare names, and are looked for."""
+        files = Files(self._root)
+        written = [files.find(path, posixpath.dirname(name)) for path in sheet.columns["path"]]
+        if files.found_any:
+            return written
+        found = list(self._search(sheet, name))
+        if not any(found):
+            raise InputError(
+                f"{sheet.path}: none of its images exists. The first would be {self._root / written[0]}. "
+                "Write the paths relative to the manifest's folder."
+            )
+        return [path or missing for path, missing in zip(found, written, strict=True)]
+
+    def _search(self, sheet: Sheet, name: str) -> Iterator[str | None]:
+        self._tree = self._tree or walk(self._root)
+        endings, columns = Endings(self._tree.images()), sheet.columns
+        of_file = split_named(sheet.path.stem) or split_of(name) or "train"
+        for row, (path, label) in enumerate(zip(columns["path"], columns["label"], strict=True)):
+            split = _split(sheet, row) if "split" in columns else of_file
+            yield endings.find(path, label, split, sheet.where(row))
 
 
 def _split(sheet: Sheet, row: int) -> str:
@@ -68,34 +110,3 @@ def _slice_columns(sheet: Sheet) -> list[str]:
             raise InputError(f'{sheet.path}: the column "{name}" seems to hold splits. Call it "split".')
     limit = min(MAX_SLICE_VALUES, len(sheet.lines) - 1)
     return [name for name in others if name.startswith("slice") or 1 < len(set(sheet.columns[name])) <= limit]
-
-
-class _Files:
-    """Finds files as Windows and macOS would: whatever the slashes, letter case or Unicode form."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self.found_any = False
-        self._listings: dict[str, dict[str, list[str]]] = {}
-
-    def find(self, written: str) -> str:
-        """The path as it is on disk. A path to nothing stays as written, for the audit to report."""
-        path = posixpath.normpath(written.replace("\\", "/"))
-        if posixpath.isabs(path):
-            path = os.path.relpath(Path(path).parent.resolve() / Path(path).name, self._root.resolve())
-        found = ""
-        for part in path.split("/"):
-            names = self._listing(found).get(composed(part).casefold(), [])
-            exact = [name for name in names if composed(name) == part]
-            choices = exact or names
-            found = posixpath.join(found, choices[0] if len(choices) == 1 else part)
-        self.found_any |= bool(choices)
-        return found
-
-    def _listing(self, folder: str) -> dict[str, list[str]]:
-        if folder not in self._listings:
-            listing = self._listings.setdefault(folder, defaultdict(list))
-            with contextlib.suppress(OSError):
-                for child in (self._root / folder).iterdir():
-                    listing[composed(child.name).casefold()].append(child.name)
-        return self._listings[folder]

@@ -11,7 +11,7 @@ leak = Table(
     result_id(),
     Column("path", Text, primary_key=True),
     Column("match", Text, primary_key=True),
-    Column("kind", Text, nullable=False),  # identical_file, identical_pixels, near_duplicate
+    Column("kind", Text, nullable=False),  # identical_file, identical_pixels, near_duplicate, same_source
     Column("split", Text, nullable=False),
     Column("match_split", Text, nullable=False),
     Column("similarity", Double),

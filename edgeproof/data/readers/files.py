@@ -1,0 +1,76 @@
+"""From a path or an id in a table to the image that it means."""
+
+import contextlib
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from edgeproof.data.readers.listing import composed, split_named
+from edgeproof.errors import InputError
+from edgeproof.images.decode import as_text, on_disk
+
+
+class Files:
+    """Finds files as Windows and macOS would: whatever the slashes, letter case or Unicode form."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.found_any = False
+        self._listings: dict[str, dict[str, list[str]]] = {}
+
+    def find(self, written: str, folder: str = "") -> str:
+        """The path as it is on disk. A path to nothing stays as written, for the audit to report."""
+        path = posixpath.normpath(posixpath.join(folder, written.replace("\\", "/")))
+        if posixpath.isabs(path):
+            file = Path(on_disk(path))
+            path = as_text(os.path.relpath(file.parent.resolve() / file.name, self._root.resolve()))
+        found = ""
+        for part in path.split("/"):
+            names = self._listing(found).get(composed(part).casefold(), [])
+            exact = [name for name in names if composed(name) == part]
+            choices = exact or names
+            found = posixpath.join(found, choices[0] if len(choices) == 1 else part)
+        self.found_any = self.found_any or (bool(choices) and not (self._root / on_disk(found)).is_dir())
+        return found
+
+    def _listing(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            listing = self._listings.setdefault(folder, defaultdict(list))
+            with contextlib.suppress(OSError):
+                for name in (as_text(child.name) for child in (self._root / on_disk(folder)).iterdir()):
+                    listing[composed(name).casefold()].append(name)
+        return self._listings[folder]
+
+
+class Endings:
+    """Finds images by the end of their paths, with or without the extension: `7` may mean `train/7.jpg`."""
+
+    def __init__(self, images: Iterable[str]) -> None:
+        self._paths: dict[str, list[str]] = defaultdict(list)
+        for path in images:
+            parts = composed(path).casefold().split("/")
+            for start in range(len(parts)):
+                ending = "/".join(parts[start:])
+                self._paths[ending].append(path)
+                self._paths[ending.rpartition(".")[0]].append(path)
+
+    def find(self, written: str, label: str, split: str, where: str) -> str | None:
+        ending = posixpath.normpath(written.replace("\\", "/")).casefold()
+        matches = self._paths.get(ending.lstrip("/"), [])
+        if not split_of(ending):
+            # Competitions number their training and test images alike, so a test image is never a stand-in.
+            own = [path for path in matches if split_of(path) == split]
+            matches = own or [path for path in matches if split_of(path) != "test"]
+        matches = [path for path in matches if label in composed(path).split("/")] or matches
+        if len(matches) > 1:
+            raise InputError(
+                f'{where}: "{written}" could be {matches[0]} or {matches[1]}. Write the whole path.'
+            )
+        return matches[0] if matches else None
+
+
+def split_of(path: str) -> str | None:
+    """The split that one of a file's folders is named after."""
+    return next(filter(None, map(split_named, path.split("/")[:-1])), None)

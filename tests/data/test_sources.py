@@ -1,0 +1,50 @@
+"""Copies that their names give away."""
+
+import pytest
+
+from edgeproof.data.audit.records import DatasetImage
+from edgeproof.data.audit.sources import same_source
+from tests.data.images import audited, distinct, splits_of, write
+
+
+def exported(photo, number):
+    return f"{photo}_jpg.rf.{number:032x}.jpg"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "linked"),
+    [
+        ("a/" + exported("x", 1), "a/" + exported("x", 2), True),
+        ("a/" + exported("x", 1), "a/" + exported(exported("x", 2)[:-4], 3), True),
+        ("a/" + exported("x", 1), "b/" + exported("x", 2), False),
+        ("a/" + exported("x1", 1), "a/" + exported("x2", 2), False),
+        ("a/leaf.jpg", "a/leaf_270deg.JPG", True),
+        ("a/leaf.jpg", "a/leaf - Copy (2).jpg", True),
+        ("a/img7_aug0.jpg", "a/img7_rot15_flip.jpg", True),
+        ("a/cat_aug_1.jpg", "a/cat_aug_2.jpg", False),
+        ("a/day1/7.jpg", "a/day2/7_flip.jpg", False),
+        ("a/photo (1).jpg", "a/photo (2).jpg", False),
+    ],
+)
+def test_which_names_are_of_one_photograph(first, second, linked):
+    samples = [DatasetImage(path, path[0], "train", "", (), "", path, 0) for path in (first, second)]
+    assert bool(list(same_source(samples))) == linked
+
+
+def test_the_files_of_one_photograph_share_a_split_however_unlike_they_look(tmp_path):
+    names = [f"a/{exported(photo, copy)}" for photo in range(10) for copy in range(3)]
+    splits = splits_of(audited(write(tmp_path, distinct(*names))))
+    assert len({(name[2], split) for name, split in splits.items()}) == 10
+    assert set(splits.values()) == {"train", "val", "test"}
+
+
+def test_across_given_splits_they_are_leaks_unless_most_names_recur(tmp_path):
+    train = [f"train/a/{exported(photo, 0)}" for photo in range(8)]
+    write(tmp_path, distinct(*train, f"test/a/{exported(0, 1)}"))
+    [leak] = audited(tmp_path, val_fraction=0).leaks
+    assert (leak.match, leak.kind, leak.similarity, leak.leaked) == (train[0], "same_source", None, True)
+    assert not leak.identical_across_splits
+
+    write(tmp_path, distinct(*(f"test/a/{exported(photo, 1)}" for photo in range(8)), first_seed=50))
+    result = audited(tmp_path, val_fraction=0)
+    assert (result.leaks, "recur by chance" in result.warnings[0]) == ([], True)
