@@ -14,7 +14,7 @@ from edgeproof.redact import redact
 from edgeproof.version import __version__
 
 COMMANDS = {
-    "Run a study": ("demo", "init", "audit", "weights", "run", "status", "retry"),
+    "Run a study": ("demo", "find", "init", "audit", "weights", "run", "status", "retry"),
     "Read the results": ("report", "compare", "diff", "sql", "export"),
     "Schedule, and add machines": ("up", "worker", "deploy"),
     "Maintain": ("doctor", "check", "gc", "migrate"),

@@ -30,9 +30,12 @@ def run(
     if dry_run:
         return _dry_run(study, remeasure, json)
     from edgeproof.cli.outcome import conclude
+    from edgeproof.cli.searched import write_winner
     from edgeproof.flows import api
 
-    return conclude(api.run(study, remeasure=remeasure).run_id, json, gate)
+    run_id = api.run(study, remeasure=remeasure).run_id
+    write_winner(run_id, study)
+    return conclude(run_id, json, gate)
 
 
 def _dry_run(study: Path, remeasure: bool, json: bool) -> int:

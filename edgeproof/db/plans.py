@@ -44,6 +44,9 @@ class PlannedCandidate:
     precision: str
     seeds: Sequence[int]
     reason: str | None = None  # why it was dropped, if it was
+    # What a search knew of it. The p99 is an estimate, unless it was timed in full.
+    val_top1: float | None = None
+    p99_ms: float | None = None
 
     @property
     def key(self) -> tuple[str, str, str, str]:
@@ -86,11 +89,10 @@ def set_candidates(
     changed = [one for one in wanted if known.get(one.key) != one]
     for one in changed:
         key = {"run_id": run_id} | dict(zip(("model", "config", "target", "precision"), one.key, strict=True))
-        values = {
-            "seeds": one.seeds,
-            "reason": one.reason,
-            "dropped_in_round": number if one.reason else None,
+        values: dict[str, Any] = {
+            name: getattr(one, name) for name in ("seeds", "reason", "val_top1", "p99_ms")
         }
+        values["dropped_in_round"] = number if one.reason else None
         if one.key in known:
             connection.execute(update(table).filter_by(**key).values(values))
         else:

@@ -36,6 +36,7 @@ class Ended:
     seconds: float = 0  # of the attempt that made its result, in whichever run
     info: Mapping[str, Any] = field(default_factory=dict)
     error: str | None = None
+    result_id: int | None = None
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from edgeproof.db import plans, runs, stages
-from edgeproof.db.tables.core import attempt, result, stage
+from edgeproof.db.tables.core import attempt, output, result, stage
 from edgeproof.planning.plan import stages_for
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Ended, Findings, Goal
@@ -55,13 +55,28 @@ def read_findings(connection: Connection, run_id: int) -> Findings:
         .outerjoin(attempt, attempt.c.attempt_id == result.c.attempt_id)
         .where(stage.c.run_id == run_id, stage.c.state.in_((*stages.ENDED, "blocked")))
         .order_by(stage.c.stage_id)
-    )
+    ).all()
     return Findings(
         {
             Goal(row.kind, Place(*(getattr(row, part.name) for part in fields(Place)))): Ended(
-                row.stage_id, row.state, row.seconds or 0, row.info or {}, row.error
+                row.stage_id,
+                row.state,
+                _seconds(connection, row.kind, row.result_id, row.seconds),
+                row.info or {},
+                row.error,
+                row.result_id,
             )
             for row in found
             if not stage_kind(row.kind).sees_test_scores
         }
     )
+
+
+def _seconds(connection: Connection, kind: str, result_id: int | None, seconds: float | None) -> float:
+    """The audit runs anew each time. It counts as when it first gave these outputs, so a repeat is alike."""
+    if result_id is None or stage_kind(kind).reusable:
+        return seconds or 0
+    mine = select(output.c.sha256).where(output.c.result_id == result_id)
+    first = select(func.min(output.c.result_id)).where(output.c.sha256.in_(mine)).scalar_subquery()
+    query = select(attempt.c.seconds).join(result, result.c.attempt_id == attempt.c.attempt_id)
+    return connection.scalar(query.where(result.c.result_id == first)) or 0

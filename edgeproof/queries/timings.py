@@ -3,8 +3,10 @@
 import numpy as np
 from sqlalchemy import Connection, func, select
 
-from edgeproof.db.tables.timing import benchmark, timing, timing_sample
-from edgeproof.stats.timings import p99_lower_bound, relative_margin
+from edgeproof.db.tables.core import result
+from edgeproof.db.tables.timing import BenchmarkInfo, benchmark, timing, timing_sample
+from edgeproof.stats.classic import ALPHA
+from edgeproof.stats.timings import p99_bounds, relative_margin
 from edgeproof.verdict.schema import Figure, Timing
 
 PERCENTILES = (0, 5, 25, 50, 75, 90, 95, 99, 100)
@@ -26,12 +28,18 @@ def load_timing(connection: Connection, result_id: int) -> Timing:
         "noisy": single.noisy or best.noisy,
         "throttled": single.throttled or best.throttled,
     }
+    info = BenchmarkInfo(
+        **connection.execute(select(result.c.info).where(result.c.result_id == result_id)).scalar_one()
+    )
+    low, high = info.p99_low_ms, info.p99_high_ms
+    if low is None:  # from a release that timed each engine once
+        low, high = p99_bounds(raw, ALPHA)
     rate = best.images_per_s
     return Timing(
         p50_ms=single.p50_ms,
         p99_ms=single.p99_ms,
-        p99_low_ms=min(p99_lower_bound(raw), single.p99_ms),
-        p99_upper_ms=single.p99_upper_ms,
+        p99_low_ms=min(low, single.p99_ms),
+        p99_upper_ms=high,
         preprocess_ms=conditions.preprocess_p99_ms,
         images_per_s=Figure(value=rate, low=rate / (1 + margin), high=rate * (1 + margin)),
         best_batch_size=best.batch_size,

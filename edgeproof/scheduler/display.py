@@ -36,7 +36,7 @@ class Display:
         self._lock = threading.RLock()
         self._running: dict[str, str] = {}
         self._unserved: set[str] = set()
-        self._total = 0
+        self._total, self._summary = 0, ""
         with db.read() as connection:
             self._shown = {row.stage_id for row in stages.in_states(connection, run_id, *stages.ENDED)}
             self._rounds = plans.count_rounds(connection, run_id)
@@ -46,8 +46,10 @@ class Display:
             self._live.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._live.stop()
+        if kind is KeyboardInterrupt and self._summary:
+            self.say(self._summary)  # of a search, the best so far
 
     def news(self, step: Step) -> list[tuple[int, str]]:
         """Print what has happened since the last call, and return it with a logging level for each line."""
@@ -59,9 +61,10 @@ class Display:
                     quick.add(lines[-1])
         with self._db.read() as connection:
             summaries = plans.summaries(connection, self._run_id)
-        for number, summary in enumerate(summaries[self._rounds :], self._rounds + 1):
-            if summary != summaries[number - 2]:
+        for summary in summaries[self._rounds :]:
+            if summary != self._summary:
                 lines.append((logging.INFO, summary))
+            self._summary = summary
         for pool in sorted(step.unserved - self._unserved):
             advice = f"Start one with `edgeproof worker --pool {pool}`. Its stages wait for now."
             lines.append((logging.WARNING, f'Pool "{pool}" has no worker. {advice}'))

@@ -4,7 +4,7 @@ import subprocess
 from itertools import product
 from pathlib import Path
 
-from edgeproof.errors import InputError
+from edgeproof.errors import InputError, StageError
 from edgeproof.file_cache import remembered
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.model import Model, Weights
@@ -36,6 +36,12 @@ def freeze(study: Study, origin: str, machine: Machine) -> Protocol:
             config.check(model.name, weights)
         except InputError as error:
             mistakes.append(f"configs[{index}].{error}")
+    for index, target in enumerate([] if mistakes or study.pool else study.targets):
+        try:
+            if target.ssh:  # now, and not after the trainings
+                machine.device(target.runtime, target.ssh)
+        except StageError as error:
+            mistakes.append(f"targets[{index}].ssh: {error}")
     if mistakes:
         raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))
     return Protocol(

@@ -1,9 +1,11 @@
 """This machine: its facts, and its child processes."""
 
 import functools
+import math
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
@@ -15,9 +17,18 @@ from edgeproof.file_cache import remembered
 from edgeproof.planning.facts import Facts, Trainer
 from edgeproof.processes import this_boot
 from edgeproof.runtimes.device import Device
-from edgeproof.scheduler.child import Child
+from edgeproof.scheduler.child import Child, Listener
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks import KINDS, stage_kind
+
+_UNREACHABLE_SECONDS = 30  # a board that did not answer is not asked again by each stage that waits for it
+
+
+class _Aloud(Listener):
+    """For what is said outside any stage, such as that a board is being set up."""
+
+    def log(self, text: str) -> None:
+        print(text, file=sys.stderr)
 
 
 class Machine(Facts):
@@ -28,6 +39,7 @@ class Machine(Facts):
         self._idle: dict[bool, list[Child]] = {False: [], True: []}  # by whether their runtime loads CUDA
         self._lock = threading.Lock()
         self._devices: dict[tuple[str, str | None], Device] = {}
+        self._unreachable: dict[str | None, tuple[float, str]] = {}
         self._trainer: Trainer | None = None
 
     def __enter__(self) -> "Machine":
@@ -56,7 +68,7 @@ class Machine(Facts):
     def call(self, name: str, *arguments: Any, runtime: str | None = None) -> Any:
         with self.child(runtime) as child:
             try:
-                return child.call(name, *arguments)
+                return child.call(name, *arguments, listener=_Aloud())
             except InputError as error:
                 refusal = error  # the child is sound, and stays warm
         raise refusal
@@ -81,7 +93,15 @@ class Machine(Facts):
 
     def device(self, runtime: str, ssh: str | None = None) -> Device:
         if (device := self._devices.get((runtime, ssh))) is None:
-            answer = self.call("describe_device", runtime, ssh, runtime=None if ssh else runtime)
+            failed_at, error = self._unreachable.get(ssh, (-math.inf, ""))
+            if time.monotonic() < failed_at + _UNREACHABLE_SECONDS:
+                raise StageError(error)
+            try:
+                answer = self.call("describe_device", runtime, ssh, runtime=None if ssh else runtime)
+            except StageError as fault:
+                if ssh:
+                    self._unreachable[ssh] = time.monotonic(), str(fault)
+                raise
             device = self._devices[runtime, ssh] = Device.model_validate(answer)
         return device
 

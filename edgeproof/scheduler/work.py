@@ -73,7 +73,7 @@ def rehearse_audit(parent: Listener, protocol: Mapping[str, Any]) -> dict[str, s
 
 
 def warm_up() -> None:
-    for module in ("data.audit.run", "queries.evidence", "verdict.build"):
+    for module in ("data.audit.run", "queries.evidence", "report.build"):
         importlib.import_module(f"edgeproof.{module}")
 
 

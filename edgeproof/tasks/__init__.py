@@ -17,6 +17,11 @@ KINDS = (
     "validate",
     "evaluate",
     "benchmark",
+    "retime",
+    "fetch",
+    "sketch",
+    "sketch_build",
+    "probe",
     "verdict",
 )
 

@@ -51,6 +51,7 @@ def test_a_study_survives_kill_9_and_a_failed_stage(home, traps, shared_dataset,
     } == {
         "quantize net/quick/seed0 cpu",
         "build net/quick/seed0 cpu int8",
+        "validate net/quick/seed0 cpu int8 val",
         "evaluate net/quick/seed0 cpu int8 test",
         "benchmark net/quick/seed0 cpu int8",
         "verdict",

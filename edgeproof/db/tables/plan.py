@@ -1,6 +1,6 @@
 """A run's plan: each call of its policy, and the candidates that those calls added or dropped."""
 
-from sqlalchemy import JSON, Column, DateTime, ForeignKey, Integer, Table, Text
+from sqlalchemy import JSON, Column, DateTime, Double, ForeignKey, Integer, Table, Text
 
 from edgeproof.db.tables.core import metadata
 
@@ -27,4 +27,7 @@ planned_candidate = Table(
     # Both are NULL while the candidate is in the running.
     Column("dropped_in_round", Integer),
     Column("reason", Text),
+    # What a search knew of it.
+    Column("val_top1", Double),
+    Column("p99_ms", Double),
 )

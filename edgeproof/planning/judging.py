@@ -1,0 +1,45 @@
+"""The candidates that a study lists, and the stages from which a verdict on candidates is made."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+from edgeproof.db.plans import PlannedCandidate
+from edgeproof.planning.latency import retiming
+from edgeproof.planning.policy import Findings, Goal
+from edgeproof.study.protocol import Protocol
+from edgeproof.tasks.stage import Place
+
+
+def grid_candidates(protocol: Protocol) -> list[PlannedCandidate]:
+    return [
+        PlannedCandidate(model.name, config.name, target.name, precision, protocol.seeds)
+        for model, config, target in product(protocol.models, protocol.configs, protocol.targets)
+        for precision in target.precisions
+        if protocol.only is None or f"{model.name}/{config.name}" in protocol.only
+    ]
+
+
+def judging(
+    protocol: Protocol,
+    findings: Findings,
+    candidates: Sequence[PlannedCandidate],
+    with_reference: bool = True,
+) -> list[Goal]:
+    # Seeds vary slowest, so that a study stopped half-way has something to say about every model.
+    engines = [
+        Place(one.model, one.config, seed, one.target, one.precision, "test")
+        for seed in protocol.seeds
+        for one in candidates
+        if seed in one.seeds
+    ]
+    goals = []
+    for engine in engines:
+        if with_reference and protocol.weights[str(engine.model)].library != "onnx":
+            goals.append(Goal("reference", engine))
+        goals += [Goal("validate", replace(engine, split="val")), Goal("evaluate", engine)]
+    return [
+        *goals,
+        *(Goal("benchmark", engine) for engine in engines),
+        *retiming(protocol, findings, engines),
+    ]

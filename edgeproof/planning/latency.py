@@ -1,0 +1,36 @@
+"""Whether an engine's timings settle the p99 requirement, and the second timing of those that do not."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from edgeproof.db.tables.timing import BenchmarkInfo
+from edgeproof.planning.policy import Findings, Goal
+from edgeproof.study.protocol import Protocol
+from edgeproof.tasks.stage import Place
+
+
+def p99_status(
+    protocol: Protocol, findings: Findings, engine: Place
+) -> tuple[Literal["met", "missed", "open"] | None, float | None]:
+    """By its last timing, with that timing's p99. The status is None with no timing or no limit."""
+    timings = (findings.info(Goal(kind, engine), BenchmarkInfo) for kind in ("retime", "benchmark"))
+    timing, needs = next(filter(None, timings), None), protocol.requirements
+    if timing is None or timing.p99_ms is None or timing.p99_low_ms is None:
+        return None, None
+    extra = (timing.preprocess_p99_ms or 0) * needs.include_preprocessing
+    p99_ms = timing.p99_ms + extra
+    if needs.p99_ms is None:
+        return None, p99_ms
+    if timing.p99_high_ms is not None and timing.p99_high_ms + extra <= needs.p99_ms:
+        return "met", p99_ms
+    return "missed" if min(timing.p99_low_ms + extra, p99_ms) > needs.p99_ms else "open", p99_ms
+
+
+def retiming(protocol: Protocol, findings: Findings, engines: Iterable[Place]) -> list[Goal]:
+    """Those that are due or done. Each engine gets one at most, which keeps its bound valid."""
+    goals = [Goal("retime", engine) for engine in engines]
+    return [
+        goal
+        for goal in goals
+        if findings.ended(goal) or p99_status(protocol, findings, goal.place)[0] == "open"
+    ]

@@ -1,0 +1,62 @@
+"""sketch: an untrained network's graph. Latency hardly depends on the weights, so it is timed first."""
+
+from dataclasses import replace
+from typing import Any
+
+from edgeproof.db.tables.search import SketchInfo
+from edgeproof.images.manifest import Manifest
+from edgeproof.study.protocol import Protocol
+from edgeproof.study.runtimes import RUNTIMES
+from edgeproof.tasks import export
+from edgeproof.tasks.job import Job
+from edgeproof.tasks.stage import Input, Output, Place, StageKind
+
+
+def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+    return {
+        "classes": Input("audit", Place(), "train"),
+        "sample": Input("pack", replace(place, split="sample"), "pack", keyed=False),
+    }
+
+
+def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+    params = export.inference_params(protocol, place) | {
+        "weights": protocol.weights[str(place.model)].identity()
+    }
+    if place.precision == "int8":
+        style = RUNTIMES[protocol.target(place.target).runtime].int8_style
+        params |= {"int8": style, "float": protocol.calibration.tensorrt_float}
+    return params
+
+
+def _work(job: Job) -> Output:
+    from edgeproof.models.networks import NetworkSpec
+    from edgeproof.quantize.calibration import calibrate
+    from edgeproof.quantize.int8 import to_int8
+    from edgeproof.training.export import export_network
+    from edgeproof.training.inference import Inference
+    from edgeproof.training.untrained import cost_of, untrained_network
+
+    config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
+    preprocessing = config.preprocessing(weights)
+    spec = NetworkSpec.of(weights, preprocessing.image_size, Manifest.read(job.input("classes")).classes)
+    images = next(job.pack("sample").batches(export.CHECKED_IMAGES))
+    network = untrained_network(spec, images)
+    inference = Inference(network, preprocessing.image_size, config.test_flip, config.test_scales)
+    graph = export_network(inference, spec, preprocessing, images).model
+    if style := _params(job.protocol, job.place).get("int8"):
+        half = job.protocol.calibration.tensorrt_float == "fp16"
+        graph = to_int8(graph, calibrate(graph, [images]), style, "minmax", half=half)
+    macs, seconds = cost_of(network, images)
+    return Output(files={"onnx": graph.SerializeToString()}, info=SketchInfo(macs=macs, cpu_seconds=seconds))
+
+
+STAGE = StageKind(
+    name="sketch",
+    version=1,
+    scope=("model", "config", "target", "precision"),
+    work=_work,
+    inputs=_inputs,
+    params=_params,
+    libraries=export.STAGE.libraries,
+)

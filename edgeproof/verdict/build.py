@@ -1,1 +1,0 @@
-"""Imported ahead of time by the scheduler. The verdict is put together in `judge`."""
