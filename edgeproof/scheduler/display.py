@@ -26,7 +26,7 @@ _STYLES = {logging.INFO: "", logging.WARNING: "yellow", logging.ERROR: "red"}
 class Display:
     """It redraws only when there is news: a spinner would take time from the engine that is being timed.
 
-    A terminal shows the stages that took a while, and a log file shows every one.
+    A quick stage gets no line, except now and then in a log file, as a sign of life.
     """
 
     def __init__(self, db: Database, run_id: int, console: Console | None = None) -> None:
@@ -36,7 +36,7 @@ class Display:
         self._lock = threading.RLock()
         self._running: dict[str, str] = {}
         self._unserved: set[str] = set()
-        self._total, self._summary = 0, ""
+        self._total, self._summary, self._said_at = 0, "", time.monotonic()
         with db.read() as connection:
             self._shown = {row.stage_id for row in stages.in_states(connection, run_id, *stages.ENDED)}
             self._rounds = plans.count_rounds(connection, run_id)
@@ -57,7 +57,8 @@ class Display:
         for row, seconds in self._ended():
             if not row.reused:
                 lines.append(self._line(row, seconds))
-                if row.state == "done" and seconds < QUICK_SECONDS and self._live.is_started:
+                is_silent = not self._live.is_started and time.monotonic() > self._said_at + QUICK_SECONDS
+                if row.state == "done" and seconds < QUICK_SECONDS and not is_silent:
                     quick.add(lines[-1])
         with self._db.read() as connection:
             summaries = plans.summaries(connection, self._run_id)
@@ -76,6 +77,7 @@ class Display:
         return lines
 
     def say(self, line: str, level: int = logging.INFO) -> None:
+        self._said_at = time.monotonic()
         self._console.print(Text(line, _STYLES[level]), soft_wrap=True)
 
     @contextmanager

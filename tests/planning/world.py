@@ -1,4 +1,4 @@
-"""A made-up world in which the search's stages end at once, so that its choices can be tested with no training."""
+"""A made-up world in which stages end at once, so that a search can be tested with no training."""
 
 import math
 from dataclasses import dataclass, field

@@ -1,0 +1,124 @@
+"""A search on real stages. `test_search_choices.py` has its strategy."""
+
+import shutil
+
+import pytest
+
+from edgeproof.cli.app import main
+from edgeproof.cli.searched import write_winner
+from edgeproof.db import runs, stages
+from edgeproof.db.connect import connect
+from edgeproof.scheduler.advance import advance
+from edgeproof.scheduler.child import Listener
+from edgeproof.scheduler.drive import drive
+from edgeproof.scheduler.execute import execute_stage
+from edgeproof.scheduler.machine import Machine
+from edgeproof.study.load import load_study
+from tests.support import CLASSES, QUICK_TIMING, computed, rows, run_study, start_run, write_study
+from tests.trapping import Traps
+
+KEYS = {
+    "search": {"minutes": 60},
+    "models": [
+        {"name": "broken", "weights": "timm:test_efficientnet", "pretrained": False},
+        {"name": "net", "weights": "timm:test_resnet", "pretrained": False},
+    ],
+    "configs": [
+        {"name": "few", "epochs": 7, "lr": 0.003, "image_size": 32, "augment": "none", "batch_size": 12}
+    ],
+    "targets": [{"name": "cpu", "precisions": ["int8"], "timing": QUICK_TIMING, "threads": 1}],
+    "calibration": {"images": 24, "method": "minmax", "fp32_kept": 0.1},
+    "requirements": {"top1": 0.05, "size_mb": 50},
+}
+
+
+def finalists(run_id):
+    return rows(
+        f"SELECT candidate, val_top1 FROM planned_candidates WHERE run_id = {run_id} AND reason IS NULL"
+    )
+
+
+def run_one_round(study, machine):
+    """Stop the run, as a kill would, once it has computed the stages of one more round."""
+    db, run_id, started = connect(), start_run(study, machine), []
+
+    def execute(stage, share):
+        is_work = stage.kind not in ("audit", "verdict") and "broken" not in stage.name
+        started.extend([len(rows(f"SELECT * FROM rounds WHERE run_id = {run_id}"))] * is_work)
+        if len(set(started)) > 1:
+            with db.write() as connection:
+                runs.stop(connection, run_id, "interrupted")
+        execute_stage(db, stage.stage_id, machine, Listener(), share)
+
+    return run_id, drive(db, run_id, machine, lambda: advance(db, run_id), execute)
+
+
+@pytest.fixture(scope="module")
+def searched(tmp_path_factory, shared_dataset):
+    folder = tmp_path_factory.mktemp("search")
+    with pytest.MonkeyPatch.context() as patch, Machine() as machine:
+        patch.setenv("EDGEPROOF_HOME", str(folder / "home"))
+        Traps(tmp_path_factory.mktemp("traps"), patch).set("sketch broken", "bug")
+        study = write_study(folder, shared_dataset, **KEYS)
+        run_id = run_study(study, machine)
+        yield study, run_id, machine
+
+
+def test_it_ships_a_finalist_and_says_why_the_others_were_dropped(searched):
+    _, run_id, _ = searched
+    (finalist,) = finalists(run_id)
+    assert rows(f"SELECT candidate FROM verdicts WHERE run_id = {run_id}") == [
+        {"candidate": finalist["candidate"]}
+    ]
+    assert len(rows(f"SELECT * FROM evaluations WHERE run_id = {run_id}")) == 1
+    reasons = rows(
+        f"SELECT model, reason FROM planned_candidates WHERE run_id = {run_id} AND reason IS NOT NULL"
+    )
+    assert len(reasons) == 3 and all(
+        ("a planted bug" in row["reason"]) == (row["model"] == "broken") for row in reasons
+    )
+    assert (
+        stages.read(connect(), rows("SELECT stage_id FROM stages WHERE kind = 'sketch'")[0]["stage_id"]).state
+        == "dropped"
+    )
+
+
+def test_the_winners_study_is_the_same_file_with_no_search(searched):
+    study, run_id, machine = searched
+    write_winner(run_id, study)
+    again = run_study(study.with_name("study-winner.yaml"), machine)
+    assert {name.split()[0] for name in computed(again)} == {"audit", "reference", "verdict"}
+    assert len(rows(f"SELECT DISTINCT evaluation_id FROM results WHERE run_id IN ({run_id}, {again})")) == 1
+
+
+def test_scrambled_test_labels_change_no_finalist_and_train_nothing(searched, dataset, tmp_path):
+    _, run_id, machine = searched
+    (dataset / "test").rename(tmp_path / "test")
+    for old, new in zip(CLASSES, CLASSES[1:] + CLASSES[:1], strict=True):
+        shutil.copytree(tmp_path / "test" / old, dataset / "test" / new)
+    scrambled = run_study(write_study(tmp_path, dataset, **KEYS), machine)
+    assert finalists(scrambled) == finalists(run_id)
+    assert {name.split()[0] for name in computed(scrambled)} == {"audit", "pack", "evaluate", "verdict"}
+
+
+def test_a_search_that_is_stopped_in_every_round_ends_as_an_undisturbed_one(searched, tmp_path, monkeypatch):
+    study, run_id, _ = searched
+    expected = finalists(run_id)
+    monkeypatch.setenv("EDGEPROOF_HOME", str(tmp_path / "home"))
+    with Machine() as machine:
+        while (attempt := run_one_round(study, machine))[1] == "interrupted":
+            assert attempt[0] < 20
+    assert attempt[0] >= 5 and attempt[1] == "done" and finalists(attempt[0]) == expected
+
+
+def test_find_writes_a_study_and_never_overwrites_the_users(shared_dataset, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("edgeproof.cli.run.run", lambda study, **flags: 0)
+    command = ["find", str(shared_dataset), "--name", "shelf", "--top1", "0.9", "--p99-ms", "30", "--minutes"]
+    assert main([*command, "5"]) == main([*command, "15"]) == 0
+    study = load_study(tmp_path / "shelf.yaml")
+    assert (study.search.minutes, study.requirements.top1, study.requirements.p99_ms) == (15, 0.9, 30)
+    assert len(study.models) > 3 and study.dataset.min_val_images
+    (tmp_path / "shelf.yaml").write_text("name: mine")
+    assert main([*command, "5"]) == main(["find", str(shared_dataset), "--top1", "90"]) == 2
+    assert "such as 0.9" in capsys.readouterr().err and (tmp_path / "shelf.yaml").read_text() == "name: mine"
