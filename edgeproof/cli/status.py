@@ -7,7 +7,14 @@ from rich.text import Text
 
 from edgeproof.cli.output import JsonFlag, out, print_json, print_table
 
-_STYLES = {"done": "green", "reused": "dim", "running": "cyan", "failed": "red", "blocked": "yellow"}
+_STYLES = {
+    "done": "green",
+    "reused": "dim",
+    "running": "cyan",
+    "failed": "red",
+    "blocked": "yellow",
+    "dropped": "dim",
+}
 
 
 def status(run: str | None = None, /, *, json: JsonFlag = False) -> int:
@@ -51,7 +58,13 @@ def print_failures(found: dict[str, Any]) -> None:
         if stage["state"] == "failed":
             out.print(f"\nStage {stage['stage_id']}, {stage['name']}, failed:", style="red")
             out.print(stage["error"], soft_wrap=True)
-            out.print(f"Once that is mended: edgeproof retry {stage['stage_id']}", style="dim")
+            advice = "Once that is mended, run the study again. It keeps what has finished."
+            if stage["retry_helps"] is None or stage["retry_helps"]:
+                advice = (
+                    f"Once that is mended: edgeproof retry {stage['stage_id']}"
+                    "\nAfter a change to the study file, run the study again instead."
+                )
+            out.print(advice, style="dim")
 
 
 def _state(stage: dict[str, Any]) -> str:

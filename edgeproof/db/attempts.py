@@ -65,10 +65,12 @@ def claim(connection: Connection, stage_id: int, work: Work) -> int:
     return int(connection.execute(insert(attempt).returning(attempt.c.attempt_id), values).scalar_one())
 
 
-def fail(connection: Connection, attempt_id: int, error: str, log: str | None = None) -> None:
+def fail(
+    connection: Connection, attempt_id: int, error: str, log: str | None = None, retry_helps: bool = True
+) -> None:
     running = leases.held(connection, attempt_id)
     leases.close(connection, running, "failed", error=error, log=log)
-    stages.move(connection, running.stage_id, "failed", error=error)
+    stages.move(connection, running.stage_id, "failed", error=error, retry_helps=retry_helps)
 
 
 def publish(

@@ -49,6 +49,7 @@ class StageRow:
     result_id: int | None
     reused: bool
     error: str | None
+    retry_helps: bool | None
     dispatches: int
     losses: int
     flow_run_id: str | None

@@ -79,7 +79,7 @@ def move(connection: Connection, stage_id: int, state: str, **values: Any) -> No
 
 
 def move_all(connection: Connection, which: ColumnElement[bool], state: str, **values: Any) -> int:
-    values = {"error": None, **values, "state": state, "changed_at": now(connection)}
+    values = {"error": None, "retry_helps": None, **values, "state": state, "changed_at": now(connection)}
     return connection.execute(update(stage).where(which).values(values)).rowcount
 
 

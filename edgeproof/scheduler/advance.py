@@ -33,7 +33,7 @@ class Step:
     ended: bool = False  # by this very call
 
 
-def advance(db: Database, run_id: int, _unused: object = None) -> Step:
+def advance(db: Database, run_id: int) -> Step:
     step = Step()
     changed = True
     while changed:

@@ -88,10 +88,10 @@ class _Attempt(Listener):
                 if self._output:
                     self.log(self._output)
                 if pause is None or not isinstance(error, TransientError):
-                    self._fail(str(error), again=False)
+                    self._fail(error, again=False)
                     return
                 self.listener.notice(f"{error} Trying again in {pause} s.")
-                self._fail(str(error), again=True)
+                self._fail(error, again=True)
                 resume_at = time.monotonic() + pause
                 while time.monotonic() < resume_at:
                     self._check()
@@ -175,10 +175,13 @@ class _Attempt(Listener):
         if self._lost == self.attempt_id or self.machine.is_closing:
             raise LeaseLostError
 
-    def _fail(self, error: str, again: bool) -> None:
+    def _fail(self, error: EdgeproofError, again: bool) -> None:
+        # A stage that is never reused looks at the data afresh, so mended data can let it pass.
+        retry_helps = not (isinstance(error, InputError) and stage_kind(self.stage.kind).reusable)
+
         def record() -> int:
             with self.db.write() as connection:
-                attempts.fail(connection, self.attempt_id, error, self._output or None)
+                attempts.fail(connection, self.attempt_id, str(error), self._output or None, retry_helps)
                 # In the same transaction, so that nobody sees a failure that is about to be retried.
                 return (
                     attempts.claim(connection, self.stage.stage_id, self.work) if again else self.attempt_id

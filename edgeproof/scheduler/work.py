@@ -16,12 +16,13 @@ from edgeproof import runtimes
 from edgeproof.db import attempts, runs, stages
 from edgeproof.db.connect import connect
 from edgeproof.db.store import Store
-from edgeproof.errors import InputError
+from edgeproof.errors import StageError
 from edgeproof.hashing import hash_file
 from edgeproof.memory import keep_freed_memory
 from edgeproof.scheduler.child import Listener
 from edgeproof.scratch import scratch_folder
 from edgeproof.study.model import Model
+from edgeproof.study.paths import nearest_path
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks import stage_kind
 from edgeproof.tasks.job import Job
@@ -43,9 +44,10 @@ def perform(parent: Listener, stage_id: int, attempt_id: int, threads: int | Non
         )
         kind = stage_kind(stage.kind)
         if kind.reads_dataset and stage.pool and not protocol.dataset.path.exists():
-            raise InputError(
+            raise StageError(
                 f'{socket.gethostname()}, a worker of pool "{stage.pool}", cannot see the dataset'
-                f" {protocol.dataset.path}. Mount it at that path, or give the study another `pool`."
+                f" {protocol.dataset.path}. {nearest_path(protocol.dataset.path)} If the path is wrong, correct"
+                " the study and run it again. Otherwise mount it at that path, or give the study another `pool`."
             )
         if "torch" in kind.libraries:
             keep_freed_memory()

@@ -77,6 +77,8 @@ stage = Table(
     Column("result_id", ForeignKey("ep_result.result_id"), index=True),
     Column("reused", Boolean, nullable=False, default=False),
     Column("error", Text),
+    # False where the error is in the study or its data as this run froze them, so only a new run can help.
+    Column("retry_helps", Boolean),
     Column("dispatches", Integer, nullable=False, default=0),
     Column("losses", Integer, nullable=False, default=0),  # attempts given up since a user last asked for it
     Column("flow_run_id", Text),

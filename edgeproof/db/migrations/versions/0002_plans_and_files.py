@@ -34,6 +34,8 @@ def upgrade() -> None:
         sa.Column("round", sa.Integer(), nullable=False),
         sa.Column("dropped_in_round", sa.Integer(), nullable=True),
         sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("val_top1", sa.Double(), nullable=True),
+        sa.Column("p99_ms", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(["run_id"], ["ep_run.run_id"], name=op.f("fk_ep_planned_candidate_run_id")),
         sa.PrimaryKeyConstraint(
             "run_id", "model", "config", "target", "precision", name=op.f("pk_ep_planned_candidate")
@@ -125,6 +127,7 @@ def upgrade() -> None:
     op.add_column("ep_requirement", sa.Column("includes_preprocessing", sa.Boolean(), nullable=True))
     op.add_column("ep_stage", sa.Column("ssh", sa.Text(), nullable=True))
     op.add_column("ep_stage", sa.Column("closing", sa.Boolean(), server_default=sa.false(), nullable=False))
+    op.add_column("ep_stage", sa.Column("retry_helps", sa.Boolean(), nullable=True))
     op.add_column("ep_timing", sa.Column("enqueue_p50_ms", sa.Double(), nullable=True))
     _store_the_grids()
 
