@@ -60,6 +60,7 @@ def test_ids_are_found_in_train_and_the_unlabelled_images_are_named(tmp_path):
     assert found.warnings == [
         'The labels are taken from the column "has_cactus" of train.csv.',
         "Left out, since they have no label: test/1.jpg, test/3.jpg.",
+        "Not read: test.csv. To read the labels of several splits, name their folder.",
     ]
 
 

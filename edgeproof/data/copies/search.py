@@ -109,7 +109,7 @@ class Gallery:
         if suspects.any():
             crowd[suspects, 0] = self._crowd(queries[suspects])
         simple = is_simple(self._thumbnails.small[queries])[:, None] & (crowd > CROWDED)
-        in_place = (fit.similarity > 0.98) & (_movement(fit) < 0.04)
+        in_place = (fit.similarity > 0.99) & (_movement(fit) < 0.02)
         convincing = ~simple | in_place | _stands_out(fit, crowd, SIMPLE_MARGIN)
         # Three plain pictures that all fit a query are likelier to share its shape than to be its copies.
         crowd = np.maximum(crowd, _third_best(matches, fit.similarity) * (fit.texture < PLAIN))

@@ -12,6 +12,7 @@ from edgeproof.data.readers.sheet import read_manifest
 from edgeproof.data.readers.tree import walk
 from edgeproof.errors import InputError
 from edgeproof.study.dataset import Dataset
+from edgeproof.study.paths import nearest_path
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ def list_dataset(dataset: Dataset) -> Listing:
     if path.is_dir():
         return read_tree(walk(path), dataset)
     if not path.exists():
-        raise InputError(f"The dataset {path} does not exist. Name a folder of images or a CSV manifest.")
+        raise InputError(
+            f"The dataset {path} does not exist. {nearest_path(path)} Name a folder of images or a CSV manifest."
+        )
     if path.suffix.lower() not in (*tables.SUFFIXES, ".parquet"):
         raise InputError(
             f"{path} is neither a folder nor a CSV manifest. "

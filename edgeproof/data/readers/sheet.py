@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgeproof.data.readers import parquet
 from edgeproof.data.readers.files import Endings, Files, split_of
-from edgeproof.data.readers.listing import Entry, Listing, naming, split_named
+from edgeproof.data.readers.listing import Entry, Listing, naming, some, split_named
 from edgeproof.data.readers.tables import OPTIONAL, REQUIRED, read_table
 from edgeproof.data.readers.tree import Tree, walk
 from edgeproof.data.sheets import Sheet
@@ -20,7 +20,16 @@ def read_manifest(path: Path) -> Listing:
     """One file, which the user named. Its paths start from its own folder."""
     reader = _Reader(path.parent, None)
     reader.add(as_text(path.name), "train")
-    return reader.listing()
+    listing = reader.listing()
+    if split_named(path.stem) and {entry.split for entry in listing.entries} == {"train"}:
+        beside = (
+            as_text(other.name) for other in sorted(path.parent.glob(f"*{path.suffix}")) if other != path
+        )
+        if lists := [name for name in beside if split_named(name)]:
+            listing.warnings.append(
+                f"Not read: {some(lists)}. To read the labels of several splits, name their folder."
+            )
+    return listing
 
 
 def read_manifests(tree: Tree, splits: Mapping[str, str | None]) -> Listing:
