@@ -6,12 +6,12 @@ _IN_JSON = {"name", "source", "pretrained_on", "published_top1", "published_top5
 
 
 def weights(name: str, /, *, json: JsonFlag = False) -> int:
-    """Show what a name of weights stands for, its published scores and its preprocessing. Downloads nothing.
+    """Show what a name of weights stands for, its published scores and its preprocessing. Fetches no weights.
 
     Parameters
     ----------
     name
-        For example torchvision:resnet50/DEFAULT or timm:resnet50.a1_in1k.
+        For example torchvision:resnet50/DEFAULT, timm:resnet50.a1_in1k or hf:microsoft/resnet-50.
     """
     from edgeproof.models.weights import resolve
     from edgeproof.study.model import Model
@@ -26,6 +26,7 @@ def weights(name: str, /, *, json: JsonFlag = False) -> int:
         published = f"top-1 {100 * found.published_top1:.3f}{top5} on ImageNet-1K"
     facts = {
         "source": found.source,
+        "revision": found.revision,
         "sha256": found.sha256,
         "pretrained on": found.pretrained_on,
         "published": published if found.origin == "library" else None,

@@ -57,9 +57,9 @@ class Pack:
             yield self.preprocessing.normalize(np.stack(batch))
 
 
-def shard_ranges(paths: Sequence[str], image_size: Size) -> Iterator[range]:
+def shard_ranges(paths: Sequence[str], image_size: Size, shard_bytes: int = SHARD_BYTES) -> Iterator[range]:
     """Cut after paths whose hash says so, so that an added or changed image leaves other shards alone."""
-    typical = max(1, SHARD_BYTES // (3 * math.prod(sides(image_size))))
+    typical = max(1, shard_bytes // (3 * math.prod(sides(image_size))))
     start = 0
     for end, path in enumerate(paths, 1):
         draw = int.from_bytes(hashlib.sha256(path.encode()).digest()[:8], "big")

@@ -38,6 +38,9 @@ class NetworkSpec(BaseModel):
     image_size: Size | None  # only where the network takes one size
     classes: list[str]
     learned_ranges: list[LearnedRange] = []
+    settings: dict[str, Any] = {}  # a Hugging Face model's, for its library
+    n_channels: int = 3
+    preprocessing: Preprocessing | None = None  # what it was trained with, if it was trained here
 
     @classmethod
     def of(cls, weights: Weights, image_size: Size, classes: list[str]) -> "NetworkSpec":
@@ -48,18 +51,26 @@ class NetworkSpec(BaseModel):
             tag=weights.tag,
             image_size=size,
             classes=classes,
+            settings=weights.settings,
+            n_channels=weights.preprocessing.input_shape[0],
         )
 
     def build(self, n_outputs: int | None = None, **timm_options: Any) -> nn.Module:
         """With random weights, drawn from torch's generator."""
         options: dict[str, Any] = {"num_classes": len(self.classes) if n_outputs is None else n_outputs}
         network: nn.Module
+        if self.library == "transformers":
+            from edgeproof.models.transformer import Transformer
+
+            return Transformer(self.settings, options["num_classes"])
         if self.library == "timm":
             import timm
 
+            options = self.settings | options | ({"in_chans": 1} if self.n_channels == 1 else {})
+            options["img_size"] = self.image_size
             name = f"{self.architecture}.{self.tag}".rstrip(".")
             try:
-                network = timm.create_model(name, img_size=self.image_size, **options, **timm_options)
+                network = timm.create_model(name, **options, **timm_options)
             except (TypeError, AssertionError) as error:
                 if self.image_size is None:
                     raise
@@ -74,8 +85,15 @@ class NetworkSpec(BaseModel):
             # As torchvision sets them when it loads their weights, less the side heads.
             options |= {"aux_logits": False, "transform_input": True, "init_weights": False}
         if self.architecture.startswith("vit_"):
+            if not isinstance(self.image_size, int):
+                raise InputError(
+                    f"torchvision's {self.architecture} is square only. Choose timm's."
+                )
             options["image_size"] = self.image_size
         network = get_model(self.architecture, **options)
+        if self.n_channels == 1:
+            first = next(layer for layer in network.modules() if isinstance(layer, nn.Conv2d))
+            first.in_channels, first.weight = 1, nn.Parameter(first.weight.detach()[:, :1].clone())
         return network
 
 

@@ -1,232 +1,231 @@
-"""A user's own ONNX classifier, brought to the form of the graphs that `export` writes."""
+"""A user's own ONNX classifier, brought to the form of the graphs that `export` writes.
 
-import hashlib
-import json
+Only its two ends change. The result is run beside the file itself, and must give the same answers.
+"""
+
 from pathlib import Path
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper, version_converter
+from onnx import numpy_helper, version_converter
+from PIL import Image
 
 from edgeproof.errors import InputError, first_line
-from edgeproof.hashing import hash_file
-from edgeproof.models import graphs
-from edgeproof.models.labels import outputs_for, read_labels
-from edgeproof.study.model import Model, PreprocessingKeys, Weights
-from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.models import declared, graph_file, graphs
+from edgeproof.models.conventions import as_yaml
+from edgeproof.models.graph_input import GraphInput, image_inputs
+from edgeproof.models.graph_output import GraphOutput, Rows, choose_output, first_row
+from edgeproof.models.label_files import given_labels
+from edgeproof.models.labels import agreed_labels, all_outputs
+from edgeproof.study.model import Model, Weights
+from edgeproof.study.preprocessing import Preprocessing, in_pixels
 
-MAX_BYTES = 2**31 - 1  # what one protobuf message can hold
+# In FP16 and INT8, a sum in another order can round to the next step.
+COARSE_TOLERANCE = 0.03
+
+
+class OwnGraph:
+    def __init__(self, path: Path) -> None:
+        self.file = path.name
+        self.model, self.sha256 = graph_file.read_graph(path)
+        self.input = GraphInput.of(self.model, self.file)
+        self.precision = graph_file.precision_of(self.model)
+        self.tolerance = graphs.TOLERANCE if self.precision == "fp32" else COARSE_TOLERANCE
+
+    def run(self, images: NDArray[np.float32]) -> dict[str, Rows]:
+        """The file's own answers for each image, for every output that could be scores of classes."""
+        try:
+            session = graphs.open_session(self.model)
+            answers = [session.run(None, self.input.feed(image)) for image in images]
+        except Exception as error:  # ONNX Runtime's errors derive from Exception itself
+            raise InputError(f"ONNX Runtime cannot run {self.file}: {first_line(error)}") from None
+        found = {}
+        for output, values in zip(session.get_outputs(), zip(*answers, strict=True), strict=True):
+            rows = [row for value in values if (row := first_row(value, self.input.batch or 1)) is not None]
+            if len(rows) == len(images) and len({len(row) for row in rows}) == 1:
+                found[output.name] = np.stack(rows)
+        if not found:
+            given = ", ".join(f"{output.type} {output.shape}" for output in session.get_outputs())
+            raise InputError(
+                f"{self.file} gives {given}. Export it to give floats as [batch, classes]: "
+                "it must be a classifier, and its scores are needed as well as its answer."
+            )
+        return found
+
+    def output(self, rows: dict[str, Rows], name: str | None, n_labels: int | None) -> GraphOutput:
+        if name and name not in rows:
+            raise InputError(f'output: {self.file} has no scores called "{name}". It has: {", ".join(rows)}.')
+        outputs = [GraphOutput.of(self.model, one, rows[one], self.tolerance) for one in rows]
+        chosen = choose_output(
+            [one for one in outputs if name in (None, one.name)], rows, n_labels, self.file
+        )
+        if not np.isfinite(rows[chosen.name]).all():
+            raise InputError(
+                f"{self.file} gives NaN or infinity. Check `mean` and `std` in its `preprocessing`."
+            )
+        return chosen
+
+    def converted(
+        self, output: GraphOutput, classes: list[str], preprocessing: Preprocessing, one_at_a_time: bool
+    ) -> onnx.ModelProto:
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        for other in [value for value in model.graph.output if value.name != output.name]:
+            model.graph.output.remove(other)
+        if not one_at_a_time:
+            _free_the_batch(model, self.input.batch)
+        model = _at_our_opset(model, self.precision)
+        del model.graph.value_info[:]
+        model = onnx.compose.add_prefix(model, "own/", rename_nodes=False, rename_functions=False)
+        repeats = (self.input.batch or 1) if one_at_a_time else 1
+        self.input.connect(model, repeats)
+        output.connect(model, first_only=repeats > 1)
+        return graphs.finished(
+            model, classes, preprocessing, precision=self.precision, one_at_a_time=one_at_a_time
+        )
+
+    def checked(
+        self,
+        output: GraphOutput,
+        classes: list[str],
+        preprocessing: Preprocessing,
+        one_at_a_time: bool,
+        sample: tuple[NDArray[np.float32], Rows],
+    ) -> tuple[onnx.ModelProto, float]:
+        """The converted graph and its error on the sample: some images, with the file's answers for them."""
+        try:
+            model = self.converted(output, classes, preprocessing, one_at_a_time)
+            error = output.error(graphs.logits_of(model, sample[0]), sample[1])
+            if error <= self.tolerance:
+                return model, error
+            cause = f"its outputs would change by {error:.2g} of the largest"
+        except Exception as fault:  # the converter and ONNX Runtime raise many types
+            cause = first_line(fault)
+        raise InputError(
+            f"{self.file} cannot be brought to the form that engines are built from: {cause}\n"
+            f"Export it again at opset {graphs.OPSET}, with a dynamic batch."
+        )
 
 
 def describe_graph(path: Path, model: Model) -> Weights:
-    """Labels and preprocessing come from the study file, or else from the metadata that `export` writes."""
-    graph, sha256 = _read(path)
-    metadata = {entry.key: entry.value for entry in graph.metadata_props}
-    side, _ = _input_layout(graph, path)
-    stated = model.preprocessing or PreprocessingKeys()
-    preprocessing = _preprocessing(stated, metadata.get("preprocessing"), side, path)
-    if side and preprocessing.image_size != side:
-        raise InputError(f"{path.name} takes {side} px, not {preprocessing.image_size}. Remove `image_size`.")
-    n_outputs = _run(graph, path, np.zeros((1, *preprocessing.input_shape), np.float32)).shape[1]
-    labels = model.labels or _stored_labels(metadata.get("classes"))
+    """All that can be known without the dataset. The conversion is tried, so that a dry run can refuse it."""
+    graph = OwnGraph(path)
+    metadata = {entry.key: entry.value for entry in graph.model.metadata_props}
+    preprocessing, notes = _preprocessing(graph, metadata, model)
+    named = declared.declared_labels(metadata)
+    n_labels = len(given_labels(model.labels) if model.labels else named or ())
+    images = _probes(preprocessing)
+    rows = graph.run(images)
+    output = graph.output(rows, model.output, n_labels)
+    if output.width == 1 and n_labels != 2:
+        raise InputError(
+            f"{graph.file} has one output, which is read as the chance of the second of two classes. "
+            "Name both in `labels`, as in [good, defective]."
+        )
+    labels = agreed_labels(model.labels, named, output.n_classes, graph.file)
     if not labels:
         raise InputError(
-            f"{path.name} does not name its {n_outputs} classes. Give the model `labels`: "
+            f"{graph.file} does not name its {output.n_classes} classes. Give the model `labels`: "
             "a list in the order of its outputs, or a file with one on each line."
         )
+
+    sample, one_at_a_time = (images, rows[output.name]), graph_file.mixes_images(graph.model)
+    try:
+        graph.checked(output, labels, preprocessing, one_at_a_time, sample)
+    except InputError:
+        one_at_a_time = True
+        graph.checked(output, labels, preprocessing, one_at_a_time, sample)
+    if one_at_a_time and (batch := graph.input.batch or 1) > 1:
+        notes.append(
+            f"{graph.file} runs only in batches of {batch}, so each image takes a whole batch's time."
+        )
+    if output.holds == "sigmoids":
+        notes.append(
+            f"{graph.file} has a sigmoid for each class. Its confidence is the largest over their sum."
+        )
     return Weights(
-        name=f"onnx:{path.name}",
+        name=f"onnx:{graph.file}",
         library="onnx",
         origin="file",
         source=str(path),
-        sha256=sha256,
-        n_outputs=n_outputs,
-        labels=read_labels(labels, n_outputs),
+        sha256=graph.sha256,
+        n_outputs=output.n_classes,
+        labels=labels,
         preprocessing=preprocessing,
         crop_ratio=preprocessing.crop_ratio,
-        sizes="fixed" if side else "any",
+        sizes="fixed" if graph.input.height or graph.input.width else "any",
+        notes=notes,
+        output=output.name if len(graph.model.graph.output) > 1 else None,
+        precision=graph.precision,
+        one_at_a_time=one_at_a_time,
+        takes_bytes=graph.input.takes_bytes,
+        tensorrt_fault=graph_file.tensorrt_fault(graph.model),
     )
-
-
-def _preprocessing(
-    stated: PreprocessingKeys, stored: str | None, side: int | None, path: Path
-) -> Preprocessing:
-    try:
-        own = Preprocessing.model_validate_json(stored or "")
-    except ValueError:
-        keys = {"image_size": side, "interpolation": "bilinear", **stated.model_dump(exclude_none=True)}
-        missing = [key for key in ("image_size", "resize", "mean", "std") if not keys.get(key)]
-        if missing:
-            raise InputError(
-                f"{path.name} does not say how its images are prepared. Give the model's `preprocessing` its "
-                f"{', '.join(missing)}. ImageNet's usual one is {{image_size: 224, resize: 256, "
-                "mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}."
-            ) from None
-        return Preprocessing.model_validate(keys)
-    return stated.applied_to(own, own.crop_ratio)
-
-
-def _stored_labels(text: str | None) -> list[str] | None:
-    try:
-        names = json.loads(text or "")
-    except (ValueError, RecursionError):
-        return None
-    return [str(name) for name in names] if isinstance(names, list) else None
 
 
 def import_graph(
     weights: Weights, classes: list[str], preprocessing: Preprocessing, images: NDArray[np.float32]
 ) -> tuple[onnx.ModelProto, float]:
-    """The graph with our names, opset, batch and class order, and how far its outputs are from the file's."""
-    path = Path(str(weights.source))
-    model, sha256 = _read(path)
-    weights.require_unchanged(sha256)
-    columns = outputs_for(classes, weights)
-    _drop_final_softmax(model)
-    expected = _run(model, path, images)[:, columns]
-    _free_the_batch(model)
-    try:
-        model = _with_our_ends(_at_our_opset(model), path, columns, weights.n_outputs)
-        model = graphs.finished(model, classes, preprocessing)
-        error = graphs.largest_error(model, images, expected)
-        cause = f"its logits would change by {error:.2g} of the largest"
-    except Exception as fault:  # the converter and ONNX Runtime raise many types
-        error, cause = float("inf"), first_line(fault)
-    if error > graphs.TOLERANCE:
-        raise InputError(
-            f"{path.name} cannot be run in batches at opset {graphs.OPSET}: {cause}\n"
-            f"Export it again at opset {graphs.OPSET}, with a dynamic batch."
-        )
-    return model, error
+    """The graph with our ends and all its own outputs, and how far its answers are from the file's."""
+    graph = OwnGraph(Path(str(weights.source)))
+    weights.require_unchanged(graph.sha256)
+    rows = graph.run(np.concatenate([images, _probes(preprocessing)]))
+    output = graph.output(rows, weights.output, weights.n_outputs)
+    sample = (images, rows[output.name][: len(images)])
+    return graph.checked(output, all_outputs(classes, weights), preprocessing, weights.one_at_a_time, sample)
 
 
-def _read(path: Path) -> tuple[onnx.ModelProto, str]:
-    """The model with any weights that lie beside it, and a hash that covers them too."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. The path in `weights` is relative to the study file.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path.name} is over 2 GB, the most that one ONNX graph can hold.")
-    try:
-        model = onnx.load_model(path, format="protobuf", load_external_data=False)
-        beside = any(onnx.external_data_helper.uses_external_data(t) for t in model.graph.initializer)
-        onnx.load_external_data_for_model(model, str(path.parent))
-        onnx.checker.check_model(model)
-    except Exception as error:  # protobuf and the checker share no base class
-        raise InputError(f"Cannot read {path.name} as an ONNX model: {first_line(error)}") from None
-    types = {tensor.data_type for tensor in model.graph.initializer}
-    quantized = any("Quantize" in node.op_type or "QLinear" in node.op_type for node in model.graph.node)
-    if quantized or onnx.TensorProto.FLOAT16 in types:
-        raise InputError(
-            f"{path.name} is already FP16 or INT8. Give the FP32 model: a study makes the others."
-        )
-    return model, hashlib.sha256(model.SerializeToString()).hexdigest() if beside else hash_file(path)
-
-
-def _inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    weights = {tensor.name for tensor in model.graph.initializer}
-    return [value for value in model.graph.input if value.name not in weights]
-
-
-def _input_layout(model: onnx.ModelProto, path: Path) -> tuple[int | None, bool]:
-    """The input's side, if it is fixed, and whether its channels come last, as Keras writes them."""
-    inputs = _inputs(model)
-    if len(inputs) != 1 or len(model.graph.output) != 1:
-        raise InputError(
-            f"{path.name} has {len(inputs)} inputs and {len(model.graph.output)} outputs. "
-            "Export it with the images as its only input and the logits as its only output."
-        )
-    tensor = inputs[0].type.tensor_type
-    dims = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
-    if tensor.elem_type == onnx.TensorProto.FLOAT and len(dims) == 4:
-        if dims[1] == 3 and dims[2] == dims[3]:
-            return dims[2], False
-        if dims[3] == 3 and dims[1] == dims[2]:
-            return dims[1], True
-    raise InputError(
-        f"{path.name} takes {helper.printable_type(inputs[0].type)}. "
-        "Export it to take square RGB images as float32 [batch, 3, side, side] or [batch, side, side, 3]."
-    )
-
-
-def _run(model: onnx.ModelProto, path: Path, images: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The file's own answer for each image, in batches of the size that it was exported for."""
-    _, channels_last = _input_layout(model, path)
-    (value,) = _inputs(model)
-    batch = max(value.type.tensor_type.shape.dim[0].dim_value, 1)
-    images = images.transpose(0, 2, 3, 1) if channels_last else images
-    try:
-        session = graphs.open_session(model)
-        outputs = [session.run(None, {value.name: np.stack([image] * batch)})[0] for image in images]
-    except Exception as error:  # ONNX Runtime's errors derive from Exception itself
-        raise InputError(f"ONNX Runtime cannot run {path.name}: {first_line(error)}") from None
-    first = np.asarray(outputs[0])
-    if (
-        first.dtype != np.float32
-        or first.ndim < 2
-        or first.shape[1] < 2
-        or first.size != batch * first.shape[1]
+def _preprocessing(
+    graph: OwnGraph, metadata: dict[str, str], model: Model
+) -> tuple[Preprocessing, list[str]]:
+    """With a note where the study file departs from what the file says."""
+    taken, likely = graph.input, declared.makers_convention(metadata)
+    own = declared.declared_preprocessing(metadata) | taken.declared()
+    used = declared.complete_preprocessing(model.preprocessing, own, graph.file, likely)
+    if any(
+        side not in (None, ours) for side, ours in zip((taken.height, taken.width), used.shape, strict=True)
     ):
+        size = in_pixels(own["image_size"]) if "image_size" in own else f"{taken.height} x {taken.width} px"
+        raise InputError(f"{graph.file} takes {size}, not {in_pixels(used.image_size)}. Remove `image_size`.")
+    if taken.channels not in (None, used.input_shape[0]):
+        raise InputError(f"{graph.file} takes {taken.channels} channel(s). Remove `channels`.")
+    if used.channels == "grey" and len(set(used.mean)) + len(set(used.std)) > 2:
         raise InputError(
-            f"{path.name} gives {first.dtype} {list(first.shape)}. "
-            "Export it to give float32 [batch, classes], with one output for each class."
+            f"{graph.file} takes one grey channel. Write one number for `mean`, and one for `std`."
         )
-    return np.stack([output[0].ravel() for output in outputs])
+    if taken.takes_bytes and declared.overridden(used, taken.declared()):
+        raise InputError(f"{graph.file} takes the pixels' bytes as they are. Remove `mean` and `std`.")
+    if other := declared.overridden(used, (likely.settings() if likely else {}) | own):
+        return used, [f"{graph.file} seems made for {{{as_yaml(other)}}}, but its `preprocessing` differs."]
+    return used, []
 
 
-def _drop_final_softmax(model: onnx.ModelProto) -> None:
-    """Confidence is the softmax of the output, so probabilities would go through it twice."""
-    makers = {name: node for node in model.graph.node for name in node.output}
-    node = makers.get(model.graph.output[0].name)
-    while node and node.op_type in ("Identity", "Reshape", "Flatten", "Squeeze"):
-        node = makers.get(node.input[0])
-    if node and node.op_type in ("Softmax", "LogSoftmax"):
-        node.op_type = "Identity"
-        del node.attribute[:]
+def _probes(preprocessing: Preprocessing) -> NDArray[np.float32]:
+    """Three made-up pictures, from dark to bright, on which the graph shows what its outputs are."""
+    rng = np.random.default_rng(0)
+    blotches = (rng.integers(low, low + 128, (4, 4, 3), np.uint8) for low in (0, 64, 128))
+    return preprocessing.normalize(np.stack([preprocessing.crop(Image.fromarray(b)) for b in blotches]))
 
 
-def _free_the_batch(model: onnx.ModelProto) -> None:
+def _free_the_batch(model: onnx.ModelProto, batch: int | None) -> None:
     """A graph exported for one batch size flattens with Reshape(x, [that size, -1]). Make it keep x's own."""
-    batch = _inputs(model)[0].type.tensor_type.shape.dim[0].dim_value
-    constants = {tensor.name: tensor for tensor in model.graph.initializer}
-    constants |= {
-        node.output[0]: node.attribute[0].t for node in model.graph.node if node.op_type == "Constant"
-    }
+    constants = graph_file.constants(model)
     for node in model.graph.node:
-        tensor = constants.get(node.input[1]) if batch > 0 and node.op_type == "Reshape" else None
-        if tensor and tensor.dims and (shape := numpy_helper.to_array(tensor).copy())[0] == batch:
+        tensor = constants.get(node.input[1]) if batch and node.op_type == "Reshape" else None
+        if tensor and any(tensor.dims) and (shape := numpy_helper.to_array(tensor).copy())[0] == batch:
             shape[0] = 0
             node.input[1] = f"{node.output[0]}/any_batch"
             model.graph.initializer.append(numpy_helper.from_array(shape, node.input[1]))
             del node.attribute[:]  # `allowzero` would take the 0 literally
-    for value in (_inputs(model)[0], model.graph.output[0]):
+    for value in (image_inputs(model)[0], model.graph.output[0]):
         for dim in value.type.tensor_type.shape.dim[:1]:
             dim.dim_param = graphs.BATCH
     del model.graph.value_info[:]
 
 
-def _at_our_opset(model: onnx.ModelProto) -> onnx.ModelProto:
+def _at_our_opset(model: onnx.ModelProto, precision: str) -> onnx.ModelProto:
+    """Every runtime of ours reads 19 and 20. A graph whose precision stays as it is only needs our ends."""
     version = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
-    # Opset 20 is kept: every runtime of ours reads it, and its Gelu has no form in 19.
-    return model if version in (19, 20) else version_converter.convert_version(model, graphs.OPSET)
-
-
-def _with_our_ends(model: onnx.ModelProto, path: Path, columns: list[int], n_outputs: int) -> onnx.ModelProto:
-    _, channels_last = _input_layout(model, path)
-    model = onnx.compose.add_prefix(model, "own/", rename_nodes=False, rename_functions=False)
-    graph, (source,) = model.graph, _inputs(model)
-    if channels_last:
-        graph.node.insert(0, helper.make_node("Transpose", [graphs.INPUT], [source.name], perm=[0, 2, 3, 1]))
-    else:
-        graph.node.insert(0, helper.make_node("Identity", [graphs.INPUT], [source.name]))
-    flat = len(graph.output[0].type.tensor_type.shape.dim) == 2
-    graph.node.append(
-        helper.make_node("Identity" if flat else "Flatten", [graph.output[0].name], ["outputs"])
-    )
-    if columns == list(range(n_outputs)):
-        graph.node.append(helper.make_node("Identity", ["outputs"], [graphs.OUTPUT]))
-    else:
-        graph.initializer.append(numpy_helper.from_array(np.array(columns, np.int64), "columns"))
-        graph.node.append(helper.make_node("Gather", ["outputs", "columns"], [graphs.OUTPUT], axis=1))
-    source.name, graph.output[0].name = graphs.INPUT, graphs.OUTPUT
-    return model
+    wanted = min(max(version, graphs.OPSET), 20) if precision == "fp32" else max(version, 13)
+    return model if version == wanted else version_converter.convert_version(model, wanted)

@@ -1,21 +1,20 @@
 """The network that a training starts from: published weights, the user's own, or random ones."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlparse
+from typing import Any
 
 import torch
 from torch import nn
 
-from edgeproof.errors import InputError, StageError, first_line
+from edgeproof.errors import InputError
 from edgeproof.hashing import hash_file
+from edgeproof.models.checkpoint_file import read_checkpoint
+from edgeproof.models.checkpoint_fit import find_network
+from edgeproof.models.downloads import HUB, download
 from edgeproof.models.labels import outputs_for
 from edgeproof.models.networks import NetworkSpec, State, head_layers, load_into
-from edgeproof.models.own_checkpoint import read_checkpoint
 from edgeproof.study.model import Weights
-
-_HUB = "https://huggingface.co/"
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Start:
 
 
 def starting_network(weights: Weights, spec: NetworkSpec, seed: int, *, will_train: bool) -> Start:
-    """The last layer keeps the rows of the dataset's classes if it has them all, and is new otherwise."""
+    """The last layer keeps the rows of the spec's classes if it has them all, and is new otherwise."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = spec.build()
@@ -42,7 +41,7 @@ def starting_network(weights: Weights, spec: NetworkSpec, seed: int, *, will_tra
             if not will_train:
                 raise
             rows = None
-        state, sha256 = _own_state(weights) if weights.origin == "file" else _published_state(weights, spec)
+        state, sha256 = (_own_state if weights.origin == "file" else _published_state)(weights, spec)
     head = tuple(f"{name}." for name in head_layers(network))
     wanted = [name for name in network.state_dict() if name in state]
     taken = {name: state[name] for name in wanted if not name.startswith(head)}
@@ -52,59 +51,37 @@ def starting_network(weights: Weights, spec: NetworkSpec, seed: int, *, will_tra
     return Start(network, sha256, new_head=not rows)
 
 
-def _own_state(weights: Weights) -> tuple[State, str]:
+def _own_state(weights: Weights, spec: NetworkSpec) -> tuple[State, str]:
     path = Path(str(weights.source))
-    state = read_checkpoint(path)
     weights.require_unchanged(sha256 := hash_file(path))
-    return state, sha256
+    return find_network(read_checkpoint(path), spec, weights.name, weights.entry).state, sha256
 
 
 def _published_state(weights: Weights, spec: NetworkSpec) -> tuple[State, str]:
     """The library loads the file, because it knows how to rename old keys and to fit position embeddings."""
-    path = _download(weights)
+    path = download(weights)
+    sha256 = hash_file(path)
+    if weights.sha256:
+        weights.require_unchanged(sha256)
+    if weights.library == "transformers":
+        from edgeproof.models.transformer import stored_state
+
+        return stored_state(path.parent, weights), sha256
     if weights.library == "timm":
-        where = {"file": str(path)} | ({"custom_load": False} if str(weights.source).startswith(_HUB) else {})
-        network = spec.build(weights.n_outputs, pretrained=True, pretrained_cfg_overlay=where)
+        where: dict[str, Any] = {"file": str(path)}
+        if weights.origin == "hub":
+            where |= {"num_classes": weights.n_outputs, "label_offset": None}
+        if weights.origin == "hub" or str(weights.source).startswith(HUB):
+            where["custom_load"] = False
+        try:
+            network = spec.build(weights.n_outputs, pretrained=True, pretrained_cfg_overlay=where)
+        except RuntimeError as error:
+            causes = " ".join(str(error).split())[:400]
+            raise InputError(
+                f"{path.name} of {weights.name} does not fit its architecture: {causes}"
+            ) from None
     else:
         from torchvision.models import get_model
 
         network = get_model(weights.architecture, weights=weights.tag)
-    return network.state_dict(), hash_file(path)
-
-
-def _download(weights: Weights) -> Path:
-    """Into the libraries' own caches. A file that is there already needs no network."""
-    source = str(weights.source)
-    try:
-        if source.startswith(_HUB):
-            return _from_hub(source.removeprefix(_HUB))
-        path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(source).path).name)
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            torch.hub.download_url_to_file(source, str(path), progress=False)
-        return path
-    except Exception as error:  # urllib, the hub's client and its HTTP library share no base class
-        raise StageError(
-            f"Cannot download {weights.name} from {source}: {first_line(error)}\n"
-            "Retry once this machine can reach it, or fetch the file elsewhere and name it as `checkpoint`."
-        ) from None
-
-
-def _from_hub(repository: str) -> Path:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
-
-    repository, _, revision = repository.partition("@")
-
-    def fetch(name: str, *, offline: bool) -> Path:
-        return Path(hf_hub_download(repository, name, revision=revision or None, local_files_only=offline))
-
-    for name in ("model.safetensors", "pytorch_model.bin"):
-        with suppress(EntryNotFoundError):
-            return fetch(name, offline=True)
-    try:
-        return fetch("model.safetensors", offline=False)
-    except EntryNotFoundError as error:
-        if isinstance(error, FileNotFoundError):  # the hub was not reached
-            raise
-        return fetch("pytorch_model.bin", offline=False)
+    return network.state_dict(), sha256

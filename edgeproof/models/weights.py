@@ -1,4 +1,4 @@
-"""What a name of weights stands for. Every fact is read from the libraries, and nothing is downloaded."""
+"""What a name of weights stands for. Facts come from the libraries, and no weights are downloaded."""
 
 import difflib
 import math
@@ -9,7 +9,7 @@ from typing import Any
 
 from edgeproof.errors import InputError
 from edgeproof.study.model import Model, Weights
-from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.preprocessing import Preprocessing, scaled
 
 # Every set of weights of one architecture, by tag, with the library's default first.
 Choices = dict[str, Weights]
@@ -23,6 +23,12 @@ def resolve(model: Model) -> Weights:
         from edgeproof.models.own_graph import describe_graph
 
         return describe_graph(Path(name), model)
+    if library == "hf":
+        from edgeproof.models.hub import describe_hub_model
+        from edgeproof.models.own_checkpoint import describe_checkpoint
+
+        found = describe_hub_model(name, model)
+        return describe_checkpoint(found, model) if model.checkpoint else found
     if library not in _LIBRARIES:
         raise InputError(_no_library(model.weights))
     architecture, _, tag = name.lower().replace("/", ".").partition(".")
@@ -34,11 +40,11 @@ def resolve(model: Model) -> Weights:
     bare = {"name": f"{library}:{architecture}", **dict.fromkeys(_ABOUT_PRETRAINING)}
 
     if model.checkpoint:
-        from edgeproof.models.own_checkpoint import describe_checkpoint
+        from edgeproof.models.own_checkpoint import describe_checkpoint, stored_preprocessing
 
-        stated = model.preprocessing.model_dump(exclude_none=True) if model.preprocessing else {}
+        stated = model.preprocessing.stated() if model.preprocessing else {}
         unstated = [w.preprocessing.model_copy(update=stated) for w in choices.values()]
-        if not tag and len(set(unstated)) > 1:
+        if not tag and len(set(unstated)) > 1 and not stored_preprocessing(model.checkpoint):
             raise InputError(
                 f"How were the images of {model.checkpoint.name} preprocessed? "
                 f"{architecture}'s weights differ in that. "
@@ -76,9 +82,8 @@ def _timm(architecture: str) -> Choices:
     default = timm.get_pretrained_cfg(architecture) or timm.models.PretrainedCfg()
     choices = {}
     for cfg in (default, *configs):
-        channels, height, width = cfg.input_size
-        if channels != 3 or (height != width and cfg.fixed_input_size):
-            raise InputError(f"{architecture} does not take square RGB images. Choose another model.")
+        if cfg.input_size[0] != 3:
+            raise InputError(f"{architecture} does not take RGB images. Choose another model.")
         tag = cfg.tag or ""
         choices[tag.lower()] = Weights(
             name=f"timm:{architecture}.{tag}".rstrip("."),
@@ -88,20 +93,27 @@ def _timm(architecture: str) -> Choices:
             origin="library",
             source=f"https://huggingface.co/{cfg.hf_hub_id}" if cfg.hf_hub_id else cfg.url or None,
             n_outputs=cfg.num_classes,
-            preprocessing=Preprocessing(
-                image_size=height,
-                resize=math.floor(height / cfg.crop_pct),
-                interpolation=cfg.interpolation,
-                crop_mode=cfg.crop_mode,
-                mean=cfg.mean,
-                std=cfg.std,
-            ),
+            preprocessing=timm_preprocessing(cfg),
             crop_ratio=cfg.crop_pct,
             sizes="built" if cfg.fixed_input_size else "any",
             pretrained_on=_data_in_tag(tag),
             licence=cfg.license,
         )
     return choices
+
+
+def timm_preprocessing(cfg: Any) -> Preprocessing:
+    """From a `PretrainedCfg`."""
+    channels, height, width = cfg.input_size
+    return Preprocessing(
+        image_size=(height, width),
+        resize=scaled((height, width), lambda side: math.floor(side / cfg.crop_pct)),
+        interpolation=cfg.interpolation,
+        crop_mode=cfg.crop_mode,
+        mean=(tuple(cfg.mean) * 3)[:3],
+        std=(tuple(cfg.std) * 3)[:3],
+        channels="grey" if channels == 1 else "rgb",
+    )
 
 
 def _data_in_tag(tag: str) -> str:
@@ -184,7 +196,10 @@ def _no_library(name: str) -> str:
         return f'To use an ONNX file, write "onnx:{name}".'
     if name.lower().endswith((".safetensors", ".pt", ".pth", ".ckpt", ".bin")):
         return f'Name its architecture here, as in "timm:resnet18.a1_in1k", and add `checkpoint: {name}`.'
+    if re.fullmatch(r"(https://huggingface.co/|hf[-_]hub:)?[\w.-]+/[\w.-]+", name):
+        repository = "/".join(re.split("[/:]", name)[-2:])
+        return f'For a Hugging Face repository or folder, write "hf:{repository}".'
     return (
         f'"{name}" does not say which library it is from. Write, for example, "timm:resnet50.a1_in1k", '
-        '"torchvision:resnet50/IMAGENET1K_V2" or "onnx:model.onnx".'
+        '"torchvision:resnet50/IMAGENET1K_V2", "hf:microsoft/resnet-50" or "onnx:model.onnx".'
     )

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from scipy.optimize import brentq
 from scipy.special import log_softmax, softmax
 
 from edgeproof.quantize.graph import Array
@@ -36,7 +37,7 @@ class Probe:
     def logits(self, model: onnx.ModelProto, *, integer_kernels: bool, rows: Array | None = None) -> Array:
         session = open_session(model, integer_kernels=integer_kernels)
         crops = self.crops if rows is None else self.crops[rows]
-        name, size = session.get_inputs()[0].name, batch_size(*crops.shape[1:3])
+        name, size = session.get_inputs()[0].name, batch_size(model, *crops.shape[1:3])
         batches = (self.normalize(crops[at : at + size]) for at in range(0, len(crops), size))
         logits = np.concatenate([session.run(None, {name: batch})[0] for batch in batches])
         # An output that overflowed answers nothing.
@@ -109,13 +110,13 @@ def _handicap(logits: Array) -> Array:
 
 
 def _temperature(logits: Array, confidence: float) -> float:
-    """The temperature at which the top probability averages `confidence`, by bisection."""
+    """The temperature at which the top probability averages `confidence`, or comes nearest to that."""
     unit = max(float(logits.std(axis=1).mean()), 1e-30)
+
+    def excess(temperature: float) -> float:
+        return float(softmax(logits / temperature, axis=1).max(axis=1).mean()) - confidence
+
     cold, hot = unit / 100, unit * 100
-    for _ in range(30):
-        middle = math.sqrt(cold * hot)
-        if softmax(logits / middle, axis=1).max(axis=1).mean() > confidence:
-            cold = middle
-        else:
-            hot = middle
-    return hot
+    if excess(cold) <= 0 or excess(hot) >= 0:
+        return cold if excess(cold) <= 0 else hot
+    return float(brentq(excess, cold, hot, xtol=unit * 1e-9))

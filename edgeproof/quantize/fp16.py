@@ -23,12 +23,17 @@ _GROWS = frozenset(
 _STAYS_LARGE = frozenset(
     {"Add", "Sub", "Mul", "ReduceMean", "AveragePool", "GlobalAveragePool", "Clip", "Max"}
 )
-_SHRINKS = frozenset({"Sqrt", "Log", "Div", "Reciprocal"})
+_SHRINKS = frozenset({"Sqrt", "Div", "Reciprocal"})
+# A norm squares its inputs too, and TensorRT does not promise to do that in FP32 for FP16 tensors.
+# A small probability is 0 in FP16, and has no logarithm.
+_ALWAYS_FP32 = frozenset({"LayerNormalization", "GroupNormalization", "InstanceNormalization", "Log"})
 _QDQ = ("QuantizeLinear", "DequantizeLinear")
 
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
     """A copy of the model that computes in FP16, and still takes and returns float32."""
+    if any(entry.key == "own_precision" for entry in model.metadata_props):
+        return model  # A user's FP16 graph has made these choices itself.
     graph = Graph(simplify(model))
     types, activations = element_types(graph.model), graph.activations()
     floats = {name for name, kind in types.items() if kind == TensorProto.FLOAT}
@@ -58,6 +63,7 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
         if node.op_type in _GROWS or squares or (fed_large and node.op_type in _STAYS_LARGE):
             large.update(node.output)
         fragile = node.output[0] in large or (fed_large and node.op_type in _SHRINKS)
+        fragile |= node.op_type in _ALWAYS_FP32
         wanted = node.op_type in _QDQ or not activations.isdisjoint(node.input)
         half_inputs = _half_inputs(node, graph, types) if wanted and not fragile else None
         if half_inputs is None:

@@ -23,7 +23,7 @@ FEWEST_VALIDATION_IMAGES = 32
 
 
 def calibrate_on(model: onnx.ModelProto, pack: Pack) -> Calibration:
-    return calibrate(model, _batches(pack))
+    return calibrate(model, _batches(model, pack))
 
 
 def quantize_on(
@@ -39,11 +39,13 @@ def quantize_on(
     """`images` are the calibration images."""
     quantizer = Quantizer(model, calibration, runtime, half=settings.tensorrt_float == "fp16")
     sample = choose_sample(model, validation, images)
-    return search(quantizer, sample, lambda: _batches(images), settings.method, settings.fp32_kept, report)
+    return search(
+        quantizer, sample, lambda: _batches(model, images), settings.method, settings.fp32_kept, report
+    )
 
 
-def _batches(pack: Pack) -> Iterator[Array]:
-    return pack.batches(batch_size(*pack.preprocessing.shape))
+def _batches(model: onnx.ModelProto, pack: Pack) -> Iterator[Array]:
+    return pack.batches(batch_size(model, *pack.preprocessing.shape))
 
 
 def choose_sample(model: onnx.ModelProto, validation: Pack, calibration: Pack) -> Probe:

@@ -10,9 +10,10 @@ import onnxruntime
 _PIXELS_PER_BATCH = 1 << 17
 
 
-def batch_size(height: int, width: int) -> int:
+def batch_size(model: onnx.ModelProto, height: int, width: int) -> int:
     """Calibration holds every activation of one batch, so larger images come in smaller batches."""
-    return max(1, min(64, _PIXELS_PER_BATCH // (height * width)))
+    fixed: int = model.graph.input[0].type.tensor_type.shape.dim[0].dim_value
+    return fixed or max(1, min(64, _PIXELS_PER_BATCH // (height * width)))
 
 
 def open_session(model: onnx.ModelProto, *, integer_kernels: bool = True) -> onnxruntime.InferenceSession:

@@ -1,8 +1,8 @@
 """The bundle's classify.py, which must run where edgeproof is not installed."""
 
 import inspect
+from importlib import resources
 
-from edgeproof.report.templates.bundle import classify
 from edgeproof.study import pixels
 
 _IMPORT = "from edgeproof.study.pixels import crop, normalize\n"
@@ -11,4 +11,5 @@ _IMPORT = "from edgeproof.study.pixels import crop, normalize\n"
 def classify_script() -> str:
     """The template, with the functions that prepared the scored images in place of their import."""
     functions = [inspect.getsource(value) for value in vars(pixels).values() if inspect.isfunction(value)]
-    return inspect.getsource(classify).replace(_IMPORT, "\n" + "\n\n".join(functions))
+    template = resources.files("edgeproof.report") / "templates" / "bundle" / "classify.py"
+    return template.read_text("utf-8").replace(_IMPORT, "\n" + "\n\n".join(functions))

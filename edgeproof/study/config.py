@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from edgeproof.errors import InputError
-from edgeproof.study.model import PreprocessingKeys, Side, Weights
-from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.model import PreprocessingKeys, Sides, Weights
+from edgeproof.study.pixels import sides
+from edgeproof.study.preprocessing import Preprocessing, in_pixels, times
 from edgeproof.study.recipe import Augmentation, Distillation, Optimizer, Recipe, Schedule
 from edgeproof.study.section import Fraction, Name
 
@@ -73,8 +74,8 @@ class Config(PreprocessingKeys):
     cutmix: Annotated[float | None, Field(ge=0), _true_means(1.0)] = None
     label_smoothing: Annotated[float | None, Field(ge=0, lt=1), _true_means(0.1)] = None
 
-    train_size: Side | None = None
-    """The side of training's crops, where it is not `image_size`."""
+    train_size: Sides | None = None
+    """The size of training's crops, where it is not `image_size`."""
     test_flip: bool = False
     """Average the logits of each image and its mirror image."""
     test_scales: list[Annotated[float, Field(ge=0.25, le=4)]] = Field([1.0], min_length=1, max_length=8)
@@ -142,6 +143,10 @@ class Config(PreprocessingKeys):
             update={**second, **rates, "warmup_epochs": self.qat_epochs / 10}
         )
 
+    def trains(self, weights: Weights) -> bool:
+        """False where the weights are scored as they are. An ONNX file always is."""
+        return weights.library != "onnx" and self.epochs + self.qat_epochs > 0
+
     def preprocessing(self, weights: Weights) -> Preprocessing:
         """The weights' own preprocessing, with this config's overrides."""
         ratio, area = weights.crop_ratio, self.filled().crop_area or 1
@@ -176,27 +181,33 @@ class Config(PreprocessingKeys):
                     f"Write one of: {', '.join(teachers)}."
                 )
         used = self.preprocessing(weights)
-        if used.resize < used.image_size and self.resize:
+        if self.resize and not used.crop_fits:
             raise InputError(
-                f"resize: {used.resize} is less than the {used.image_size} px that {model} takes. "
-                "Raise it, or lower `image_size`."
+                f"resize: {in_pixels(used.resize)} is less than the {in_pixels(used.image_size)} "
+                f"that {model} takes. Raise it, or lower `image_size`."
             )
         sizes = {"image_size": used.image_size, "train_size": self.training_view(weights).image_size}
-        sizes["test_scales"] = round(used.image_size * self.test_scales[0])
+        sizes["test_scales"] = times(used.image_size, self.test_scales[0])
         if weights.library == "onnx":
             del sizes["train_size"]
             if self.test_flip or self.test_scales != [1]:
                 key = "test_flip" if self.test_flip else "test_scales"
                 raise InputError(f"{key}: {model} is an ONNX file, which is run as it is. Remove the key.")
+            if weights.takes_bytes and (self.mean or self.std):
+                key = "mean" if self.mean else "std"
+                raise InputError(f"{key}: {model} takes the pixels' bytes as they are. Remove the key.")
         elif weights.sizes != "any" and self.test_scales != [1]:
             raise InputError(f"test_scales: {model} takes one size only. Remove the key.")
         only = {"any": None, "built": used.image_size, "fixed": weights.preprocessing.image_size}[
             weights.sizes
         ]
         for key, size in sizes.items():
+            size_text = size if isinstance(size, int) else in_pixels(size)
             if only and size != only:
-                raise InputError(f"{key}: {model} takes {only} px only, not {size}. Remove the key.")
-            if size < weights.min_size:
                 raise InputError(
-                    f"{key}: {model} needs at least {weights.min_size} px, not {size}. Raise it."
+                    f"{key}: {model} takes {in_pixels(only)} only, not {size_text}. Remove the key."
+                )
+            if min(sides(size)) < weights.min_size:
+                raise InputError(
+                    f"{key}: {model} needs at least {weights.min_size} px, not {size_text}. Raise it."
                 )

@@ -1,6 +1,7 @@
 """An entry of `models`, and what its weights resolve to."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,7 +26,7 @@ from edgeproof.study.preprocessing import (
     in_pixels,
     scaled,
 )
-from edgeproof.study.section import Name, Section, UserPath, _absolute
+from edgeproof.study.section import Name, Precision, Section, UserPath, _absolute
 
 
 def _three(value: Any) -> Any:
@@ -119,7 +120,8 @@ class OwnPreprocessing(PreprocessingKeys):
 class Model(Section):
     name: Name
     weights: str
-    """For example "timm:resnet18.a1_in1k", "torchvision:resnet50/IMAGENET1K_V2" or "onnx:model.onnx"."""
+    """For example "timm:resnet18.a1_in1k", "torchvision:resnet50/IMAGENET1K_V2", "hf:microsoft/resnet-50"
+    or "onnx:model.onnx". "production" goes on from the file in production."""
     pretrained: bool = True
     """False starts from random weights."""
     checkpoint: UserPath | None = None
@@ -128,6 +130,10 @@ class Model(Section):
     """The classes of your own model, in the order of its outputs: a list, or a file with one on each line."""
     preprocessing: OwnPreprocessing | None = None
     """What your own model was trained with."""
+    output: str | None = None
+    """The output of an ONNX file that holds the classes, where several could."""
+    entry: str | None = None
+    """The network to take from a checkpoint that holds several, such as state_dict.student."""
 
     @field_validator("weights")
     @classmethod
@@ -135,17 +141,30 @@ class Model(Section):
         library, _, rest = weights.strip().partition(":")
         if library.lower() == "onnx":
             return f"onnx:{_absolute(Path(rest.strip()), info)}"
+        if library.lower() == "hf" or (":" not in weights and library != "production"):
+            name = rest.strip() if rest else weights.strip()
+            # Only a study file's own folder is looked at: a stored protocol must read the same everywhere.
+            folder = (info.context or {}).get("folder")
+            if (rest and name.startswith((".", "/", "~"))) or (
+                folder and (folder / name / "config.json").is_file()
+            ):
+                return f"hf:{_absolute(Path(name), info)}"
+            return f"hf:{name}" if rest else weights
         return weights
 
     @model_validator(mode="after")
     def _keys_go_together(self) -> "Model":
         if self.checkpoint and self.weights.startswith("onnx:"):
             raise ValueError("An ONNX file holds its own weights. Remove `checkpoint`.")
+        if self.output and not self.weights.startswith("onnx:"):
+            raise ValueError("`output` chooses among the outputs of an ONNX file. Remove it.")
+        if self.entry and not self.checkpoint:
+            raise ValueError("`entry` chooses among the networks in a `checkpoint`. Remove it.")
         if self.is_own_file and not self.pretrained:
             raise ValueError("`pretrained: false` asks for random weights, not your file's. Remove it.")
         if not self.is_own_file and (self.labels or self.preprocessing):
             raise ValueError(
-                "`labels` and `preprocessing` describe your own checkpoint or ONNX file. "
+                "`labels` and `preprocessing` describe your own checkpoint, ONNX file or hf: model. "
                 "To change how a library's weights see images, set those keys in a config."
             )
         return self
@@ -153,7 +172,7 @@ class Model(Section):
     @property
     def is_own_file(self) -> bool:
         """What such a model resolves to depends on files, so the answer must not be cached."""
-        return self.checkpoint is not None or self.weights.startswith("onnx:")
+        return self.checkpoint is not None or self.weights.startswith(("onnx:", "hf:"))
 
 
 class Weights(BaseModel):
@@ -162,10 +181,11 @@ class Weights(BaseModel):
     name: str
     preprocessing: Preprocessing
     crop_ratio: float = 0.875
-    library: Literal["timm", "torchvision", "onnx"] = "timm"
+    library: Literal["timm", "torchvision", "transformers", "onnx"] = "timm"
     architecture: str = ""
     tag: str = ""
-    origin: Literal["library", "file", "random"] = "random"
+    # "hub" is a Hugging Face model, in a repository or in a folder. "production" is a release's.
+    origin: Literal["library", "file", "hub", "production", "random"] = "random"
     source: str | None = None  # a URL, a Hugging Face repository, or the path of the user's file
     sha256: str | None = None  # of the user's file; a download's hash is stored by the stage that fetches it
     n_outputs: int = 0
@@ -177,10 +197,36 @@ class Weights(BaseModel):
     published_top1: float | None = None  # on ImageNet-1K's validation set, as a fraction
     published_top5: float | None = None
     licence: str | None = None
+    notes: list[str] = []  # what was assumed or left out in reading the user's file
+    size_is_known: bool = True  # False where a checkpoint does not say, and its architecture's size is used
+
+    settings: dict[str, Any] = {}  # what a Hugging Face model's config.json says of its architecture
+    revision: str | None = None  # the commit of its repository
+    entry: str | None = None  # which of a checkpoint's networks, where it has several
+
+    # Of an ONNX file.
+    output: str | None = None  # which of its outputs, where it has several
+    precision: Precision = "fp32"
+    one_at_a_time: bool = False  # its batch size is fixed
+    takes_bytes: bool = False
+    tensorrt_fault: str | None = None  # why TensorRT cannot build it
+
+    @property
+    def is_users(self) -> bool:
+        """Such a model is scored with all its outputs, for as long as it is not trained further."""
+        return self.origin in ("file", "hub", "production")
+
+    def precisions(self, of_target: Sequence[Precision]) -> list[Precision]:
+        """A graph that is already FP16 or INT8 is scored as it is, whatever the target lists."""
+        return list(of_target) if self.precision == "fp32" else [self.precision]
 
     def identity(self) -> dict[str, Any]:
         """What decides the numbers that a network starts with. A file's place does not."""
-        return self.model_dump(include={"library", "architecture", "tag", "origin", "sha256", "labels"})
+        keys = {"library", "architecture", "tag", "origin", "sha256", "labels"}
+        # These count only where they are set, so that the keys of earlier results still match.
+        keys |= {key for key in ("settings", "revision", "entry", "output") if getattr(self, key)}
+        grey = {"channels": "grey"} if self.preprocessing.channels == "grey" else {}
+        return self.model_dump(include=keys) | grey
 
     def require_unchanged(self, sha256: str) -> None:
         """`sha256` is that of the user's file as a stage has just read it."""

@@ -39,7 +39,9 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
 def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
     weights = protocol.weights[str(place.model)]
     return inference_params(protocol, place) | (
-        {"file": weights.identity()} if weights.library == "onnx" else {}
+        {"file": weights.identity(), "one_at_a_time": weights.one_at_a_time}
+        if weights.library == "onnx"
+        else {}
     )
 
 
@@ -89,7 +91,7 @@ def _preprocessing_columns(used: Preprocessing) -> dict[str, Any]:
 
 STAGE = StageKind(
     name="export",
-    version=2,
+    version=3,
     scope=("model", "config", "seed"),
     work=_work,
     inputs=_inputs,

@@ -71,9 +71,8 @@ def train(
     val_top1 = loop.finish()
 
     path = job.scratch / "weights"
-    save_tensors(
-        path, network.state_dict(), spec.model_copy(update={"learned_ranges": learned_ranges(loop.model)})
-    )
+    learned = {"learned_ranges": learned_ranges(loop.model), "preprocessing": params["view"]}
+    save_tensors(path, network.state_dict(), spec.model_copy(update=learned))
     best, device = loop.history.best, hardware.training_device()
     summary = {
         "weights_sha256": sha256,
@@ -114,10 +113,12 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
         "weights": weights.identity(),
         "image_size": None if weights.sizes == "any" else config.training_view(weights).image_size,
         "seed": place.seed if weights.origin == "random" else None,
+        "all_outputs": weights.is_users and not config.trains(weights),
     }
 
 
 def _work(job: Job) -> Output:
+    from edgeproof.models.labels import all_outputs
     from edgeproof.models.networks import NetworkSpec, load_network, save_tensors
     from edgeproof.models.start import starting_network
 
@@ -134,6 +135,8 @@ def _work(job: Job) -> Output:
             from_scratch=scratch,
         )
     classes = Manifest.read(job.input("train")).classes
+    if weights.is_users and not config.trains(weights):
+        classes = all_outputs(classes, weights)
     spec = NetworkSpec.of(weights, config.training_view(weights).image_size, classes)
     start = starting_network(weights, spec, job.place.seed or 0, will_train=config.epochs > 0)
     if config.epochs:

@@ -1,6 +1,7 @@
 """pack: decode and preprocess a split's images once, into shards that any machine can stream.
 
-Of the training split only two draws are packed: "calibration", and a "sample" on which the export is checked.
+Of the training split only draws are packed: "calibration", a "sample" on which the export is checked, and a
+"trial", which also draws on the validation split, on which other preprocessings are tried.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -18,9 +19,12 @@ from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 SAMPLE_IMAGES = 16
+TRIAL_IMAGES = 128
 
 
 def inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+    if place.split == "trial":
+        return {"manifest": Input("audit", place, "train"), "more": Input("audit", place, "val")}
     split = "train" if place.split in ("calibration", "sample") else str(place.split)
     # Only a dataset without training images is sampled from its test split. Any real images serve that check,
     # so the test split stays out of the key.
@@ -32,6 +36,7 @@ def params(protocol: Protocol, place: Place) -> dict[str, Any]:
     draws = {
         "calibration": {"count": protocol.calibration.images, "seed": protocol.calibration.seed},
         "sample": {"count": SAMPLE_IMAGES, "seed": 0},
+        "trial": {"count": TRIAL_IMAGES, "seed": 0},
     }
     return {
         "preprocessing": protocol.preprocessing(place.model, place.config),
@@ -63,6 +68,8 @@ def work(job: Job) -> Output:
 
 def _images(job: Job) -> list[Item]:
     images = Manifest.read(job.input("manifest")).images
+    if "more" in job.inputs:
+        images += Manifest.read(job.input("more")).images
     if not images and job.place.split == "calibration":
         raise InputError(
             "INT8 is calibrated on training images, never on test images, and this dataset has none."

@@ -14,7 +14,14 @@ if TYPE_CHECKING:
     from edgeproof.tasks.job import Job
 
 
+def _is_quantized(protocol: Protocol, place: Place) -> bool:
+    """A user's INT8 graph passes through as it is."""
+    return protocol.weights[str(place.model)].precision == "int8"
+
+
 def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+    if _is_quantized(protocol, place):
+        return {"graph": Input("export", place, "onnx")}
     return {
         "graph": Input("export", place, "onnx"),
         "ranges": Input("calibrate", place, "ranges"),
@@ -37,6 +44,8 @@ def _work(job: Job) -> Output:
     from edgeproof.quantize.calibration import Calibration
     from edgeproof.quantize.packs import quantize_on
 
+    if _is_quantized(job.protocol, job.place):
+        return Output(files={"onnx": job.input("graph")})
     outcome = quantize_on(
         onnx.load_from_string(job.input("graph").read_bytes()),
         Calibration.load(job.input("ranges")),
@@ -79,7 +88,7 @@ def _trial_rows(outcome: Outcome) -> list[dict[str, Any]]:
 
 STAGE = StageKind(
     name="quantize",
-    version=1,
+    version=2,
     scope=("model", "config", "seed", "target"),
     work=_work,
     inputs=_inputs,

@@ -25,6 +25,8 @@ class ImageAugmenter:
             self._steps.append(v2.RandomResizedCrop(view.shape, area, aspects, interpolation=interpolation))
         if augmentation.flip:
             self._steps.append(v2.RandomHorizontalFlip())
+        if jitter := augmentation.color_jitter:
+            self._steps.append(v2.ColorJitter(brightness=jitter, contrast=jitter, saturation=jitter))
         if augmentation.trivial_augment:
             self._steps.append(
                 v2.TrivialAugmentWide(interpolation=InterpolationMode.BILINEAR, fill=mean_colour)

@@ -18,7 +18,8 @@ from edgeproof.file_cache import training_cache
 from edgeproof.hashing import hash_json
 from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Manifest
-from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.pixels import sides
+from edgeproof.study.preprocessing import Preprocessing, times
 
 # A copy for random crops is this much larger than the crop, so that only the smallest crops are enlarged.
 CROP_ROOM = 2
@@ -111,10 +112,11 @@ class Images:
         image = open_image(self.dataset, self.manifest.images[index])
         if not self.whole:
             return self.view.crop(image)
-        side = CROP_ROOM * self.view.image_size
+        room = times(self.view.image_size, CROP_ROOM)
         if self.view.crop_mode != "center":
-            return self.view.model_copy(update={"image_size": side, "resize": side}).crop(image)
-        if (ratio := side / min(image.size)) < 1:
+            return self.view.model_copy(update={"image_size": room, "resize": room}).crop(image)
+        image, (height, width) = self.view.recolour(image), sides(room)
+        if (ratio := max(height / image.height, width / image.width)) < 1:
             size = (round(ratio * image.width), round(ratio * image.height))
             image = image.resize(size, Image.Resampling[self.view.interpolation.upper()], reducing_gap=3)
         return np.asarray(image)

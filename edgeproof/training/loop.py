@@ -91,7 +91,9 @@ class Loop:
         number, started = len(self.history.epochs) + 1, time.monotonic()
         rng = np.random.default_rng([self.seed, number, self.recipe.quantization_aware])
         cuda = [self._device] if self._device.type == "cuda" else []
-        with torch.random.fork_rng(devices=cuda), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        # cuDNN's flags switch TF32 on unless told otherwise, and then float32 would not be float32.
+        cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False)
+        with torch.random.fork_rng(devices=cuda), cudnn:
             torch.manual_seed(int(rng.integers(2**63)))
             train_loss, lr = self._train(number, rng)
             val_loss, val_top1 = self._validate(self._scored)

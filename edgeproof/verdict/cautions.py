@@ -11,12 +11,37 @@ MUCH_SMALLER = 2
 IMAGENET_VALIDATION = (50_000, 1000)  # images and classes
 
 
-def cautions(model: str, weights: Weights, config: Config, short_side: float | None) -> list[str]:
-    """`short_side` is the median shorter side of the dataset's images, in pixels."""
+def subset_remark(weights: Weights, config: Config, n_classes: int) -> str | None:
+    """What must stand beside the score of weights that choose among the dataset's classes only.
+
+    That is so of a library's weights as they are. A user's model keeps its outputs until it is trained.
+    """
+    keeps_outputs = weights.is_users and not config.trains(weights)
+    if keeps_outputs or config.epochs or weights.origin == "random" or n_classes >= weights.n_outputs:
+        return None
+    return f"among {n_classes:,} of its {weights.n_outputs:,} outputs"
+
+
+def cautions(
+    model: str, weights: Weights, config: Config, short_side: float | None, n_classes: int | None = None
+) -> list[str]:
+    """`short_side` is the median shorter side of the dataset's images, and `n_classes` the dataset's own."""
     used, own = config.preprocessing(weights), weights.preprocessing
     size, growth = in_pixels(used.image_size), math.sqrt(math.prod(used.shape) / math.prod(own.shape))
     found = []
-    if weights.origin != "random" and max(growth, 1 / growth) >= FAR_RESOLUTION:
+    if n_classes and (remark := subset_remark(weights, config, n_classes)):
+        found.append(
+            f"{model} chooses {remark}, those of this dataset's classes, and is exported with those alone. "
+            "With all of them it would score lower."
+        )
+    found += weights.notes
+    if not weights.size_is_known:
+        if not config.epochs:
+            found.append(
+                f"{weights.name} does not say what size it was trained at, and runs at {size}. "
+                "If that is wrong, give the model `preprocessing`."
+            )
+    elif weights.origin != "random" and max(growth, 1 / growth) >= FAR_RESOLUTION:
         found.append(
             f"{model} runs at {size}, but {weights.name} was made for {in_pixels(own.image_size)}. "
             "Models can rank differently at their own resolution."
@@ -31,12 +56,16 @@ def cautions(model: str, weights: Weights, config: Config, short_side: float | N
             f"{weights.name} was pretrained on {weights.pretrained_on}. "
             "The audit cannot see whether your test images overlap with that data."
         )
-    elif weights.origin == "file":
+    elif weights.origin in ("file", "hub"):
         found.append(
             f"{weights.name} was trained elsewhere. The audit cannot see whether it saw your test images."
         )
     if weights.library == "onnx" and config.epochs + config.qat_epochs:
         found.append(f"{model} is an ONNX file, so it is scored as it is: no recipe trains it.")
+    if weights.precision != "fp32":
+        found.append(
+            f"{model} is already {weights.precision.upper()}, so it is scored in that precision alone."
+        )
     return found
 
 

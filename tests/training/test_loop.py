@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from edgeproof.errors import InputError, StageError
+from edgeproof.file_cache import training_cache
 from edgeproof.images.manifest import Manifest
-from edgeproof.training import cache, hardware, images, trainer
+from edgeproof.training import hardware, images, trainer
 from edgeproof.training.features import FeatureFeed
 from edgeproof.training.feeds import ImageFeed, in_order, shuffled
 from tests.training.helpers import CLASSES, as_bytes, finish, new_loop, new_network, small_config
@@ -137,19 +138,21 @@ def test_loader_processes_and_a_small_or_lost_cache_change_nothing(colours, monk
     expected = as_bytes(finish(new_loop(colours, **keys)).model)
 
     loop = new_loop(colours, **keys)
-    shutil.rmtree(cache.folder())
+    shutil.rmtree(training_cache().folder)
     assert as_bytes(finish(loop).model) == expected
 
     monkeypatch.setenv("EDGEPROOF_CACHE_GB", "0.0001")
     monkeypatch.setattr(images, "DECODED_AT_ONCE", 2)
     monkeypatch.setattr(hardware, "loader_workers", lambda device: 2)
     assert as_bytes(finish(new_loop(colours, **keys)).model) == expected
-    assert 0 < sum(path.stat().st_size for path in cache.folder().iterdir()) <= 100_000
+    assert 0 < sum(path.stat().st_size for path in training_cache().folder.iterdir()) <= 100_000
 
 
 def test_the_cache_drops_what_was_used_longest_ago(monkeypatch):
     monkeypatch.setenv("EDGEPROOF_CACHE_GB", str(250e-9))
-    paths = {key: cache.shared_file(key, lambda path: path.write_bytes(bytes(100))) for key in "abac"}
+    paths = {
+        key: training_cache().made_once(key, lambda path: path.write_bytes(bytes(100))) for key in "abac"
+    }
     assert [key for key, path in paths.items() if path.exists()] == ["a", "c"]
 
 

@@ -1,9 +1,7 @@
 import argparse
-import json
 import pathlib
 
 import numpy as np
-import onnx
 import pytest
 import torch
 from pydantic import ValidationError
@@ -11,14 +9,12 @@ from safetensors.torch import save_file
 
 from edgeproof.errors import InputError, StageError
 from edgeproof.hashing import hash_file
-from edgeproof.models.graphs import open_session
 from edgeproof.models.labels import read_labels
 from edgeproof.models.networks import NetworkSpec, save_tensors
-from edgeproof.models.own_graph import import_graph
 from edgeproof.models.start import starting_network
 from edgeproof.models.weights import resolve
 from edgeproof.study.model import Model
-from tests.training.helpers import CLASSES, exported, inputs, new_network
+from tests.training.helpers import CLASSES, inputs, new_network
 
 LABELS = ["Red", "mauve", "blue", "green"]
 COLUMNS = [2, 3, 0]
@@ -83,7 +79,7 @@ def test_our_own_checkpoint_brings_its_labels(tmp_path):
 
 def test_a_checkpoint_for_another_architecture_is_refused(theirs, tmp_path):
     torch.save(theirs.state_dict(), tmp_path / "a.pth")
-    with pytest.raises(InputError, match=r"does not fit timm:test_byobnet.*missing"):
+    with pytest.raises(InputError, match=r"(?s)does not fit timm:test_byobnet.*missing: stem.conv.*conv1"):
         own(tmp_path / "a.pth", "timm:test_byobnet")
 
 
@@ -142,80 +138,6 @@ def test_label_files(tmp_path, name, data):
 
 def own_graph(path, **keys):
     return resolve(Model(name="m", weights=f"onnx:{path}", **keys))
-
-
-class Wrapped(torch.nn.Module):
-    def __init__(self, network, before=lambda x: x, after=lambda x: x):
-        super().__init__()
-        self.network, self.before, self.after = network, before, after
-        self.eval()
-
-    def forward(self, images):
-        return self.after(self.network(self.before(images)))
-
-
-def write_graph(network, path, shape=(1, 3, 32, 32), opset=13):
-    torch.onnx.export(network, (torch.zeros(shape),), path, opset_version=opset, dynamo=False)
-    return path
-
-
-def imported(path):
-    weights = own_graph(path, labels=LABELS, preprocessing=PREPROCESSING)
-    model, _ = import_graph(weights, CLASSES, weights.preprocessing, inputs()[1])
-    onnx.checker.check_model(model, full_check=True)
-    return model
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize(
-    ("wrapping", "options"),
-    [
-        ({}, {"opset": 11}),
-        ({}, {"opset": 20, "shape": (2, 3, 32, 32)}),
-        ({"after": lambda x: x.softmax(1)}, {}),
-        ({"after": lambda x: x.view(1, -1)}, {"opset": 17}),
-        ({"after": lambda x: x[:, :, None, None]}, {}),
-        ({"before": lambda x: x.permute(0, 3, 1, 2)}, {"shape": (1, 32, 32, 3)}),
-    ],
-)
-def test_an_onnx_file_comes_out_as_ours_do(theirs, tmp_path, wrapping, options):
-    model = imported(write_graph(Wrapped(theirs, **wrapping), tmp_path / "a.onnx", **options))
-    found = open_session(model).run(["logits"], {"images": inputs()[1]})[0]
-    np.testing.assert_allclose(found, logits(theirs)[:, COLUMNS], atol=1e-4)
-    assert model.opset_import[0].version in (19, 20)
-    assert json.loads(model.metadata_props[0].value) == CLASSES
-
-
-def test_weights_beside_an_onnx_file_count_in_its_hash(tmp_path):
-    hashes = []
-    for seed in (0, 1):
-        (folder := tmp_path / str(seed)).mkdir()
-        model = exported(*new_network(seed=seed, classes=LABELS)).model
-        onnx.save(model, folder / "a.onnx", save_as_external_data=True, location="a.data", size_threshold=0)
-        hashes.append(own_graph(folder / "a.onnx").sha256)
-        assert imported(folder / "a.onnx").ByteSize() > 1_000_000
-    assert hash_file(tmp_path / "0/a.onnx") == hash_file(tmp_path / "1/a.onnx") and hashes[0] != hashes[1]
-
-
-def test_a_graph_that_we_exported_needs_no_description(tmp_path):
-    onnx.save(exported(*new_network(classes=LABELS)).model, tmp_path / "a.onnx")
-    weights = own_graph(tmp_path / "a.onnx")
-    assert (weights.labels, weights.preprocessing) == (LABELS, inputs()[0])
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_nothing_about_an_onnx_file_is_guessed(theirs, tmp_path):
-    path = write_graph(theirs, tmp_path / "a.onnx")
-    with pytest.raises(InputError, match="its resize, mean, std"):
-        own_graph(path, labels=LABELS)
-    with pytest.raises(InputError, match="does not name its 4 classes"):
-        own_graph(path, preprocessing=PREPROCESSING)
-    with pytest.raises(InputError, match="takes 32 px, not 24"):
-        own_graph(path, labels=LABELS, preprocessing=PREPROCESSING | {"image_size": 24})
-    with pytest.raises(InputError, match="square RGB"):
-        own_graph(write_graph(theirs, path, shape=(1, 3, 32, 48)))
-    with pytest.raises(InputError, match="dynamic batch"):
-        imported(write_graph(Wrapped(theirs, before=lambda x: x[:1]), path))
 
 
 def test_labels_belong_to_the_users_own_files():

@@ -57,3 +57,4 @@ class TrainingInfo(Info):
     lr: float | None = None
     arithmetic: str | None = None
     threads: int | None = None
+    epoch_seconds: float = 0  # of all its epochs together

@@ -1,0 +1,71 @@
+"""Mistakes that would fail a stage, and that can be seen before the run starts."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import TYPE_CHECKING
+
+from edgeproof.errors import InputError
+from edgeproof.models.labels import outputs_for
+from edgeproof.study.config import Config
+from edgeproof.study.model import Weights
+from edgeproof.study.protocol import Protocol
+from edgeproof.study.runtimes import RUNTIMES
+from edgeproof.study.target import Target
+
+if TYPE_CHECKING:
+    from edgeproof.data.readers import Outline
+
+
+def foresee(protocol: Protocol, dataset: "Outline | None") -> list[str]:
+    """Each starts with its key in the study file. `dataset` is None where this machine cannot see it."""
+    found = []
+    trainable = dataset is None or bool(dataset.counts.get("train"))
+    for (at_model, model), (at_config, config) in product(
+        enumerate(protocol.models), enumerate(protocol.configs)
+    ):
+        if protocol.only is not None and f"{model.name}/{config.name}" not in protocol.only:
+            continue
+        weights = protocol.weights[model.name]
+        if dataset and (weights.library == "onnx" or (not config.epochs and weights.origin != "random")):
+            try:
+                outputs_for(dataset.classes, weights)
+            except InputError as error:
+                found.append(f"models[{at_model}]: {error}")
+        found += (
+            f"configs[{at_config}].{text}" for text in _of_config(protocol, model.name, config, trainable)
+        )
+        for at_target, target in enumerate(protocol.targets):
+            found += (f"targets[{at_target}].{text}" for text in _of_target(target, weights, trainable))
+    return list(dict.fromkeys(found))
+
+
+def _of_config(protocol: Protocol, model: str, config: Config, trainable: bool) -> Iterator[str]:
+    weights = protocol.weights[model]
+    if config.trains(weights) and not trainable:
+        key = "epochs" if config.epochs else "qat_epochs"
+        yield f"{key}: the dataset has no training images. Add a train split, or write `{key}: 0`."
+    if config.continue_from and weights.sizes == "built":
+        earlier = protocol.config(config.continue_from)
+        if earlier.training_view(weights).image_size != config.training_view(weights).image_size:
+            yield (
+                f"continue_from: {model} is built for one size, so it cannot go on at another. "
+                f"Give this config the `image_size` of {earlier.name}."
+            )
+
+
+def _of_target(target: Target, weights: Weights, trainable: bool) -> Iterator[str]:
+    if "int8" in target.precisions and weights.precision == "fp32" and not trainable:
+        yield (
+            "precisions: INT8 is calibrated on training images, never on test images, and this dataset has "
+            "none. Add a train split, or leave int8 out of the list."
+        )
+    if weights.one_at_a_time and set(target.batch_sizes) != {1}:
+        yield (
+            f"batch_sizes: {weights.name} takes one image at a time. "
+            "Remove the key, or export the model again with a dynamic batch."
+        )
+    if weights.tensorrt_fault and RUNTIMES[target.runtime].int8_style == "tensorrt":
+        yield (
+            f"runtime: TensorRT cannot build {weights.name}, because {weights.tensorrt_fault}. "
+            "Give the FP32 model: the study then quantizes it for TensorRT."
+        )

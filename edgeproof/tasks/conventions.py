@@ -1,0 +1,63 @@
+"""conventions: try other preprocessings and label orders for a user's model, and say if one does better.
+
+It reads training and validation images only, and its whole output is warnings.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from edgeproof.db.info import Info
+from edgeproof.tasks.stage import Input, Output, Place, StageKind
+
+if TYPE_CHECKING:
+    from edgeproof.study.protocol import Protocol
+    from edgeproof.tasks.job import Job
+
+
+def applies(protocol: Protocol, place: Place) -> bool:
+    """A model that is trained here learns whatever preprocessing and labels it is given."""
+    weights = protocol.weights[str(place.model)]
+    return weights.origin in ("file", "hub") and not protocol.config(place.config).trains(weights)
+
+
+def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+    return {
+        "graph": Input("export", replace(place, seed=protocol.seeds[0]), "onnx"),
+        "images": Input("pack", replace(place, split="trial"), "pack"),
+    }
+
+
+def _work(job: Job) -> Output:
+    import numpy as np
+    import onnx
+
+    from edgeproof.models.second_guess import second_guesses
+    from edgeproof.quantize.fidelity import Probe
+
+    pack, model = job.pack("images"), onnx.load_from_string(job.input("graph").read_bytes())
+    classes = json.loads(next(entry.value for entry in model.metadata_props if entry.key == "classes"))
+    crops, position = np.array(list(pack.crops())), {name: at for at, name in enumerate(classes)}
+    warnings = second_guesses(
+        lambda view, rows: Probe(crops[rows], view.normalize, None).logits(model, integer_kernels=True),
+        np.array([position[image.label] for image in pack.images], np.int64),
+        classes,
+        pack.preprocessing,
+        job.protocol.weights[str(job.place.model)].takes_bytes,
+    )
+    for warning in warnings:
+        job.log(warning)
+    return Output(info=Info(warnings=warnings))
+
+
+STAGE = StageKind(
+    name="conventions",
+    version=1,
+    scope=("model", "config"),
+    work=_work,
+    inputs=_inputs,
+    params=lambda protocol, place: {"takes_bytes": protocol.weights[str(place.model)].takes_bytes},
+    libraries=("onnxruntime",),
+)
