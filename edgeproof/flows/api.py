@@ -50,7 +50,7 @@ def run(
             machine.warm_up()
         check_dataset(parsed, origin)
         db = connect()
-        with _prefect(pool) as see_through:
+        with prefect_session(pool) as see_through:
             protocol = freeze(parsed, origin, machine)
             columns: dict[str, Any] = {"remeasure": remeasure, "git_commit": git_commit(folder)}
             return see_through(
@@ -79,7 +79,7 @@ def retry(stage_id: int, *, progress: bool = True) -> Run:
 
     with (
         Machine() as machine,
-        _prefect(next(filter(None, (row.pool for row in unfinished)), None)) as see_through,
+        prefect_session(next(filter(None, (row.pool for row in unfinished)), None)) as see_through,
     ):
         return see_through(db, reopen, machine, progress)
 
@@ -96,7 +96,7 @@ def _watch(db: Database, run_id: int, progress: bool) -> Run:
 
 
 @contextmanager
-def _prefect(
+def prefect_session(
     pool: str | None,
 ) -> Iterator[Callable[[Database, Callable[[Connection], int], Machine, bool], Run]]:
     """Start a temporary server if none is configured. The caller goes on while it boots."""

@@ -115,7 +115,8 @@ def _renew_forms(client: SyncPrefectClient) -> None:
     """A study that an earlier release deployed keeps its parameters and schedule, and gets today's form."""
     schema = run_study.parameters.model_dump_for_openapi()
     for found in client.read_deployments(flow_filter=FlowFilter(name=FlowFilterName(any_=[STUDY_FLOW]))):
-        if found.parameter_openapi_schema != schema:
+        # The form's schema is narrower than a study file, so it must not be used to refuse one.
+        if found.parameter_openapi_schema != schema and not found.enforce_parameter_schema:
             client.update_deployment(found.id, DeploymentUpdate(parameter_openapi_schema=schema))
 
 

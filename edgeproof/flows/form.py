@@ -1,8 +1,8 @@
 """The study as a form in the Prefect UI: the schema that it is drawn from, and reading what it sends.
 
 Prefect's form sends every default that its schema holds, as if the user had typed it. That would defeat the
-defaults that follow from other keys, such as a TensorRT target's precisions. So this schema holds none: a
-field that is left empty is left out of the study, just as in a file, and its help names the default.
+defaults that follow from other keys, such as a TensorRT target's precisions. So here a field starts empty,
+and its help names the default. What is left empty is left out of the study, just as in a file.
 """
 
 import json
@@ -59,21 +59,36 @@ def _section(schema: Schema, definitions: Schema) -> Schema:
         title = key.replace("_", " ").title()
         control = _control(field, definitions)
         if "properties" in control and key not in (*required, *_ALWAYS_OPEN):
-            # Opening the second tab sends {}, which is what switches on a section such as `search`.
-            closed = {"type": "null", "title": "Not set" if field.get("default") is None else "Defaults"}
-            control = {"anyOf": [closed, control | {"title": "Set", "default": {}}]}
+            control = _folded(control, field, definitions)
         labels = {"title": title, "description": _help(field), "position": field.get("position", 0)}
         properties[key] = control | labels
     return {"type": "object", "properties": properties, "required": required}
 
 
-def _control(field: Schema, definitions: Schema) -> Schema:
-    """The simplest input that takes the field's values. A union would be drawn as a row of tabs."""
-    members = [
+def _folded(section: Schema, field: Schema, definitions: Schema) -> Schema:
+    """Two tabs, of which the second opens the section."""
+    if field.get("default") is not None:
+        return {"anyOf": [{"type": "null", "title": "Defaults"}, section | {"title": "Set"}]}
+    # A section such as `search` acts by being there, but the form would not send it with every field empty.
+    for key, inner in _members(field, definitions)[0]["properties"].items():
+        if inner.get("default") is not None:
+            section["properties"][key]["default"] = inner["default"]
+            break
+    return {"anyOf": [{"type": "null", "title": "Not set"}, section | {"title": "Set"}]}
+
+
+def _members(field: Schema, definitions: Schema) -> list[Schema]:
+    """The types that a field takes, other than null."""
+    return [
         definitions[member["$ref"].rpartition("/")[2]] if "$ref" in member else member
         for member in field.get("anyOf", [field])
         if member.get("type") != "null"
     ]
+
+
+def _control(field: Schema, definitions: Schema) -> Schema:
+    """The simplest input that takes the field's values. A union would be drawn as a row of tabs."""
+    members = _members(field, definitions)
     choices = [_choices(member) for member in members]
     if choices == [[True, False]] and field.get("default") is False:
         return {"type": "boolean"}  # an untouched switch looks off, so only such a field may be one

@@ -55,6 +55,11 @@ def run_study(study: StudyForm, remeasure: bool = False, git_commit: str | None 
         protocol = _protocol(from_form(study))
     except InputError as error:
         return refuse(study.get("name") if isinstance(study, dict) else None, error)
+    return start_and_follow(db, protocol, remeasure=remeasure, git_commit=git_commit)
+
+
+def start_and_follow(db: Database, protocol: Protocol, **columns: Any) -> State[Any]:
+    """Inside a deployed flow: record a run with these `columns`, and see it through on the workers."""
     with relay.prefect_client() as client:
         scheduled = client.read_flow_run(flow_run.id).auto_scheduled
 
@@ -63,13 +68,12 @@ def run_study(study: StudyForm, remeasure: bool = False, git_commit: str | None 
             runs.sweep(connection)
             if scheduled and any(run.study == protocol.name for run in runs.running(connection)):
                 return None
-            columns = {"remeasure": remeasure, "git_commit": git_commit, "flow_run_id": flow_run.id}
-            return record(connection, protocol, LOCAL_POOL, **columns)
+            return record(connection, protocol, LOCAL_POOL, flow_run_id=flow_run.id, **columns)
 
     run_id = faults.patiently(start)
     if run_id is None:
         return Completed(name="Skipped", message=f"The last run of {protocol.name} is still running.")
-    return watch(db, run_id)
+    return _watch(db, run_id)
 
 
 def _protocol(keys: Any) -> Protocol:
@@ -104,7 +108,7 @@ def after_retry(db: Database) -> State[Any] | None:
         if is_running := runs.get(connection, run_id).state == "running":
             runs.drive(connection, run_id)
     if is_running:
-        return watch(db, run_id)
+        return _watch(db, run_id)
     with relay.prefect_client() as client:
         this = client.read_flow_run(flow_run.id)
         assert this.deployment_id  # only such a flow run offers Retry
@@ -115,7 +119,7 @@ def after_retry(db: Database) -> State[Any] | None:
     return relay.final_state(db, run_id)
 
 
-def watch(db: Database, run_id: int) -> State[Any]:
+def _watch(db: Database, run_id: int) -> State[Any]:
     """`see_through`, for a run whose stages all have a pool."""
     try:
         return see_through(db, run_id, Machine(), Display(db, run_id))

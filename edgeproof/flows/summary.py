@@ -33,6 +33,8 @@ def closing_words(db: Database, run_id: int) -> tuple[str, str]:
     names = ", ".join(f"{stage.name} (stage {stage.stage_id})" for stage in failed[:5])
     more = ", ..." if len(failed) > 5 else ""
     advice = "Press Retry on each one's page, or run `edgeproof retry STAGE_ID`, and the study goes on."
+    if any(stage.retry_helps is False for stage in failed):
+        advice = "Retry cannot help: mend the cause, and run the study again. It keeps what has finished."
     return state, f"Run {run_id} has failed stages: {names}{more}. {advice}"
 
 

@@ -29,12 +29,13 @@ def controls(schema):
         yield from controls(schema["items"])
 
 
-def test_the_form_has_every_key_and_fills_in_none():
+def test_the_form_has_every_key_and_fills_in_only_what_switches_a_search_on():
     schema = study_schema()
     assert schema["properties"].keys() == Study.model_fields.keys()
     assert schema["required"] == ["name", "dataset"]
+    assert schema["properties"].pop("search")["anyOf"][1]["properties"]["minutes"]["default"] == 60
     for control in controls(schema):
-        assert control.get("default", {}) == {}
+        assert "default" not in control
         assert control.keys() & {"type", "enum", "anyOf"} and "$ref" not in control
 
 

@@ -118,6 +118,7 @@ def test_the_untouched_form_is_short_and_its_refusal_names_what_is_missing(hub, 
     _, url, form, _ = hub
     ui.page.goto(f"{form}/run")
     ui.shows("Requirements (Optional)")
+    ui.page.locator("form").screenshot(path=tmp_path / "form.png")
     assert ui.page.locator("form").bounding_box()["height"] < 5000
     started = ui.submit()
     ui.wait_until(started, "FAILED")
@@ -154,7 +155,7 @@ def test_the_form_sends_what_it_shows_and_a_mistyped_folder_is_refused(hub, ui, 
     in_a_file = {
         "name": "typo",
         "dataset": f"{shared_dataset}x",
-        "search": {},
+        "search": {"minutes": 60},
         "models": [{"name": "Model", "weights": "timm:test_resnet"}],
         "configs": [{"name": "Config", "flip": False, "mixed_precision": False}],
         "targets": [{"name": "Target", "runtime": "tensorrt"}],
