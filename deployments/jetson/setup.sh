@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs this checkout of edgeproof on a Jetson, with a service for its worker. Run it again to upgrade.
-# It leaves the power mode and the clocks alone.
+# A board that a study reaches with `ssh:` does not need this. It leaves the power mode and the clocks alone.
 #
 #   deployments/jetson/setup.sh           a worker that builds, evaluates and times engines
 #   deployments/jetson/setup.sh --torch   also PyTorch for the board's GPU, to train on it
@@ -31,20 +31,36 @@ release=$(sed -n 's/^# R\([0-9]*\) (release), REVISION: \([0-9]*\).*/\1.\2/p' "$
 case "$release" in
 32.* | 34.* | 35.* | 36.[0-3]) fail "Jetson Linux $release has a TensorRT older than 10.3. Flash JetPack 6.1 or newer." ;;
 36.*)
-    # NVIDIA's PyTorch wheels for JetPack 6, and the Python packages that apt installs, need numpy 1.
-    numpy="numpy>=1.26,<2"
+    jetpack=6
     torch="torch==2.8.0 torchvision==0.23.0"
     torch_index=https://pypi.jetson-ai-lab.io/jp6/cu126
     ;;
 *)
-    numpy="numpy>=1.26"
+    jetpack=7
     torch="torch torchvision"
     torch_index=https://download.pytorch.org/whl/cu130
     ;;
 esac
+# The Python packages that apt installs, and NVIDIA's PyTorch for JetPack 6, are built for numpy 1.
+numpy="numpy>=1.26,<2"
+# From 1.21 on, it is reported to abort when the power mode has parked cores, as an AGX Orin's default does.
+onnxruntime="onnxruntime==1.20.1"
 
 sudo apt-get update
 sudo apt-get install --yes nvidia-jetpack python3-venv python3-dev build-essential libopenblas0
+if [ $jetpack = 6 ]; then
+    # `import tensorrt` needs its library, which some images lack. Not every release has the package.
+    sudo apt-get install --yes nvidia-l4t-dla-compiler || echo "Going on without nvidia-l4t-dla-compiler." >&2
+fi
+# NVIDIA's PyTorch 2.8 needs libcudss, which is in NVIDIA's CUDA repository.
+if [ $jetpack = 6 ] && $with_torch && ! sudo apt-get install --yes cudss; then
+    download=$(mktemp -d)
+    wget -P "$download" https://developer.download.nvidia.com/compute/cuda/repos/ubuntu2204/arm64/cuda-keyring_1.1-1_all.deb
+    sudo dpkg -i "$download"/cuda-keyring_*.deb
+    rm -r "$download"
+    sudo apt-get update
+    sudo apt-get install --yes cudss
+fi
 
 # TensorRT's bindings come from apt, for the system's own Python only.
 sudo install -d -o "$user" "$venv"
@@ -59,7 +75,7 @@ if $with_torch; then
     "$venv/bin/python" -m pip install --index-url "${TORCH_INDEX_URL:-$torch_index}" $torch
     "$venv/bin/python" -m pip install "$numpy" timm onnxscript safetensors
 fi
-(cd "$here/../.." && "$venv/bin/python" -m pip install "$numpy" ".[pycuda]")
+(cd "$here/../.." && "$venv/bin/python" -m pip install "$numpy" "$onnxruntime" ".[pycuda]")
 
 sudo ln -sf "$venv/bin/edgeproof" "$root/usr/local/bin/edgeproof"
 sudo install -D -m 644 "$here/edgeproof-worker@.service" "$root/etc/systemd/system/edgeproof-worker@.service"
@@ -68,14 +84,15 @@ sudo systemctl daemon-reload
 sudo systemctl try-restart "edgeproof-worker@$user"
 
 if $with_torch; then
-    # A wheel for another GPU imports, and even reports CUDA: only running a kernel tells.
-    "$venv/bin/python" -c "import torch; torch.nn.Conv2d(3, 3, 3).cuda()(torch.ones(1, 3, 8, 8).cuda()).cpu()" ||
-        fail "This PyTorch cannot use the GPU. Run '$venv/bin/pip uninstall torch torchvision', then this again with TORCH_INDEX_URL set to wheels for your JetPack."
+    "$venv/bin/python" "$here/training_step.py" cuda ||
+        fail "This PyTorch cannot train on the GPU. Run '$venv/bin/pip uninstall torch torchvision', then this again with TORCH_INDEX_URL set to wheels for your JetPack."
 fi
-"$venv/bin/edgeproof" doctor
+status=0
+"$venv/bin/edgeproof" doctor || status=$?
 
 cat <<TEXT
 
 To join a workstation, write its address and passwords into $settings, then run:
   sudo systemctl enable --now edgeproof-worker@$user
 TEXT
+exit $status

@@ -26,7 +26,7 @@ def ssh_destination(text: str) -> str:
             "~/.ssh/config. Options such as a key or a jump host belong in that file."
         )
     # ssh takes a port only in a URL. A bare IPv6 address has several colons.
-    has_port = re.fullmatch(r"(?:[^:]+|\[.+\]):(.*)", host)
+    has_port = re.fullmatch(r"(?:[^:\[]+|\[.+\]):([^:]*)", host)
     if has_port and not (has_port[1].isdecimal() and 0 < int(has_port[1]) < 1 << 16):
         raise ValueError("After the colon, write a port from 1 to 65535, as in me@orin.local:2222.")
     return f"ssh://{address}" if has_port or "[" in host else address

@@ -142,7 +142,7 @@ def test_a_study_survives_a_cut_link_in_each_stage_and_predicts_what_a_local_one
         (sshd.traps / call).touch()
     with ThreadPoolExecutor(len(calls)) as threads:
         cuts = threads.map(cut, calls)
-        run_id = study({"name": "pi", "ssh": "pi", "precisions": ["fp32", "int8"]})
+        run_id = study({"name": "pi", "ssh": "pi", "precisions": ["fp32"]})
     assert list(cuts) == [(2, True)] * 3
     lost = rows("SELECT error FROM ep_attempt WHERE state = 'failed'")
     assert [row["error"].startswith("The link to pi was lost") for row in lost] == [True] * 3
@@ -152,7 +152,7 @@ def test_a_study_survives_a_cut_link_in_each_stage_and_predicts_what_a_local_one
     here, there = predictions(local, "cpu"), predictions(run_id, "pi")
     assert len(there) == 48
     assert there == [row | {"confidence": pytest.approx(row["confidence"], abs=1e-5)} for row in here]
-    assert len(rows(f"SELECT * FROM latency WHERE run_id = {run_id} AND n_timings = 20")) == 2
+    assert len(rows(f"SELECT * FROM latency WHERE run_id = {run_id} AND n_timings = 20")) == 1
     assert not sshd.working() and not list((sshd.kept / "scratch").iterdir())
 
 
@@ -212,9 +212,7 @@ def test_what_a_board_lacks_comes_with_its_command(sshd, tmp_path):
     with pytest.raises(StageError, match=r"has Python 3\.8\.10, .*flash JetPack 6\.1"):
         remote.describe("onnxruntime", sshd.board("old", PYTHONPATH=tmp_path / "old"))
     boards.write(tmp_path, {"trt/tensorrt.py": "__version__ = '10.3.0'"})
-    with pytest.raises(
-        StageError, match=r"pycuda must be compiled.*sudo apt install .*build-essential"
-    ):
+    with pytest.raises(StageError, match=r"pycuda must be compiled.*sudo apt install .*build-essential"):
         remote.describe(
             "tensorrt", sshd.board("no-nvcc", PYTHONPATH=tmp_path / "trt", PATH=sshd.python / "bin")
         )

@@ -1,6 +1,7 @@
 """The Jetson's set-up script, run under a scratch root with its system commands replaced by recorders."""
 
 import os
+import runpy
 import shutil
 import subprocess
 
@@ -23,8 +24,8 @@ COMMANDS = {
 }
 
 
-def set_up(root, *options):
-    boards.write(root, COMMANDS)
+def set_up(root, *options, failing=None):
+    boards.write(root, COMMANDS | ({failing: f"{RECORDER}\nexit 1"} if failing else {}))
     (root / "calls").write_text("")
     environment = {"PATH": f"{root / 'path'}:{os.defpath}", "SETUP_ROOT": str(root)}
     done = subprocess.run([FOLDER / "setup.sh", *options], env=environment, capture_output=True, text=True)
@@ -36,7 +37,8 @@ def test_jetpack_6_gets_the_systems_tensorrt_numpy_1_and_no_torch(tmp_path):
     done, calls = set_up(root)
     assert done.returncode == 0, done.stderr
     assert "python3 -m venv --system-site-packages" in calls
-    assert "pip install numpy>=1.26,<2 .[pycuda]" in calls
+    assert "pip install numpy>=1.26,<2 onnxruntime==1.20.1 .[pycuda]" in calls
+    assert "apt-get install --yes nvidia-l4t-dla-compiler" in calls and "cudss" not in calls
     assert calls.endswith("edgeproof doctor\n")
     assert "pip install --index-url" not in calls
     assert "enable --now edgeproof-worker@ada" in done.stdout
@@ -52,7 +54,18 @@ def test_jetpack_6_gets_the_systems_tensorrt_numpy_1_and_no_torch(tmp_path):
 def test_the_boards_own_torch_comes_before_timm(tmp_path, board, index):
     done, calls = set_up(board(tmp_path), "--torch")
     assert done.returncode == 0, done.stderr
-    assert calls.index(f"{index} torch") < calls.index(" timm ") < calls.index(".cuda()")
+    assert calls.index(f"{index} torch") < calls.index(" timm ") < calls.index("training_step.py cuda")
+    assert ("cudss" in calls, "dla-compiler" in calls) == (board is boards.orin_nano,) * 2
+    assert "numpy>=1.26,<2 timm" in calls
+
+
+def test_the_check_of_pytorch_takes_a_training_step():
+    assert runpy.run_path(str(FOLDER / "training_step.py"))["learns"]("cpu")
+
+
+def test_a_failing_doctor_still_ends_with_the_next_step(tmp_path):
+    done, _ = set_up(boards.orin_nano(tmp_path), failing="opt/edgeproof/bin/edgeproof")
+    assert done.returncode == 1 and "enable --now" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -168,6 +168,6 @@ def test_the_manuals_query_and_targets_work(run_id):
     assert "int8" in {row["precision"] for row in rows(query)}
     blocks = [YAML(typ="safe").load(block) for block in re.findall(r"```yaml\n(.*?)```", pages, re.DOTALL)]
     targets = [Target.model_validate(entry) for block in blocks for entry in block["targets"]]
-    assert [target.runtime for target in targets] == ["tensorrt", "tensorrt", "onnxruntime"]
+    assert [target.runtime for target in targets] == ["tensorrt"] * 3 + ["onnxruntime"]
     keys = [*Target.model_fields.keys() - {"timing"}, *(f"timing.{key}" for key in Timing.model_fields)]
     assert [key for key in keys if f"| `{key}` |" not in pages] == []

@@ -128,7 +128,7 @@ def test_a_timing_that_was_suspended_is_taken_again(measured):
     assert "stood still" in measured(itertools.cycle([2] * 50 + [120_000]))["noise"]
 
 
-def test_a_jetson_is_timed_until_its_power_monitor_has_settled(measured, jetson):
+def test_a_jetson_is_timed_until_its_power_monitor_has_settled(jetson, measured):
     assert measured(itertools.repeat(5), min_seconds=1)["n_timings"] == pytest.approx(3010 / 5, abs=1)
     brief = measured(itertools.repeat(5), min_seconds=0.5)
     assert (brief["n_timings"], brief["watts"], brief["joules_per_image"]) == (100, None, None)
