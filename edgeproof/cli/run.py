@@ -21,7 +21,7 @@ def run(
     study
         The study file.
     dry_run
-        List the stages that would run. It reads the dataset, and stores no result.
+        List the stages that would run, with their time and disk. It reads the dataset, and stores no result.
     remeasure
         Time the engines again.
     gate
@@ -41,11 +41,20 @@ def run(
 def _dry_run(study: Path, remeasure: bool, json: bool) -> int:
     from edgeproof.scheduler.dry_run import dry_run
 
-    stages = dry_run(study, remeasure)
+    stages, expected = dry_run(study, remeasure)
     if json:
-        print_json({"stages": stages})
+        print_json(
+            {
+                "stages": stages,
+                "expected_seconds": round(expected.seconds),
+                "expected_bytes": expected.n_bytes,
+            }
+        )
+        return 0
+    if expected.n_bytes is None:
+        out.print(f"The study is sound. A search decides on its stages as it goes. {expected}")
         return 0
     missing = [stage for stage in stages if not stage["reused"]]
     print_table(["to run", "pool"], [(stage["name"], stage["pool"] or "this machine") for stage in missing])
-    out.print(f"\nAt most {len(missing)} of {len(stages)} stages would run. The rest are stored.")
+    out.print(f"\nAt most {len(missing)} of {len(stages)} stages would run. The rest are stored. {expected}")
     return 0

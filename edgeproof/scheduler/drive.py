@@ -9,7 +9,7 @@ from edgeproof import settings
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import StageRow
-from edgeproof.scheduler import faults, shares
+from edgeproof.scheduler import faults, outlook, shares
 from edgeproof.scheduler.advance import Step, look_up
 from edgeproof.scheduler.machine import Machine
 from edgeproof.scheduler.shares import Share
@@ -25,10 +25,12 @@ def drive(
     machine: Machine,
     advance: Callable[[], Step],
     run_here: Callable[[StageRow, Share], object],
+    say: Callable[[str], object] | None = None,
 ) -> str:
     """Run the stages that have no pool, wait for the others, and return the state in which the run ended.
 
     `run_here` is called on a thread of its own for each stage, as many at once as the machine has room for.
+    `say` hears, once, how much time and disk to expect.
     """
     protocol = Protocol.model_validate(runs.read(db, run_id).protocol)
     running: dict[Future[object], tuple[StageRow, Share]] = {}
@@ -36,6 +38,13 @@ def drive(
     def show_life() -> None:
         with db.write() as connection:
             runs.drive(connection, run_id)
+
+    def announce(stage: StageRow) -> None:
+        nonlocal say
+        if say and stage_kind(stage.kind).reusable:  # the first real work, so the audit has ended
+            tell, say = say, None
+            if expected := outlook.at_the_start(db, run_id, machine):
+                tell(expected)
 
     def start_what_fits() -> bool:
         """Returns whether a stage ended by reuse, so that others may now be ready."""
@@ -52,6 +61,7 @@ def drive(
             found = look_up(db, stage, machine)
             reused |= found == "ended"
             if found == "missing":
+                announce(stage)
                 running[threads.submit(contextvars.copy_context().run, run_here, stage, share)] = stage, share
         return reused
 

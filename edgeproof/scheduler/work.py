@@ -21,10 +21,11 @@ from edgeproof.hashing import hash_file
 from edgeproof.memory import keep_freed_memory
 from edgeproof.scheduler.child import Listener
 from edgeproof.scratch import scratch_folder
-from edgeproof.study.model import Model
+from edgeproof.study.model import Model, Weights
 from edgeproof.study.paths import nearest_path
+from edgeproof.study.preprocessing import as_size
 from edgeproof.study.protocol import Protocol
-from edgeproof.tasks import stage_kind
+from edgeproof.tasks import audit, stage_kind
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Place
 
@@ -46,8 +47,9 @@ def perform(parent: Listener, stage_id: int, attempt_id: int, threads: int | Non
         if kind.reads_dataset and stage.pool and not protocol.dataset.path.exists():
             raise StageError(
                 f'{socket.gethostname()}, a worker of pool "{stage.pool}", cannot see the dataset'
-                f" {protocol.dataset.path}. {nearest_path(protocol.dataset.path)} If the path is wrong, correct"
-                " the study and run it again. Otherwise mount it at that path, or give the study another `pool`."
+                f" {protocol.dataset.path}. {nearest_path(protocol.dataset.path)} If the path is wrong,"
+                " correct the study and run it again. Otherwise mount it at that path, or give the study"
+                " another `pool`."
             )
         if "torch" in kind.libraries:
             keep_freed_memory()
@@ -64,14 +66,15 @@ def perform(parent: Listener, stage_id: int, attempt_id: int, threads: int | Non
         )
 
 
-def rehearse_audit(parent: Listener, protocol: Mapping[str, Any]) -> dict[str, str]:
-    """The hashes that the audit would publish, by output name. Nothing is stored."""
+def rehearse_audit(parent: Listener, protocol: Mapping[str, Any]) -> Any:
+    """The hashes that the audit would publish, by output name, and its facts. Nothing is stored."""
     db = connect(upgrade=False)
     with scratch_folder() as scratch:
         frozen = Protocol.model_validate(protocol)
         job = Job(db, Store(db), 0, 0, frozen, Place(), {}, scratch, parent.log, parent.progress)
-        files = stage_kind("audit").work(job).files
-        return {name: hash_file(_as_file(content, scratch)) for name, content in files.items()}
+        output = audit.STAGE.work(job)
+        hashes = {name: hash_file(_as_file(content, scratch)) for name, content in output.files.items()}
+        return hashes, output.info.model_dump(mode="json")
 
 
 def warm_up() -> None:
@@ -102,6 +105,15 @@ def resolve_weights(parent: Listener, model: Mapping[str, Any]) -> Any:
     from edgeproof.models.weights import resolve
 
     return resolve(Model.model_validate(model)).model_dump(mode="json")
+
+
+def probe_network(parent: Listener, spec: Any, shape: list[int], mixed_precision: Any) -> Any:
+    from edgeproof.models.networks import NetworkSpec
+    from edgeproof.training.untrained import probe
+
+    channels, height, width = shape
+    network = NetworkSpec.of(Weights.model_validate(spec), as_size((height, width)), ["one", "other"])
+    return probe(network, (channels, height, width), mixed_precision)
 
 
 def _use(threads: int | None, gpu: int | None) -> None:

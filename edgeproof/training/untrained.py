@@ -1,6 +1,8 @@
 """A network with random weights, to learn what it costs before it is trained."""
 
 import time
+import timeit
+from typing import Literal
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from edgeproof.models.networks import NetworkSpec
+from edgeproof.training import hardware
 from edgeproof.training.norms import measure_norms, norm_layers
 
 
@@ -34,3 +37,35 @@ def cost_of(network: nn.Module, images: NDArray[np.float32]) -> tuple[int, float
     start = time.thread_time()
     network(batch)
     return counter.get_total_flops() // (2 * len(batch)), (time.thread_time() - start) / len(batch)
+
+
+def probe(
+    spec: NetworkSpec, shape: tuple[int, int, int], mixed_precision: bool | Literal["auto"]
+) -> dict[str, float]:
+    """The seconds for one image on one core, to infer and to train, and the size of the weights."""
+    torch.set_num_threads(1)
+    device, batch = (
+        hardware.training_device(),
+        torch.randn(8, *shape).contiguous(memory_format=torch.channels_last),
+    )
+    network = spec.build().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    with torch.no_grad():
+        infer = min(timeit.repeat(lambda: network.eval()(batch), number=1, repeat=2)) / len(batch)
+    network, batch, dtype = (
+        network.train().to(device),
+        batch.to(device),
+        hardware.arithmetic(device, mixed_precision),
+    )
+
+    def step() -> None:
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            loss = network(batch).sum()
+        loss.backward()
+        next(network.parameters()).grad.cpu()  # waits for a GPU
+
+    train = min(timeit.repeat(step, number=1, repeat=2)) / len(batch)
+    return {
+        "infer": infer,
+        "train": train,
+        "weights_bytes": sum(4 * one.numel() for one in network.parameters()),
+    }
