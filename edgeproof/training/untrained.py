@@ -48,7 +48,7 @@ def probe(
         hardware.training_device(),
         torch.randn(8, *shape).contiguous(memory_format=torch.channels_last),
     )
-    network = spec.build().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = spec.build().to(memory_format=torch.channels_last)
     with torch.no_grad():
         infer = min(timeit.repeat(lambda: network.eval()(batch), number=1, repeat=2)) / len(batch)
     network, batch, dtype = (
@@ -61,7 +61,7 @@ def probe(
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             loss = network(batch).sum()
         loss.backward()
-        next(network.parameters()).grad.cpu()  # waits for a GPU
+        loss.item()  # waits for a GPU, and so for the backward pass that was queued before it
 
     train = min(timeit.repeat(step, number=1, repeat=2)) / len(batch)
     return {
