@@ -130,7 +130,7 @@ def test_a_timing_that_was_suspended_is_taken_again(measured):
 
 def test_a_jetson_is_timed_until_its_power_monitor_has_settled(jetson, measured):
     assert measured(itertools.repeat(5), min_seconds=1)["n_timings"] == pytest.approx(3010 / 5, abs=1)
-    brief = measured(itertools.repeat(5), min_seconds=0.5)
+    brief = measured(itertools.repeat(5), min_seconds=0.4)
     assert (brief["n_timings"], brief["watts"], brief["joules_per_image"]) == (100, None, None)
 
 
