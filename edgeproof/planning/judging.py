@@ -8,6 +8,7 @@ from edgeproof.db.plans import PlannedCandidate
 from edgeproof.planning.latency import retiming
 from edgeproof.planning.policy import Findings, Goal
 from edgeproof.study.protocol import Protocol
+from edgeproof.tasks import conventions
 from edgeproof.tasks.stage import Place
 
 
@@ -15,7 +16,7 @@ def grid_candidates(protocol: Protocol) -> list[PlannedCandidate]:
     return [
         PlannedCandidate(model.name, config.name, target.name, precision, protocol.seeds)
         for model, config, target in product(protocol.models, protocol.configs, protocol.targets)
-        for precision in target.precisions
+        for precision in protocol.weights[model.name].precisions(target.precisions)
         if protocol.only is None or f"{model.name}/{config.name}" in protocol.only
     ]
 
@@ -37,6 +38,8 @@ def judging(
     for engine in engines:
         if with_reference and protocol.weights[str(engine.model)].library != "onnx":
             goals.append(Goal("reference", engine))
+        if conventions.applies(protocol, engine):
+            goals.append(Goal("conventions", engine))
         goals += [Goal("validate", replace(engine, split="val")), Goal("evaluate", engine)]
     return [
         *goals,

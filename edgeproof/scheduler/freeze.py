@@ -1,30 +1,37 @@
 """Starting a run: check the study against this machine, and freeze it into a protocol."""
 
 import subprocess
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edgeproof.errors import InputError, StageError
 from edgeproof.file_cache import remembered
+from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.protocol import Protocol
 from edgeproof.study.schema import Study
 
+if TYPE_CHECKING:
+    from edgeproof.data.readers import Outline
 
-def check_dataset(study: Study, origin: str) -> None:
+
+def check_dataset(study: Study, origin: str) -> "Outline | None":
     """Only where this machine will read it: a pool's worker may see folders that this one does not."""
     from edgeproof.data.readers import outline
 
     try:
-        if study.pool is None:
-            outline(study.dataset)
+        return outline(study.dataset) if study.pool is None else None
     except InputError as error:
         raise InputError(f"{origin}: dataset.path: {error}") from None
 
 
-def freeze(study: Study, origin: str, machine: Machine) -> Protocol:
-    """`origin` names the study's file in messages."""
+def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None" = None) -> Protocol:
+    """`origin` names the study's file in messages. `dataset` saves `check_dataset` a second listing."""
+    with suppress(InputError):  # the caller has said so, or else the audit will
+        dataset = dataset or check_dataset(study, origin)
     weights, mistakes = {}, []
     for index, model in enumerate(study.models):
         try:
@@ -42,11 +49,12 @@ def freeze(study: Study, origin: str, machine: Machine) -> Protocol:
                 machine.device(target.runtime, target.ssh)
         except StageError as error:
             mistakes.append(f"targets[{index}].ssh: {error}")
-    if mistakes:
-        raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))
-    return Protocol(
-        **dict(study) | {"configs": [config.filled() for config in study.configs]}, weights=weights
-    )
+    if not mistakes:
+        keys = dict(study) | {"configs": [config.filled() for config in study.configs]}
+        protocol = Protocol(**keys, weights=weights)
+        if not (mistakes := foresee(protocol, dataset)):
+            return protocol
+    raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))
 
 
 def git_commit(folder: Path) -> str | None:

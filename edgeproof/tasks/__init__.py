@@ -11,6 +11,7 @@ KINDS = (
     "qat",
     "reference",
     "export",
+    "conventions",
     "calibrate",
     "quantize",
     "build",
