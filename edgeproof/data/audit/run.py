@@ -22,7 +22,7 @@ from edgeproof.errors import InputError, StageError
 from edgeproof.hashing import hash_json
 from edgeproof.study.dataset import Dataset
 
-CACHE_VERSION = 6
+CACHE_VERSION = 7
 """Raise it when decoding, the thumbnails or the search would give another answer."""
 CACHE_DAYS = 60
 """The cache of a dataset that has not been audited for this long is deleted."""

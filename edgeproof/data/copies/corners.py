@@ -12,7 +12,8 @@ from PIL import Image
 
 from edgeproof.data.copies.pictures import FLAT, Pixels, blur
 
-LEAST, MOST = math.radians(3), math.radians(40)
+LEAST, MOST = math.radians(3), math.radians(24)
+"""Past this, an object on a plain background would pass for a turned picture too easily."""
 AGREEMENT = math.radians(4)
 """How far the angles that the corners give may differ."""
 
@@ -33,18 +34,18 @@ def find_turn(square: Pixels, width: int, height: int) -> Turn | None:
         return None
     filled = np.abs(square.astype(np.int16) - corners[0]) <= FLAT
     # Opposite corners are equal triangles. The picture may match the fill beside one, but seldom beside both.
-    filled = filled & filled[::-1, ::-1]
+    both, either = filled & filled[::-1, ::-1], filled | filled[::-1, ::-1]
     x, y = np.meshgrid(*((np.arange(side) + 0.5) * size / side for size in (width, height)))
     angles, reaches = [], []
-    for corner in (filled, filled[:, ::-1]):
+    for corner, any_fill in ((both, either), (both[:, ::-1], either[:, ::-1])):
         across, down = (int(edge.argmin()) for edge in (corner[0], corner[:, 0]))
         if not across or not down:
             return None
         # The outermost pixels give the triangle's slope, and the area of the fill gives its size.
         slope = math.atan2(down * height, across * width)
         depth = (x * math.sin(slope) + y * math.cos(slope)) / (across * width / side * math.sin(slope))
-        within, beyond = corner[depth < 0.9], corner[(depth > 1.3) & (depth < 1.8)]
-        if within.sum() <= 0.95 * within.size or beyond.sum() >= 0.3 * beyond.size:
+        within, beyond = corner[depth < 0.9], any_fill[(depth > 1.3) & (depth < 1.8)]
+        if within.sum() <= 0.95 * within.size or beyond.sum() >= 0.5 * beyond.size:
             return None
         area = (corner[depth < 1.3].sum() + (across + down) / 2) * width * height / side**2
         angles.append(slope)

@@ -35,7 +35,7 @@ FLOOR = 0.9
 """No pair is a copy below this similarity."""
 PLAIN = 0.5
 """A picture is plain if less than this share of it has detail."""
-CROWDED = 0.4
+CROWDED = 0.45
 SIMPLE_MARGIN = 0.06
 """The margin for a drawing or a tiny picture whose lookalikes are more similar than CROWDED."""
 MAX_THREADS = 4
