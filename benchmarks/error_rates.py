@@ -1,13 +1,18 @@
-"""How often the verdict's statistics are wrong, in a seeded simulation.
+"""How often the verdict is wrong, in a seeded simulation.
 
-    python benchmarks/error_rates.py [--trials 2000]
+    python benchmarks/error_rates.py [--only files|recipes] [--trials N]
 
-An image is right when 1.45 + its difficulty (SD 1) + a recipe's own term for it (SD 0.35) + the seed's shift
-+ noise (SD 0.35) is above zero, which gives about 90% top-1. The tests run a short version of this.
+An image is right when a level + its difficulty (SD 1) + a recipe's own term for it (SD 0.35) + noise
+(SD 0.35) is above zero. The level sets each seed's true accuracy. "files" runs whole studies through the
+product's decision code, and "recipes" compares means over seeds. The tests run a short version.
 """
 
 import argparse
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -16,7 +21,13 @@ from edgeproof.stats.bounds import Share, against_floor
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, compare, judge_family, pairs
 from edgeproof.stats.noise import Array, Sample
+from edgeproof.study.protocol import Protocol
+from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
+from edgeproof.verdict.judge import decide_on
+from edgeproof.verdict.schema import Candidate, Decision, Figure, Timing
 
+TEST, VALIDATION, SEEDS, CLASSES = 1500, 200, 3, 5
+"""Of a simulated study. The rest are of a comparison of recipes."""
 IMAGES = 2000
 LEVEL = 1.45
 SPREAD = 0.35
@@ -72,10 +83,151 @@ def any_falsely_met(seeds: int, shift: float, trials: int, candidates: int = 30)
     return wrong / trials
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
-    trials = parser.parse_args().trials
+@dataclass(frozen=True)
+class Recipe:
+    accuracy: float
+    sd: float = 0.0
+    p99_ms: float = 20.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    candidates: list[Candidate]
+    decision: Decision
+    truth: dict[str, float]
+    """The true accuracy of each candidate's file."""
+
+    @property
+    def winner(self) -> Candidate | None:
+        return next((one for one in self.candidates if one.name == self.decision.candidate), None)
+
+
+def run_study(
+    rng: np.random.Generator, recipes: Sequence[Recipe], floor: float | None = None, frames: int = 1
+) -> Outcome:
+    """The models are named m0, m1 and so on. With `frames`, the test images are videos of that length."""
+
+    def draw(*shape: int) -> Array:
+        """Standard normal terms for each image. A video's frames share four fifths of their variance."""
+        terms = rng.standard_normal((*shape, TEST + VALIDATION), dtype=np.float32)
+        if frames > 1:
+            shared = rng.standard_normal((*shape, TEST // frames), dtype=np.float32).repeat(frames, axis=-1)
+            terms[..., :TEST] = math.sqrt(0.2) * terms[..., :TEST] + math.sqrt(0.8) * shared
+        return terms
+
+    accuracies = np.array([rng.normal(one.accuracy, one.sd, SEEDS) for one in recipes])
+    levels = math.sqrt(1 + 2 * SPREAD**2) * ndtri(accuracies)[..., None]
+    margins = levels + draw() + SPREAD * (draw(len(recipes), 1) + draw(len(recipes), SEEDS))
+
+    labels = np.arange(TEST) % CLASSES
+    paths = [""] * TEST
+    units = np.arange(TEST) // frames if frames > 1 else None
+    holdout = Holdout(list("abcde"), paths, paths, labels, np.zeros(TEST, bool), units)
+    trials = [_trial(index, one, margins[index] > 0, labels) for index, one in enumerate(recipes)]
+    by_key = {trial.key: trial for trial in trials}
+    evidence = Evidence(1, _protocol(floor), "", datetime.min, holdout, list(by_key), by_key)
+    candidates, decision = decide_on(evidence, holdout, "cpu", holdout.judged())
+    truth = {one.name: float(accuracies[int(one.model[1:]), one.seed_to_ship]) for one in candidates}
+    return Outcome(candidates, decision, truth)
+
+
+def _trial(index: int, recipe: Recipe, right: Array, labels: Array) -> Trial:
+    scored = [
+        Scored(
+            seed=seed,
+            evaluation_id=0,
+            checkpoint=f"{index}/{seed}",
+            validation_top1=float(row[TEST:].mean()),
+            predicted=np.where(row[:TEST], labels, (labels + 1) % CLASSES),
+            label_rank=2 - row[:TEST],
+            confidence=np.ones(TEST),
+        )
+        for seed, row in enumerate(right)
+    ]
+    p99 = recipe.p99_ms
+    rate = Figure(value=1000 / p99, low=1000 / p99, high=1000 / p99)
+    timing = Timing(p50_ms=0.9 * p99, p99_ms=p99, p99_low_ms=p99, p99_upper_ms=p99, images_per_s=rate)
+    return Trial(Key(f"m{index}", "default", "cpu", "fp32"), scored, dict.fromkeys(range(SEEDS), timing))
+
+
+@cache
+def _protocol(floor: float | None) -> Protocol:
+    return Protocol.model_validate(
+        {
+            "name": "simulated",
+            "dataset": "/nowhere",
+            "models": [{"name": "m0", "weights": "timm:m0"}],
+            "weights": {},
+            "requirements": {"top1": floor},
+        }
+    )
+
+
+def ships_a_worse_file(trials: int, bad: int = 0, close: int = 0) -> float:
+    """A 90% model and a faster 87% one, with `bad` slow ones at 75% and `close` ones in between."""
+    rng = np.random.default_rng(5)
+    recipes = [Recipe(0.90, 0.01, 20), Recipe(0.87, 0.01, 10), *[Recipe(0.75, 0.01, 40)] * bad]
+    recipes += [Recipe(0.885, 0.01, 11 + index) for index in range(close)]
+    wrong = 0
+    for _ in range(trials):
+        found = run_study(rng, recipes)
+        wrong += found.truth[str(found.decision.candidate)] < max(found.truth.values()) - 0.02
+    return wrong / trials
+
+
+def ships_the_best(trials: int, accuracy: float, sd: float, floor: float) -> float:
+    """The other eight lie from 1 to 8 points under the floor."""
+    rng = np.random.default_rng(6)
+    recipes = [Recipe(accuracy, sd), *(Recipe(floor - gap / 100, sd) for gap in range(1, 9))]
+    winners = (run_study(rng, recipes, floor).winner for _ in range(trials))
+    return sum(winner is not None and winner.model == "m0" for winner in winners) / trials
+
+
+def any_file_falsely_met(trials: int, files: int = 30, frames: int = 1) -> float:
+    rng = np.random.default_rng(7)
+    studies = (run_study(rng, [Recipe(0.9)] * files, 0.9001, frames) for _ in range(trials))
+    return sum(any(one.status == "met" for one in found.candidates) for found in studies) / trials
+
+
+def false_winner_on_videos(trials: int) -> float:
+    rng = np.random.default_rng(8)
+    studies = (run_study(rng, [Recipe(0.85)] * 2, frames=15) for _ in range(trials))
+    leads = (one.versus for found in studies for one in found.candidates if one.versus)
+    return sum(lead.p_value < ALPHA for lead in leads) / trials
+
+
+def winner_is_covered(trials: int) -> float:
+    rng, covered = np.random.default_rng(9), 0
+    for _ in range(trials):
+        found = run_study(rng, [Recipe(0.9)] * 30)
+        assert found.winner
+        covered += found.winner.judged.top1.low <= 0.9 <= found.winner.judged.top1.high
+    return covered / trials
+
+
+def print_files(trials: int) -> None:
+    questions = {
+        "90% against a faster 87%: the file shipped is over 2 points behind the best": ships_a_worse_file,
+        "... with ten slow, bad candidates added": partial(ships_a_worse_file, bad=10),
+        "... with seven faster ones at 88.5% added": partial(ships_a_worse_file, close=7),
+        "Best of nine at 76% (SD 1.7), floor 70%: it is shipped": partial(
+            ships_the_best, accuracy=0.76, sd=0.017, floor=0.7
+        ),
+        "Best of nine at 93% (SD 0.5), floor 90%: it is shipped": partial(
+            ships_the_best, accuracy=0.93, sd=0.005, floor=0.9
+        ),
+        "30 files just under a floor: any is called met": any_file_falsely_met,
+        "100 videos, one file just under a floor: it is called met": partial(
+            any_file_falsely_met, files=1, frames=15
+        ),
+        "100 videos, two equal models: a lead is called beyond noise": false_winner_on_videos,
+        "30 equal candidates: the winner's bounds cover its true accuracy": winner_is_covered,
+    }
+    for title, rate in questions.items():
+        print(f"| {title} | {rate(trials):.1%} |", flush=True)
+
+
+def print_recipes(trials: int) -> None:
     questions = {
         "Two equal recipes: a winner is named": false_winners,
         "Five equal models: any winner is named": any_false_winner,
@@ -87,6 +239,17 @@ def main() -> None:
         for seeds in (2, 3, 5):
             cells = (f"{rate(seeds, shift, trials):.1%}" for shift in SEED_SHIFTS.values())
             print(f"| {seeds} | " + " | ".join(cells) + " |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["files", "recipes"])
+    parser.add_argument("--trials", type=int, help="1,000 for files and 2,000 for recipes unless set")
+    options = parser.parse_args()
+    if options.only != "recipes":
+        print_files(options.trials or 1000)
+    if options.only != "files":
+        print_recipes(options.trials or 2000)
 
 
 if __name__ == "__main__":
