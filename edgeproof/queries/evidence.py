@@ -53,6 +53,9 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
             references[key.model, key.config] = scored
         if (trial := reader.trial(key, planned.seeds)).scored:
             trials[key] = trial
+    if holdout:
+        n_foreign = len(reader.classes) - len(holdout.classes)
+        holdout = replace(holdout, classes=list(reader.classes), n_foreign=n_foreign)
     audit = reader.done.get(("audit", None, None, None, None, None))
     # A search leaves stages of models and configs that it went on without.
     places = {(one.model, config) for one in reader.candidates for config in (None, one.config)}
@@ -62,7 +65,7 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         protocol=protocol,
         protocol_hash=run.protocol_hash,
         started_at=run.started_at,
-        holdout=holdout and replace(holdout, classes=list(reader.classes)),
+        holdout=holdout,
         candidates=[Key(*planned.key) for planned in reader.candidates],
         trials=trials,
         references=references,

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 
 from edgeproof.report import advice, notes, ranking, reasons
 from edgeproof.verdict import words
+from edgeproof.verdict.cautions import subset_remark
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.judge import judge
-from edgeproof.verdict.schema import Verdict
+from edgeproof.verdict.schema import Candidate, Verdict
 
 
 def build_verdict(evidence: Evidence) -> Verdict:
     verdict = judge(evidence)
     for target in verdict.targets:
+        for one in target.candidates:
+            one.scope = _scope(evidence, one)
         reasons.explain(verdict, target)
         target.incomplete = list(_gaps(evidence, target.name))
         if subject := target.recommended or target.named(target.decision.nearest):
@@ -22,6 +25,12 @@ def build_verdict(evidence: Evidence) -> Verdict:
     verdict.notes = notes.collect(evidence, verdict.test, verdict.targets)
     verdict.next_study = advice.next_study(evidence, verdict.targets[0])
     return verdict
+
+
+def _scope(evidence: Evidence, candidate: Candidate) -> str:
+    assert evidence.holdout  # It has a candidate.
+    weights, config = evidence.protocol.weights[candidate.model], evidence.protocol.config(candidate.config)
+    return subset_remark(weights, config, len(evidence.holdout.own_classes)) or ""
 
 
 def _gaps(evidence: Evidence, target: str) -> Iterator[str]:

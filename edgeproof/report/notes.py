@@ -14,7 +14,8 @@ def collect(evidence: Evidence, test: TestImages | None, targets: Sequence[Targe
     """The gravest first. A note that holds for several candidates appears once."""
     found = [*(_test_images(test, targets) if test else ())]
     for target in targets:
-        found += _engines(target, f" on {target.name}" * (len(targets) > 1))
+        where = f" on {target.name}" * (len(targets) > 1)
+        found += [*_engines(target, where), *_clocks(target, where)]
     found += [
         *_claims(evidence, targets),
         *_untested_classes(evidence),
@@ -72,6 +73,19 @@ def _engines(target: TargetVerdict, where: str) -> Iterator[Note]:
             yield Note(text=f"{text}{words.listed(step.harmed_classes)}.", about=[step.label + where])
 
 
+def _clocks(target: TargetVerdict, where: str) -> Iterator[Note]:
+    timings = ((one.label + where, one.judged.timing) for one in target.candidates)
+    clocks = {label: timing.gpu_mhz for label, timing in timings if timing and timing.gpu_mhz}
+    top = max(clocks.values(), default=0)
+    if slower := [label for label, mhz in clocks.items() if mhz < 0.9 * top]:
+        yield Note(
+            text=f"The GPU ran at a lower clock than for others (down to {min(clocks.values()):.0f} MHz, "
+            f"against {top:.0f}), since its clock follows the load. That hides part of the gain in speed. "
+            "If your product locks the clocks, lock them with `sudo jetson_clocks`, and run again.",
+            about=slower,
+        )
+
+
 def _claims(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[Note]:
     trained = [
         one for target in targets for one in target.candidates if evidence.protocol.config(one.config).epochs
@@ -103,7 +117,7 @@ def _untested_classes(evidence: Evidence) -> Iterator[Note]:
     needs, holdout = evidence.protocol.requirements, evidence.holdout
     if holdout and (needs.worst_class_recall or needs.macro_top1):
         tested = set(holdout.judged().labels.tolist())
-        if names := [name for index, name in enumerate(holdout.classes) if index not in tested]:
+        if names := [name for index, name in enumerate(holdout.own_classes) if index not in tested]:
             yield Note(
                 text=f"For want of test images, requirements on classes say nothing of {words.listed(names)}."
             )
@@ -111,12 +125,14 @@ def _untested_classes(evidence: Evidence) -> Iterator[Note]:
 
 def _weights(evidence: Evidence) -> Iterator[Note]:
     protocol, holdout = evidence.protocol, evidence.holdout
+    n_classes = len(holdout.own_classes) if holdout else 0
     for model, configs in evidence.recipes.items():
         weights = protocol.weights[model]
         for config in map(protocol.config, configs):
-            yield from (Note(text=text) for text in cautions(model, weights, config, evidence.short_side))
+            for caution in cautions(model, weights, config, evidence.short_side, n_classes):
+                yield Note(text=caution)
             if holdout and (scored := evidence.references.get((model, config.name))):
                 top1, top5 = (float((scored[0].label_rank <= top).mean()) for top in (1, 5))
-                size = {"n_images": len(holdout.paths), "n_classes": len(holdout.classes)}
+                size = {"n_images": len(holdout.paths), "n_classes": n_classes}
                 if text := beside_published(weights, config, top1=top1, top5=top5, **size):
                     yield Note(text=text, about=[f"{model}/{config.name}"])

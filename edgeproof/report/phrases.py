@@ -80,10 +80,14 @@ def counts_preprocessing(verdict: Verdict) -> bool:
     return bool(verdict.protocol["requirements"]["include_preprocessing"])
 
 
+def accuracy(candidate: Candidate) -> str:
+    return f"{words.percent(candidate.judged.top1.value)} {candidate.scope}".rstrip()
+
+
 def scores(verdict: Verdict, candidate: Candidate) -> str:
     """The top-1 and p99 that were judged, with the very bound that a floor on top-1 is held against."""
     top1, timing = candidate.judged.top1, candidate.judged.timing
-    text = f"top-1 {words.percent(top1.value)} (at least {words.percent(top1.low)} with 95% confidence)"
+    text = f"top-1 {accuracy(candidate)} (at least {words.percent(top1.low)} with 95% confidence)"
     return f"{text} and a p99 of {p99(timing, counts_preprocessing(verdict))}" if timing else text
 
 
@@ -99,7 +103,7 @@ def shortfall(candidate: Candidate, advise: bool = True) -> str:
     if candidate.status == "met":
         return ""
     if candidate.at_chance:
-        return f"Its top-1 of {words.percent(candidate.judged.top1.value)} is no better than chance."
+        return f"Its top-1 of {accuracy(candidate)} is no better than chance."
     checks = [check for check in candidate.checks if check.status == candidate.status]
     if not checks:
         return "It was scored on leaked images alone."

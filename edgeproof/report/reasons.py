@@ -32,7 +32,7 @@ def headline(target: TargetVerdict, decision: Decision) -> str:
 def alarm(one: Alarm, candidate: Candidate) -> str:
     if one.code == "at_chance":
         return (
-            f"Its top-1 of {words.percent(candidate.judged.top1.value)} is no better than chance. Check the "
+            f"Its top-1 of {phrases.accuracy(candidate)} is no better than chance. Check the "
             "model's `preprocessing` (mean, std and size) and the order of its `labels`. "
             "If it was trained here, look at its training in the view `curves`."
         )
@@ -231,4 +231,4 @@ def _faster(first: Candidate, second: Candidate) -> str:
 
 
 def _line(candidate: Candidate) -> str:
-    return f"{candidate.label} ({words.percent(candidate.judged.top1.value)}). {candidate.remark}"
+    return f"{candidate.label} ({phrases.accuracy(candidate)}). {candidate.remark}"

@@ -56,7 +56,7 @@ def results(verdict: Verdict, target: TargetVerdict) -> Table:
             "candidate": one.label,
             "seed": str(one.seed_to_ship) * several,
             "seeds": str(len(one.seeds)) * (not of_files),
-            "top-1" if of_files else "top-1 ± SD": mean_and_sd(judged.top1),
+            "top-1" if of_files else "top-1 ± SD": f"{mean_and_sd(judged.top1)} {one.scope}".rstrip(),
             "95% interval" if verdict.rule == 1 else "95% bounds": words.interval(judged.top1),
             "mean ± SD": mean_and_sd(one.top1) * several,
             "with leaks": words.percent(judged.top1_with_leaks.value) * leaky,

@@ -109,10 +109,15 @@ class Holdout:
     slices: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, each image's value
     leaks: Sequence[LeakPair] = ()
     grouped: bool = False  # whether the dataset puts any two of them in one group
+    n_foreign: int = 0  # the last of `classes`: outputs of a model that are no class of the dataset
+
+    @property
+    def own_classes(self) -> Sequence[str]:
+        return self.classes[: len(self.classes) - self.n_foreign]
 
     @property
     def has_top5(self) -> bool:
-        return len(self.classes) > 5
+        return len(self.own_classes) > 5
 
     def take(self, chosen: Array) -> Images:
         return Images(chosen, self.labels[chosen], subset_units(self.units, chosen))

@@ -117,7 +117,7 @@ class _Case:
             yield NextStep(code="faster_preprocessing")
             return
         tried = self.evidence.protocol.target(self.key.target).precisions
-        if "int8" not in tried:
+        if "int8" not in tried and self.weights.precision == "fp32":
             yield NextStep(code="int8")
         scale = math.sqrt(SPARE * min(1.0, self._headroom()))
         if check.requirement in SPEEDS and scale >= 0.5 and (settings := self._resized(scale, larger=False)):

@@ -92,6 +92,7 @@ class Timing(BaseModel):
     percentiles_ms: dict[str, float] = {}
     joules_per_image: float | None = None
     power_mode: str | None = None
+    gpu_mhz: float | None = None
     flags: list[Literal["emulated", "noisy", "throttled"]] = []
 
     @property
@@ -156,6 +157,8 @@ class Candidate(Scores):
     weak_classes: list[WeakClass] = []
     pareto: bool = False
     versus: Versus | None = None
+    scope: str = ""
+    """To be read beside its scores, such as "among 5 of its 1,000 outputs"."""
     remark: str = ""
 
     @model_validator(mode="before")

@@ -38,6 +38,7 @@ def plan_shipment(
     candidate = stored[str(key)]
     trial = evidence.trials[key].only(candidate.seed_to_ship)
     own = _file_of(candidate) if verdict.judge == "file" else _assess_alone(evidence, trial)
+    own.scope = candidate.scope
     recommended = any(target.recommended is candidate for target in verdict.targets)
     return Shipment(key, runtime, candidate.seed_to_ship, recommended, trial, own)
 

@@ -5,7 +5,7 @@ from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from edgeproof.stats.classic import holm, mcnemar, mcnemar_bounds, wilson, z_score
-from edgeproof.stats.timings import p99_lower_bound, relative_margin
+from edgeproof.stats.timings import p99_bounds, relative_margin
 
 
 @pytest.mark.parametrize("n", [1, 7, 200, 50_000])
@@ -42,7 +42,7 @@ def test_holm_agrees_with_statsmodels():
 
 @pytest.mark.parametrize("count", [20, 300, 1000])
 def test_the_lower_bound_on_p99_is_the_largest_with_95_percent_confidence(count):
-    rank = p99_lower_bound(np.arange(count, 0, -1.0))
+    rank = p99_bounds(np.arange(count, 0, -1.0), 0.05)[0]
     assert stats.binom.sf(rank - 1, count, 0.99) >= 0.95 > stats.binom.sf(rank, count, 0.99)
 
 

@@ -287,3 +287,11 @@ def test_a_bundle_says_that_its_verdict_is_incomplete():
     ):
         evidence = make_evidence(HOLDOUT, trials, make_protocol(models))
         assert shipped(evidence)[1] == warnings
+
+
+def test_engines_timed_at_a_lower_gpu_clock_are_named():
+    clocks = {"heavy": 918, "level": 900, "light": 510}
+    trials = [make_trial(HOLDOUT, name, right_on(0.9, N), gpu_mhz=mhz) for name, mhz in clocks.items()]
+    assert "['light FP32'] The GPU ran at a lower clock" in notes(
+        build_verdict(make_evidence(HOLDOUT, trials))
+    )
