@@ -103,7 +103,7 @@ def known(data: Path, pairs: Path) -> None:
 
 
 @app.command
-def planted(data: Path, each: int = 100) -> None:
+def planted(data: Path, each: int = 80) -> None:
     with scratch() as folder:
         root = Path(shutil.copytree(data, folder / "data"))
         originals = iter(rng.sample(images(root / "train"), each * len(EDITS | HARDER_EDITS)))

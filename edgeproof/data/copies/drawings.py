@@ -15,12 +15,16 @@ TWO_TONED = 0.8
 """The least share of a drawing's variance that the split into ink and paper explains."""
 
 
-def is_simple(thumbnails: Pixels) -> Mask:
+def is_tiny(thumbnails: Pixels) -> Mask:
+    """With far less detail than a thumbnail can hold, whatever size it was saved at."""
     pictures = thumbnails.astype(np.float32)
     soft = blur(pictures, 0.7)
-    enlarged = (pictures - soft).std(axis=(1, 2)) < ENLARGED * (soft - blur(pictures, 2.0)).std(axis=(1, 2))
+    fine, coarse = (band.std(axis=(1, 2)) for band in (pictures - soft, soft - blur(pictures, 2.0)))
+    return np.asarray(fine < ENLARGED * coarse)
 
-    levels = np.sort(pictures.reshape(len(pictures), -1), axis=1)
+
+def is_drawing(thumbnails: Pixels) -> Mask:
+    levels = np.sort(thumbnails.reshape(len(thumbnails), -1), axis=1).astype(np.float32)
     n = levels.shape[1]
     # Paper is the lightest or the darkest tone, give or take a few stray pixels.
     lows, highs = levels[:, [n // 20, round(BACKGROUND * n)]], levels[:, [-round(BACKGROUND * n), -n // 20]]
@@ -29,4 +33,4 @@ def is_simple(thumbnails: Pixels) -> Mask:
     darker = np.arange(1, n)
     sums = np.cumsum(levels - levels.mean(axis=1, keepdims=True), axis=1)[:, :-1]
     between = (sums**2 / (darker * (n - darker))).max(axis=1)
-    return np.asarray(enlarged | (on_paper & (between > TWO_TONED * levels.var(axis=1))))
+    return np.asarray(on_paper & (between > TWO_TONED * levels.var(axis=1)))

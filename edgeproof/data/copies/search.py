@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from edgeproof.data.copies import align
-from edgeproof.data.copies.drawings import is_simple
+from edgeproof.data.copies.drawings import is_drawing, is_tiny
 from edgeproof.data.copies.framing import frame
 from edgeproof.data.copies.pictures import Floats, Indices, Mask, Pixels, orient_each
 from edgeproof.data.copies.shortlist import Shortlist
@@ -36,8 +36,8 @@ FLOOR = 0.9
 PLAIN = 0.5
 """A picture is plain if less than this share of it has detail."""
 CROWDED = 0.45
-SIMPLE_MARGIN = 0.06
-"""The margin for a drawing or a tiny picture whose lookalikes are more similar than CROWDED."""
+DRAWING_MARGIN = 0.06
+"""The margin for a drawing whose lookalikes are more similar than CROWDED."""
 MAX_THREADS = 4
 QUERIES_AT_ONCE = 256
 PAIRS_AT_ONCE = 32
@@ -108,9 +108,7 @@ class Gallery:
         suspects = _is_copy(fit, crowd, aspects).any(axis=1)
         if suspects.any():
             crowd[suspects, 0] = self._crowd(queries[suspects])
-        simple = is_simple(self._thumbnails.small[queries])[:, None] & (crowd > CROWDED)
-        in_place = (fit.similarity > 0.99) & (_movement(fit) < 0.02)
-        convincing = ~simple | in_place | _stands_out(fit, crowd, SIMPLE_MARGIN)
+        convincing = _convincing(self._thumbnails.small[queries], fit, crowd)
         # Three plain pictures that all fit a query are likelier to share its shape than to be its copies.
         crowd = np.maximum(crowd, _third_best(matches, fit.similarity) * (fit.texture < PLAIN))
         return [
@@ -227,6 +225,14 @@ def _is_copy(fit: _Fit, crowd: Floats, aspects: Floats) -> Mask:
     rich = fit.similarity > np.interp(fit.texture, (PLAIN, 0.7), (1.0, 0.975))
     unmoved = (fit.similarity > 0.995) & (_movement(fit) < 0.005)
     return np.asarray(undistorted & agrees & (stands_out | rich | unmoved))
+
+
+def _convincing(queries: Pixels, fit: _Fit, crowd: Floats) -> Mask:
+    """Among close lookalikes, a tiny picture must match as it lies. A drawing may also far outdo them."""
+    tiny, drawing = is_tiny(queries)[:, None], is_drawing(queries)[:, None]
+    in_place = (fit.similarity > 0.99) & (_movement(fit) < 0.02)
+    doubtful = tiny | (drawing & ~_stands_out(fit, crowd, DRAWING_MARGIN))
+    return np.asarray(in_place | (crowd <= CROWDED) | ~doubtful)
 
 
 def _stands_out(fit: _Fit, crowd: Floats, margin: float) -> Mask:
