@@ -84,6 +84,22 @@ def test_the_terminal_json_and_sql_show_one_verdict(runs, command):
     assert rows(f"SELECT DISTINCT status FROM requirements WHERE run_id = {run}") == [{"status": "met"}]
 
 
+def test_the_bundles_predictions_give_the_figure_that_was_judged(runs, command, tmp_path):
+    command("export", runs["full"], "--to", tmp_path)
+    stored = csv.DictReader((tmp_path / "predictions.csv").read_text().splitlines())
+    top1 = np.mean([row["label"] == row["predicted"] for row in stored if row["leaked"] == "0"])
+    judged = "SELECT measured FROM requirements JOIN verdicts USING (run_id, candidate)"
+    assert rows(f"{judged} WHERE run_id = {runs['full']}") == [{"measured": pytest.approx(top1)}]
+
+
+def test_report_writes_the_next_study_and_overwrites_no_file(runs, command, tmp_path):
+    arguments = "--next-study", tmp_path / "new/next.yaml"
+    assert "suggests no change" in command("report", runs["full"], *arguments, status=2)
+    assert "--next-study" in command("report", runs["strict"], *arguments)
+    assert load_study(tmp_path / "new/next.yaml").targets[0].precisions == ["fp32", "int8"]
+    assert "a new file" in command("report", runs["strict"], *arguments, status=2)
+
+
 def test_the_page_has_thumbnails_unless_told_otherwise(runs, command, tmp_path):
     for flags, expected in (((), True), (("--no-images",), False)):
         command("report", runs["full"], "--html", tmp_path / "page.html", *flags)
@@ -95,6 +111,9 @@ def test_the_page_has_thumbnails_unless_told_otherwise(runs, command, tmp_path):
 def test_a_failed_branch_makes_the_verdict_incomplete(runs, command):
     verdict = command("report", runs["broken"], "--json")
     assert verdict["targets"][0]["incomplete"] == ["No result for net/wild FP32."]
+    (row,) = rows(f"SELECT error, failed_stages FROM verdicts WHERE run_id = {runs['broken']}")
+    (stage,) = rows(f"SELECT error FROM stages WHERE run_id = {runs['broken']} AND state = 'failed'")
+    assert row == {"error": stage["error"].strip(), "failed_stages": 1}
     assert [failure["stage"] for failure in verdict["failures"]] == ["fine_tune net/wild/seed0"]
 
 
@@ -185,7 +204,7 @@ def test_export_ships_nothing_unasked_and_overwrites_nothing_of_the_users(runs, 
     assert (tmp_path / "README.md").read_text() == "mine"
 
 
-def test_a_users_onnx_file_is_one_seed_and_is_scored_by_slice(
+def test_a_users_onnx_file_is_one_seed_and_is_scored_by_slice_and_group(
     runs, command, folder, tmp_path, postgres, monkeypatch
 ):
     """Its outputs are in another order than the dataset's classes. This run is kept in PostgreSQL."""
@@ -193,10 +212,11 @@ def test_a_users_onnx_file_is_one_seed_and_is_scored_by_slice(
     stored = list(csv.DictReader((tmp_path / "predictions.csv").read_text().splitlines()))
     renamed = dict(zip(map(as_text, CLASSES), "fedcba", strict=True))
     lines = [
-        f"{folder / 'data' / row['path']},{renamed[row['label']]},test,{'low' if index % 3 else 'day'}"
+        f"{folder / 'data' / row['path']},{renamed[row['label']]},test,"
+        f"{'low' if index % 3 else 'day'},video{index // 7}"
         for index, row in enumerate(stored)
     ]
-    (tmp_path / "images.csv").write_text("\n".join(["path,label,split,light", *lines]))
+    (tmp_path / "images.csv").write_text("\n".join(["path,label,split,light,group", *lines]))
     monkeypatch.setenv("EDGEPROOF_DATABASE_URL", postgres.new_database())
     keys = {
         "models": [{"name": "own", "weights": "onnx:model.onnx", "labels": list(renamed.values())}],
@@ -206,7 +226,9 @@ def test_a_users_onnx_file_is_one_seed_and_is_scored_by_slice(
     }
     run = run_study(write_study(tmp_path, tmp_path / "images.csv", **keys))
 
-    target = command("report", run, "--json")["targets"][0]
+    verdict = command("report", run, "--json")
+    target = verdict["targets"][0]
+    assert verdict["test"]["n_units"] == 7
     assert rows("SELECT n_seeds, top1_sd FROM candidates") == [{"n_seeds": 1, "top1_sd": None}]
     assert not target["incomplete"]
     day = np.mean([row["label_rank"] == "1" for row in stored[::3]])
