@@ -148,6 +148,42 @@ def test_loader_processes_and_a_small_or_lost_cache_change_nothing(colours, monk
     assert 0 < sum(path.stat().st_size for path in training_cache().folder.iterdir()) <= 100_000
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_zeroed_or_emptied_cache_file_changes_nothing(colours, frozen):
+    def trained():
+        return as_bytes(finish(new_loop(colours, epochs=1, freeze_backbone=frozen)).model)
+
+    expected = trained()
+    for damage in (lambda data: bytes(len(data)), lambda data: b""):
+        files = [path for path in training_cache().folder.iterdir() if not path.suffix]
+        assert len(files) == (4 if frozen else 2)
+        for path in files:
+            path.write_bytes(damage(path.read_bytes()))
+        assert trained() == expected
+
+
+def test_an_epoch_can_be_short_and_balanced_where_a_class_has_no_image():
+    labels = np.array([0] * 90 + [2] * 10)
+    recipe = small_config(balance_classes=True, epoch_images=64).recipe("m")
+    drawn = [labels[at] for draw in shuffled(labels, recipe, np.random.default_rng(0)) for at in draw.indices]
+    assert len(drawn) == 64 and 20 < drawn.count(2) < 44
+
+
+def test_a_share_of_the_images_has_every_class_and_lies_within_a_larger_share(colours):
+    small, large = (images.share_of(colours[1], share).images for share in (0.01, 0.5))
+    assert sorted(item.label for item in small) == CLASSES and len(large) == 12
+    assert all(item in large for item in small)
+
+
+def test_colour_jitter_and_wide_crops(colours):
+    def batch(**keys):
+        return next(new_loop(colours, **keys).train.batches(in_order(4, 4)))[0]
+
+    assert 0.001 < (batch(color_jitter=0.3) - batch()).abs().mean() < 0.2
+    for crop_mode in ("center", "squash"):
+        assert batch(image_size=[24, 40], augment="strong", crop_mode=crop_mode).shape == (4, 3, 24, 40)
+
+
 def test_the_cache_drops_what_was_used_longest_ago(monkeypatch):
     monkeypatch.setenv("EDGEPROOF_CACHE_GB", str(250e-9))
     paths = {

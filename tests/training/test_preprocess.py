@@ -7,6 +7,7 @@ from torchvision.models import get_weight
 from edgeproof.models.weights import resolve
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
+from edgeproof.study.pixels import sides
 from tests.training.helpers import photographs
 
 
@@ -32,13 +33,18 @@ def first_where(wanted):
         ("resnet50.a1_in1k", None),
         ("resnet50.a3_in1k", None),
         ("resnet18.a1_in1k", 160),
+        ("resnet18.a1_in1k", (96, 160)),
+        (first_where(lambda cfg: cfg.crop_mode == "squash"), (160, 96)),
+        (first_where(lambda cfg: cfg.crop_mode == "border"), (96, 160)),
         (first_where(lambda cfg: cfg.crop_mode == "squash"), None),
         (first_where(lambda cfg: cfg.crop_mode == "border"), None),
         (first_where(lambda cfg: cfg.crop_pct > 1), None),
     ],
 )
 def test_equals_timm(name, size):
-    settings = timm.data.resolve_data_config({"img_size": size}, timm.get_pretrained_cfg(name).to_dict())
+    settings = timm.data.resolve_data_config(
+        {"input_size": size and (3, *sides(size))}, timm.get_pretrained_cfg(name).to_dict()
+    )
     assert_same_as(timm.data.create_transform(**settings), f"timm:{name}", image_size=size)
 
 
@@ -63,3 +69,16 @@ def test_a_thin_strip_gives_its_middle_without_being_enlarged_whole():
     strip.paste("white", (499_990, 0, 500_010, 1))
     preprocessing = resolve(Model(name="m", weights="timm:resnet18.a1_in1k")).preprocessing
     assert (preprocessing.crop(strip) == 255).all()
+
+
+def test_a_square_rgb_input_keeps_its_stored_form():
+    weights = resolve(Model(name="m", weights="timm:resnet18.a1_in1k"))
+    stored = Config(name="c", image_size=[64, 64], resize=[72, 72]).preprocessing(weights).model_dump()
+    assert list(stored) == ["image_size", "resize", "interpolation", "mean", "std", "crop_mode"]
+    assert (stored["image_size"], stored["resize"]) == (64, 72)
+
+
+@pytest.mark.parametrize("size", ["96x160", [3, 96, 160], [96, 4]])
+def test_a_size_that_could_be_misread_is_refused(size):
+    with pytest.raises(ValueError, match="height"):
+        Config(name="c", image_size=size)

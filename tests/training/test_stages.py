@@ -3,13 +3,19 @@
 import json
 from itertools import product
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 
+from edgeproof.data.readers import Outline
+from edgeproof.db.connect import connect
 from edgeproof.hashing import hash_file
 from edgeproof.models.weights import resolve
 from edgeproof.planning import plan as planner
+from edgeproof.planning.policies import grid
+from edgeproof.queries.evidence import load_evidence
+from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.model import Model
 from edgeproof.study.protocol import Protocol
@@ -18,6 +24,7 @@ from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Place
 from tests.support import CLASSES, QUICK_TIMING, computed, rows, run_study, tiny_study, write_study
 from tests.training.helpers import new_network
+from tests.training.test_own_graphs import node, write
 
 QUICK = {"epochs": 3, "image_size": 32, "batch_size": 12, "mixed_precision": False}
 STUDENT = {"name": "student", "weights": "timm:test_resnet", "pretrained": False}
@@ -63,7 +70,7 @@ def test_every_other_key_of_a_config_changes_the_training():
         "mixed_precision": False, "ema": 0.9, "augment": "strong", "crop_area": 0.9, "flip": False,
         "trivial_augment": True, "random_erasing": 0.5, "mixup": 1, "cutmix": 1, "label_smoothing": 0,
         "image_size": 64, "train_size": 48, "crop_mode": "squash", "interpolation": "nearest",
-        "mean": 0, "std": 1,
+        "mean": 0, "std": 1, "color_jitter": 0.3, "epoch_images": 8, "train_fraction": 0.5,
     }  # fmt: skip
     keys = [key_of("fine_tune", config) for config in ({}, *({key: value} for key, value in changes.items()))]
     assert len({json.dumps(key) for key in keys}) == len(changes) + 1
@@ -126,12 +133,8 @@ def machine():
 def run(studies, machine, shared_dataset, own_cache, monkeypatch):
     """Up to the evaluations. A timing would end the warm child, and torch would be imported again."""
     monkeypatch.setenv("EDGEPROOF_HOME", str(studies / "home"))
-    goals = planner._goals
-    monkeypatch.setattr(
-        planner,
-        "_goals",
-        lambda protocol: (g for g in goals(protocol) if g[0] not in ("benchmark", "verdict")),
-    )
+    goals = grid.judging
+    monkeypatch.setattr(grid, "judging", lambda *given: [g for g in goals(*given) if g.kind != "benchmark"])
     return lambda **keys: run_study(write_study(studies, shared_dataset, **keys), machine)
 
 
@@ -192,7 +195,7 @@ def test_the_seeds_of_a_frozen_backbone_share_their_calibration_and_keep_their_o
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_checkpoint_and_its_onnx_file_predict_alike(run, studies):
-    labels = list(reversed(CLASSES))
+    labels = ["unseen", *reversed(CLASSES)]
     network, _ = new_network(classes=labels)
     torch.save(network.state_dict(), studies / "mine.pth")
     torch.onnx.export(network, (torch.zeros(1, 3, 32, 32),), studies / "mine.onnx", dynamo=False)
@@ -215,7 +218,74 @@ def test_a_checkpoint_and_its_onnx_file_predict_alike(run, studies):
         )
 
     assert predictions("graph") == [pytest.approx(row, abs=1e-4) for row in predictions("torch")] != []
-    found = rows(f"SELECT weights_sha256, resize, std FROM models WHERE run_id = {run_id} AND seed = 0")
-    assert sorted(tuple(row.values()) for row in found) == sorted(
-        (hash_file(studies / name), 36, "[0.1, 0.1, 0.1]") for name in ("mine.pth", "mine.onnx")
+    found = rows(
+        f"SELECT weights_sha256, resize, std, n_outputs FROM models WHERE run_id = {run_id} AND seed = 0"
     )
+    assert sorted(tuple(row.values()) for row in found) == sorted(
+        (hash_file(studies / name), 36, "[0.1, 0.1, 0.1]", 7) for name in ("mine.pth", "mine.onnx")
+    )
+
+
+def test_a_wide_network_goes_on_at_another_size_under_a_teacher_of_its_own_size(run):
+    first = {"name": "first", **QUICK, "epochs": 1}
+    wide = first | {"name": "wide", "image_size": [24, 40], "continue_from": "first"}
+    configs = [first, wide | {"distill_from": "student/first", "train_fraction": 0.5}]
+    run_id = run(models=[STUDENT], configs=configs, targets=on_cpu("int8"))
+    before = output_of(run_id, "export student/first/seed0", "weights")
+    for role in ("start", "teacher"):
+        assert output_of(run_id, "fine_tune student/wide/seed0", role) == before
+    (found,) = rows(f"SELECT image_size, image_width FROM models WHERE run_id = {run_id} AND config = 'wide'")
+    assert tuple(found.values()) == (24, 40)
+
+
+def test_users_graphs_are_scored_in_their_own_precision_and_a_wrong_scale_is_noticed(run, studies):
+    # The nearest class colour, for pixels from 0 to 1.
+    tints = (106 + 45 * np.array([[(label + 1) >> bit & 1 for bit in range(3)] for label in range(6)])) / 255
+    tail = [node("Add", ["z", "bias"], ["y"])]
+
+    def graph(name, head=(), kind=1, inner=np.float32, batch="n", **more):
+        constants = {"w": inner(200 * tints), "bias": inner(-100 * np.square(tints).sum(axis=1)), **more}
+        keys = {"kind": kind, "inner": inner, "width": 6, "shape": (batch, 3, 32, 32), "constants": constants}
+        write(studies / f"{name}.onnx", head, tail, **keys)
+        unit = {"resize": 32, "mean": 0, "std": 1}
+        return {"name": name, "weights": f"onnx:{name}.onnx", "labels": list(CLASSES), "preprocessing": unit}
+
+    rounding = [node("QuantizeLinear", ["x", "s"], ["q"]), node("DequantizeLinear", ["q", "s"], ["in"])]
+    first_only = [node("Gather", ["x", "zero"], ["in"])]
+    models = [
+        graph("half", kind=10, inner=np.float16),
+        graph("small", rounding, s=np.float32(1 / 255)),
+        graph("single", first_only, batch=1, zero=np.int64([0])),
+        graph("wrong") | {"preprocessing": {"resize": 32, "mean": 0.5, "std": 0.5}},
+    ]
+    run_id = run(models=models, configs=[{"name": "as-is", "epochs": 0}], targets=on_cpu("fp32", "int8"))
+    found = rows(f"SELECT model, precision, top1 FROM results WHERE run_id = {run_id} AND model <> 'wrong'")
+    assert {(row["model"], row["precision"]) for row in found if row["top1"] > 0.7} == {
+        ("half", "fp16"), ("small", "int8"), ("single", "fp32"), ("single", "int8"),
+    }  # fmt: skip
+    (warning,) = [note for note in load_evidence(connect(), run_id).warnings if "may be" in note.text]
+    assert warning.about == ["wrong/as-is"] and "{mean: 0, std: 1}" in warning.text
+
+
+def test_what_would_fail_a_stage_is_foreseen():
+    def foreseen(weights="timm:resnet18.a1_in1k", configs=({"epochs": 0},), train=9, target=(), **facts):
+        configs = [{"name": f"c{at}", **config} for at, config in enumerate(configs)]
+        targets = [{"name": "t", **dict(target)}]
+        keys = tiny_study(
+            "data", models=[{"name": "m", "weights": weights}], configs=configs, targets=targets
+        )
+        resolved = resolve(Model(name="m", weights=weights)).model_copy(update=facts)
+        dataset = Outline(["n01440764", "n01443537"], {"train": train, "test": 9}, ())
+        return [
+            line.partition(":")[0] for line in foresee(Protocol(**keys, weights={"m": resolved}), dataset)
+        ]
+
+    assert foreseen() == foreseen(configs=[{}], labels=["a"]) == foreseen(train=0, precision="int8") == []
+    assert foreseen(labels=["n01440764", "b"]) == ["models[0]"]
+    assert foreseen(configs=[{}], train=0) == ["configs[0].epochs", "targets[0].precisions"]
+    assert foreseen(one_at_a_time=True, target={"batch_sizes": [4]}) == ["targets[0].batch_sizes"]
+    assert foreseen(tensorrt_fault="uint8") == []
+    assert foreseen(tensorrt_fault="uint8", target={"runtime": "tensorrt"}) == ["targets[0].runtime"]
+    resized = [{}, {"continue_from": "c0", "image_size": 96}]
+    assert foreseen(configs=resized) == []
+    assert foreseen("timm:test_vit", resized) == ["configs[1].continue_from"]
