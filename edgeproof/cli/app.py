@@ -16,6 +16,7 @@ from edgeproof.version import __version__
 COMMANDS = {
     "Run a study": ("demo", "find", "init", "audit", "weights", "run", "status", "retry"),
     "Read the results": ("report", "compare", "diff", "sql", "export"),
+    "Look after what ships": ("promote", "score"),
     "Schedule, and add machines": ("up", "worker", "deploy"),
     "Maintain": ("doctor", "check", "gc", "migrate"),
 }

@@ -25,7 +25,7 @@ def diff(first: str, second: str, /, *, write_study: Path | None = None, json: J
     a, b = (load_stored_run(db, runs.find(db, name).run_id) for name in (first, second))
     result = diff_runs(a, b)
     if write_study:
-        study = one_at_a_time(a.evidence.protocol, b.evidence.protocol)
+        study = one_at_a_time(a.evidence.as_grid(), b.evidence.as_grid())
         try:
             write_study.parent.mkdir(parents=True, exist_ok=True)
             with write_study.open("x", encoding="utf-8") as file:

@@ -23,6 +23,7 @@ def export(
     precision: Literal["fp32", "fp16", "int8"] | None = None,
     runtime: Annotated[RuntimeName | None, Parameter(name="--for")] = None,
     candidate: str | None = None,
+    weights: bool = False,
     json: JsonFlag = False,
 ) -> int:
     """Write the recommended model, with all that is needed to use it, to a folder.
@@ -33,12 +34,14 @@ def export(
         precision: This precision in place of the recommended one.
         runtime: Write this runtime's graph as model.onnx, whatever target the run used.
         candidate: Another candidate, as model/config/target/precision. All but the model may be left out.
+        weights: Also write the PyTorch weights, as weights.safetensors.
     """
     import onnx
 
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
     from edgeproof.queries.evidence import load_evidence
+    from edgeproof.queries.shipped import for_bundle, released_candidate
     from edgeproof.queries.verdicts import require_verdict
     from edgeproof.report import bundle
     from edgeproof.verdict.shipment import plan_shipment
@@ -46,12 +49,15 @@ def export(
     db = connect()
     found = runs.find(db, run)
     verdict, evidence = require_verdict(db, found.run_id), load_evidence(db, found.run_id)
+    if not (candidate or precision or runtime):
+        candidate = released_candidate(db, found)
     shipment = plan_shipment(evidence, verdict, candidate, precision, runtime)
+    shipment, extras = for_bundle(db, evidence, shipment, weights=weights)
     bundle.check_folder(to)
 
     graph, quantizer_warnings = _graph(db, found, shipment)
     warnings = [*bundle.warnings_for(verdict, shipment), *quantizer_warnings]
-    files = {"model.onnx": graph, **_engine(db, found.run_id, shipment)}
+    files = {"model.onnx": graph, **_engine(db, found.run_id, shipment), **extras}
     metadata = {entry.key: entry.value for entry in onnx.load_from_string(files["model.onnx"]).metadata_props}
     files |= bundle.describe(
         db, evidence, verdict, shipment, loads(metadata["classes"]), "model.engine" in files, warnings

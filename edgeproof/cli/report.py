@@ -30,13 +30,19 @@ def report(
         images: --no-images leaves the thumbnails of your images out of the page.
         next_study: Write, to this new file, the study that tries what the verdict suggests.
     """
+    from edgeproof.cli.score import show_field_report
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
+    from edgeproof.queries.field import load_field_report
     from edgeproof.queries.verdicts import load_thumbnails, require_verdict
     from edgeproof.report.terminal import show
 
     db = connect()
-    verdict = require_verdict(db, runs.find(db, run).run_id)
+    run_id = runs.find(db, run).run_id
+    if field_report := load_field_report(db, run_id):
+        show_field_report(db, field_report, html, None, json=json, images=images)
+        return 0
+    verdict = require_verdict(db, run_id)
     if next_study:
         _write_next_study(verdict, next_study)
     if html:

@@ -30,10 +30,10 @@ def status(run: str | None = None, /, *, json: JsonFlag = False) -> int:
     from edgeproof.queries.status import run_status
 
     db = connect()
-    if runs.find(db, run).state == "running":
+    if runs.find(db, run, any_kind=True).state == "running":
         with db.write() as connection:
             runs.sweep(connection)  # or a run that was killed would look alive
-    found = run_status(db, runs.find(db, run))
+    found = run_status(db, runs.find(db, run, any_kind=True))
     if json:
         print_json(found)
         return 0

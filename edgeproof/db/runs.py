@@ -34,10 +34,17 @@ def read(db: Database, run_id: int) -> RunRow:
         return get(connection, run_id)
 
 
-def find(db: Database, name: str | None) -> RunRow:
-    """The run that a command's RUN names: an id, a study's latest run or, with no name, the latest of all."""
+def find(db: Database, name: str | None, *, any_kind: bool = False) -> RunRow:
+    """The run that a command's RUN names: an id, a study's latest run or, with no name, the latest of all.
+
+    That last is a study's run, unless `any_kind` lets it be one that scored field photographs.
+    """
     latest = select(run).order_by(run.c.run_id.desc()).limit(1)
     queries = [latest] if name is None else [latest.where(run.c.study == name)]
+    if name is None and not any_kind:
+        queries.insert(
+            0, latest.where(exists().where(stage.c.run_id == run.c.run_id, stage.c.kind == "verdict"))
+        )
     if name and name.isdecimal() and len(name) < 10:
         queries.insert(0, latest.where(run.c.run_id == int(name)))
     with db.read() as connection:

@@ -21,6 +21,7 @@ from edgeproof.scheduler.advance import Step
 from edgeproof.scheduler.display import Display
 from edgeproof.scheduler.freeze import check_dataset, freeze, git_commit
 from edgeproof.scheduler.machine import Machine
+from edgeproof.scheduler.production import field_protocol, find_file
 from edgeproof.study.load import load_study, validate_study
 
 
@@ -56,6 +57,16 @@ def run(
             return see_through(
                 db, lambda connection: record(connection, protocol, **columns), machine, progress
             )
+
+
+def score(source: str, photographs: Path, target: str | None = None, candidate: str | None = None) -> Run:
+    """Run a shipped file on field photographs. `source` is a study's name, a run's id or a bundle."""
+    db = connect()
+    protocol = field_protocol(*find_file(db, source, target, candidate), photographs, here=True)
+    with Machine() as machine, prefect_session(protocol.targets[0].pool) as see_through:
+        return see_through(
+            db, lambda connection: record(connection, protocol, remeasure=False), machine, True
+        )
 
 
 def retry(stage_id: int, *, progress: bool = True) -> Run:

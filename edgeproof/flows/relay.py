@@ -22,6 +22,7 @@ from edgeproof.db.connect import Database, now
 from edgeproof.db.rows import RunRow, StageRow
 from edgeproof.db.tables.core import stage as stage_table
 from edgeproof.errors import TransientError
+from edgeproof.flows.alerts import send_alerts
 from edgeproof.flows.names import LOCAL_POOL, STAGE_FLOW, TAG, device_queue
 from edgeproof.flows.summary import closing_words, publish_artifacts
 from edgeproof.scheduler.advance import Step, Ticket, able_workers, advance
@@ -59,6 +60,7 @@ def push(db: Database, run_id: int) -> Step:
 
 def finish_flow_run(db: Database, run: RunRow) -> None:
     """Show the run's end on a flow run whose own process is gone."""
+    send_alerts(db, run.run_id)
     with prefect_client() as client:
         if _state(client, run.flow_run_id):
             publish_artifacts(client, db, run)

@@ -17,6 +17,7 @@ from edgeproof.db.rows import StageRow
 from edgeproof.db.tables.core import run as run_table
 from edgeproof.errors import InputError
 from edgeproof.flows import relay
+from edgeproof.flows.alerts import send_alerts, send_refusal
 from edgeproof.flows.engine import prepare_flow_run
 from edgeproof.flows.form import from_form, study_schema
 from edgeproof.flows.names import LOCAL_POOL, STUDY_FLOW
@@ -66,7 +67,10 @@ def start_and_follow(db: Database, protocol: Protocol, **columns: Any) -> State[
     def start() -> int | None:
         with db.write() as connection:
             runs.sweep(connection)
-            if scheduled and any(run.study == protocol.name for run in runs.running(connection)):
+            busy = [run for run in runs.running(connection) if run.study == protocol.name]
+            if protocol.scores_the_field:  # one file may have a schedule for each camera's folder
+                busy = [run for run in busy if run.protocol_hash == protocol.hash]
+            if scheduled and busy:
                 return None
             return record(connection, protocol, LOCAL_POOL, flow_run_id=flow_run.id, **columns)
 
@@ -89,6 +93,9 @@ def refuse(name: object, error: InputError) -> State[Any]:
     with relay.prefect_client() as client:
         label = "-".join(re.findall(r"[\w.+-]+", str(name or "")))[:64]
         client.set_flow_run_name(flow_run.id, f"{label or 'study'} refused")
+        # Whoever submits the form sees the refusal. Nobody watches a schedule.
+        if client.read_flow_run(flow_run.id).auto_scheduled:
+            send_refusal(label, str(error), flow_run.id)
     advice = 'Nothing was started. To correct it, choose "Copy to new run" in the menu of this page.'
     get_run_logger().error("%s\n%s", error, advice)
     return Failed(message=str(error))
@@ -171,6 +178,7 @@ def see_through(db: Database, run_id: int, machine: Machine, display: Display) -
     with faults.every(settings.lease_seconds() / 9, lambda: relay.reconcile(db, run_id)):
         state = drive(db, run_id, machine, step, run_locally)
     if state in ("done", "failed"):
+        send_alerts(db, run_id)
         faults.patiently(publish)
     ending = relay.final_state(db, run_id)
     logger.info("%s", ending.message)

@@ -7,6 +7,7 @@ from itertools import product
 from edgeproof.db.plans import PlannedCandidate
 from edgeproof.planning.latency import retiming
 from edgeproof.planning.policy import Findings, Goal
+from edgeproof.planning.production import production_goals
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks import conventions
 from edgeproof.tasks.stage import Place
@@ -43,6 +44,7 @@ def judging(
         goals += [Goal("validate", replace(engine, split="val")), Goal("evaluate", engine)]
     return [
         *goals,
+        *production_goals(protocol),
         *(Goal("benchmark", engine) for engine in engines),
         *retiming(protocol, findings, engines),
     ]

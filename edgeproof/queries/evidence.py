@@ -21,6 +21,7 @@ from edgeproof.db.tables.timing import EngineInfo
 from edgeproof.db.tables.training import TrainingInfo, epoch
 from edgeproof.errors import StageError
 from edgeproof.images.manifest import Manifest
+from edgeproof.queries.production import with_history
 from edgeproof.queries.timings import load_timing
 from edgeproof.stats.noise import Array, units_from_pairs
 from edgeproof.study.protocol import Protocol
@@ -60,7 +61,7 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
     # A search leaves stages of models and configs that it went on without.
     places = {(one.model, config) for one in reader.candidates for config in (None, one.config)}
     relevant = [row for row in reader.stages if row.model is None or (row.model, row.config) in places]
-    return Evidence(
+    evidence = Evidence(
         run_id=run_id,
         protocol=protocol,
         protocol_hash=run.protocol_hash,
@@ -81,6 +82,7 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         git_commit=run.git_commit,
         curves=reader.curves(),
     )
+    return with_history(db, evidence)
 
 
 def load_stored_run(db: Database, run_id: int) -> StoredRun:

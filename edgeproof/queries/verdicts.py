@@ -24,6 +24,10 @@ def load_verdict(db: Database, run_id: int) -> Verdict | None:
 
 def require_verdict(db: Database, run_id: int) -> Verdict:
     verdict = load_verdict(db, run_id)
+    if verdict is None and runs.read(db, run_id).protocol.get("scores_the_field"):
+        raise InputError(
+            f"Run {run_id} scores field photographs, and gives no verdict. Name a run of the study."
+        )
     if verdict is None:
         raise InputError(
             f"Run {run_id} has no verdict yet. `edgeproof status {run_id}` shows where it stands."

@@ -15,6 +15,7 @@ from edgeproof.db.tables.scores import class_score, prediction
 from edgeproof.errors import InputError
 from edgeproof.report import phrases, reasons
 from edgeproof.report.classify_script import classify_script
+from edgeproof.report.production import moved_warning
 from edgeproof.report.spreadsheet import csv_line
 from edgeproof.verdict import words
 from edgeproof.verdict.decide import alarms_of
@@ -22,9 +23,11 @@ from edgeproof.verdict.evidence import Evidence, Holdout
 from edgeproof.verdict.schema import Verdict
 from edgeproof.verdict.shipment import Shipment
 
+APPEARANCE, WEIGHTS = "appearance.json", "weights.safetensors"
 FILES = (
     *("model.onnx", "model.engine", "engine.json", "labels.txt", "preprocessing.json", "classify.py"),
     *("metrics.json", "classes.csv", "predictions.csv", "protocol.json", "README.md"),
+    *(APPEARANCE, WEIGHTS),
 )
 MARK = "edgeproof_version"
 
@@ -83,6 +86,8 @@ def warnings_for(verdict: Verdict, shipment: Shipment) -> Iterator[str]:
         yield f"By itself, seed {shipment.seed} does not qualify. {phrases.shortfall(own)}"
     alarms = target.decision.alarms if shipment.recommended and verdict.judge == "file" else alarms_of(own)
     yield from (alarm.text or reasons.alarm(alarm, own) for alarm in alarms)
+    if own.moved_outputs and not (shipment.recommended and verdict.judge == "file"):
+        yield moved_warning(own.moved_outputs)
     if target.incomplete:
         yield f"The verdict is incomplete. {' '.join(target.incomplete)}"
 
@@ -101,6 +106,7 @@ def metrics(verdict: Verdict, shipment: Shipment, warnings: Sequence[str]) -> di
         "seed": shipment.seed,
         "runtime": shipment.runtime,
         "precision": shipment.key.precision,
+        "release": shipment.release,
         "recommended": shipment.recommended,
         "judge": verdict.judge,
         "warnings": list(warnings),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from edgeproof.report import phrases
+from edgeproof.report import phrases, production
 from edgeproof.verdict import words
 from edgeproof.verdict.cautions import beside_published, cautions
 from edgeproof.verdict.choose import clearly_faster
@@ -12,7 +12,7 @@ from edgeproof.verdict.schema import Note, TargetVerdict, TestImages
 
 def collect(evidence: Evidence, test: TestImages | None, targets: Sequence[TargetVerdict]) -> list[Note]:
     """The gravest first. A note that holds for several candidates appears once."""
-    found = [*(_test_images(test, targets) if test else ())]
+    found = [*(_test_images(test, targets) if test else ()), *production.notes(evidence, targets)]
     for target in targets:
         where = f" on {target.name}" * (len(targets) > 1)
         found += [*_engines(target, where), *_clocks(target, where)]

@@ -10,6 +10,7 @@ REQUIREMENTS = {
     "macro_top1": "macro top-1",
     "worst_class_recall": "worst-class recall",
     "fp32_kept": "FP32 accuracy kept",
+    "max_class_drop": "drop in a class",
     "p99_ms": "p99 latency",
     "images_per_s": "throughput",
     "size_mb": "size",
@@ -28,6 +29,7 @@ OBSTACLES: dict[Obstacle, str] = {
     "not_timed": "Its benchmark did not finish.",
     "preprocessing_not_timed": "Its preprocessing was not timed.",
     "few_timings": "There are too few timings to bound it: raise the target's timing.timings to 1000.",
+    "few_class_images": "That drop may be noise. More test images of the class would settle it.",
     "no_size": "Its engine's size is not on record.",
 }
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edgeproof.report import phrases
+from edgeproof.report import phrases, production
 from edgeproof.stats.classic import ALPHA
 from edgeproof.verdict import words
 from edgeproof.verdict.choose import clearly_faster
@@ -16,6 +16,8 @@ def headline(target: TargetVerdict, decision: Decision) -> str:
     winner = target.named(decision.candidate)
     if decision.answer == "none_qualifies":
         return f"None qualifies on {target.name}."
+    if decision.answer == "keep_production":
+        return production.keep_headline(target, decision)
     if winner is None:
         return f"Cannot tell yet what to ship on {target.name}."
     action = (
@@ -26,6 +28,8 @@ def headline(target: TargetVerdict, decision: Decision) -> str:
         return f"{action} on {target.name}, but beware: it scores no better than chance."
     if "baseline_not_compared" in codes:
         return f"{action} on {target.name}, but beware: it was not compared with the baseline."
+    if winner.moved_outputs:
+        return f"{action} on {target.name}, but beware: its outputs are not numbered as in production."
     return f"{action} on {target.name}."
 
 
@@ -51,7 +55,7 @@ def explain(verdict: Verdict, target: TargetVerdict) -> None:
     decision = target.decision
     decision.headline = headline(target, decision)
     for candidate in target.candidates:
-        candidate.remark = phrases.shortfall(candidate)
+        candidate.remark = phrases.shortfall(candidate) or production.not_replacing(verdict, candidate)
         for check in candidate.checks:
             check.advice = phrases.obstacle(check)
     if winner := target.recommended:
@@ -61,6 +65,7 @@ def explain(verdict: Verdict, target: TargetVerdict) -> None:
         if decision.nearest:
             others = [one for one in target.candidates if one.name != decision.nearest]
             decision.also = [_line(one) for one in sorted(others, key=distance)[:MOST_ALSO]]
+    production.explain(target)
     if other := target.decision_with_leaks:
         other.headline = headline(target, other)
         other.reason = "This would be the verdict if the leaked test images counted."
@@ -82,7 +87,8 @@ def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
     if code == "baseline_has_no_result":
         return (
             f"{nearest.label} qualifies, with {phrases.scores(verdict, nearest)}. But the baseline, "
-            f"{target.baseline}, has no result, so nothing is shown to be better than what ships today."
+            f"{target.baseline or 'production'}, has no result, "
+            "so nothing is shown to be better than what ships today."
         )
     opening = {
         "not_established": "No candidate is shown to meet every requirement.",
@@ -133,13 +139,17 @@ class _Recommendation:
             self.target.named(self.target.decision.rival),
         )
         if rival is None or rival.versus is None:
-            return "No other candidate qualifies." * (len(self.target.candidates) > 1)
+            others = [one.status for one in self.target.candidates if one is not winner]
+            return "No other candidate qualifies." * (bool(others) and "met" not in others)
         if code == "baseline_kept":
             return (
                 f"Its challenger, {rival.label}, is not shown to beat it by {self.margin}, "
                 "or to be as good and clearly faster."
             )
-        among = f"Of the {sum(one.status == 'met' for one in self.target.candidates)} that qualify"
+        n_rivals = sum(one.versus is not None for one in self.target.candidates)
+        among = (
+            f"Of the {n_rivals + 1} that {'may replace production' if self.target.production else 'qualify'}"
+        )
         gap = words.points(rival.versus.difference)
         if code == "most_accurate":
             if not round(rival.versus.difference, 12):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from edgeproof.data.audit.records import Audit
-from edgeproof.images.decode import decode, read_bytes
+from edgeproof.images.decode import decode, on_disk, read_bytes
 from edgeproof.report import pages
 from edgeproof.report.pictures import as_base64
 from edgeproof.verdict import words
@@ -46,7 +46,7 @@ def section(audit: Audit, suspects: Sequence[Suspect]) -> Markup:
             suspects=suspects,
             summary=summary(audit, suspects),
             examples=examples,
-            thumbnail=cache(lambda path: as_base64(decode(read_bytes(audit.root / path)))),
+            thumbnail=cache(lambda path: as_base64(decode(read_bytes(audit.root / on_disk(path))))),
             limit=MOST_SHOWN,
         )
     )

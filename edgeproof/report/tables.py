@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from edgeproof.report import phrases
+from edgeproof.report import phrases, production
 from edgeproof.verdict import words
 from edgeproof.verdict.schema import (
     Answer,
@@ -39,11 +39,23 @@ def for_target(verdict: Verdict, target: TargetVerdict) -> list[Table]:
     tables = [
         results(verdict, target),
         requirements(target),
+        against_production(target),
         steps(target),
         confusions(target),
         slices(target),
     ]
     return [table.trimmed() for table in tables if table.rows]
+
+
+def against_production(target: TargetVerdict) -> Table:
+    subject = target.recommended or target.named(target.decision.nearest)
+    title = (
+        f"{subject.label} against release {target.production.release}"
+        if subject and target.production
+        else ""
+    )
+    header = ["class", "images", "production", "candidate", "change, points", "finding"]
+    return Table(title, header, production.table_rows(target))
 
 
 def results(verdict: Verdict, target: TargetVerdict) -> Table:

@@ -12,7 +12,12 @@ from rich.text import Text
 from edgeproof.report import tables
 from edgeproof.verdict.schema import TargetVerdict, Verdict
 
-ANSWER_STYLES = {"ship": "bold green", "none_qualifies": "bold red", "cannot_tell": "bold yellow"}
+ANSWER_STYLES = {
+    "ship": "bold green",
+    "none_qualifies": "bold red",
+    "cannot_tell": "bold yellow",
+    "keep_production": "bold cyan",
+}
 CELL_STYLES = {
     **dict.fromkeys(("recommended", "qualifies", "met"), "green"),
     **dict.fromkeys(("misses", "missed"), "red"),

@@ -6,10 +6,12 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from edgeproof.db.connect import connect
 from edgeproof.errors import InputError, StageError
 from edgeproof.file_cache import remembered
 from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
+from edgeproof.scheduler.production import in_production, is_warm, warm_weights, with_pinned_classes
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.protocol import Protocol
 from edgeproof.study.schema import Study
@@ -32,10 +34,14 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
     """`origin` names the study's file in messages. `dataset` saves `check_dataset` a second listing."""
     with suppress(InputError):  # the caller has said so, or else the audit will
         dataset = dataset or check_dataset(study, origin)
+    production = in_production(connect(), study)
+    study = with_pinned_classes(study, production, dataset.classes if dataset else [])
     weights, mistakes = {}, []
     for index, model in enumerate(study.models):
         try:
-            weights[model.name] = _resolve(model, machine)
+            weights[model.name] = (
+                warm_weights(model, study, production) if is_warm(model) else _resolve(model, machine)
+            )
         except InputError as error:
             mistakes.append(f"models[{index}]{'' if model.is_own_file else '.weights'}: {error}")
     for (index, config), model in product(enumerate([] if mistakes else study.configs), study.models):
@@ -51,7 +57,7 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
             mistakes.append(f"targets[{index}].ssh: {error}")
     if not mistakes:
         keys = dict(study) | {"configs": [config.filled() for config in study.configs]}
-        protocol = Protocol(**keys, weights=weights)
+        protocol = Protocol(**keys, weights=weights, production=production)
         if not (mistakes := foresee(protocol, dataset)):
             return protocol
     raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))

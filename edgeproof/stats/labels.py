@@ -26,7 +26,7 @@ class Doubts(NamedTuple):
 
 
 def doubt_labels(features: Array, labels: Array, units: Array) -> Doubts:
-    """`labels` count from 0. Images with one value in `units` share a fold, and cannot vouch for each other."""
+    """`labels` count from 0. Images of one unit share a fold, so they cannot vouch for each other."""
     support = np.bincount(labels)
     kernel, folds = _Kernel(features), _folds(labels, units)
     # Every class weighs the same, or the images of a rare class would all be doubted.

@@ -8,6 +8,7 @@ from edgeproof.hashing import hash_json
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.release import Lessons, ShippedFile
 from edgeproof.study.schema import Study
 
 
@@ -18,10 +19,30 @@ class Protocol(Study):
     """By model name."""
     added_configs: list[Config] = Field([])
     """Those that the run's policy made up as it went."""
+    production: dict[str, ShippedFile] = Field({})
+    """By target: the study's releases as they stood when the run started."""
+    scores_the_field: bool = False
+    """The run scores the photographs at `dataset.path` with the one file in `production`, and no more."""
 
     @property
     def hash(self) -> str:
         return hash_json(self)
+
+    @property
+    def origin(self) -> ShippedFile | None:
+        """The release that `weights: production` starts from, if a model does."""
+        starts = {weights.sha256 for weights in self.weights.values() if weights.origin == "production"}
+        return next((file for file in self.production.values() if file.checkpoint in starts), None)
+
+    def incumbent(self, target: str) -> ShippedFile | None:
+        """The file that the target's candidates must beat, under `baseline: production`."""
+        return self.production.get(target) if self.baseline_is_production else None
+
+    @property
+    def lessons(self) -> list[Lessons]:
+        """What the releases that take part in this run have learned from. No test image may be among it."""
+        files = [self.origin, *(self.incumbent(target.name) for target in self.targets)]
+        return list({one.model_dump_json(): one for file in files if file for one in file.lessons}.values())
 
     def config(self, name: str | None) -> Config:
         return next(config for config in (*self.configs, *self.added_configs) if config.name == name)

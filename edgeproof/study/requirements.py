@@ -21,6 +21,8 @@ class Requirements(Section):
     """The least recall of every class."""
     fp32_kept: Fraction | None = None
     """The least share of FP32's top-1 that FP16 and INT8 must keep, such as 0.99."""
+    max_class_drop: Fraction | None = None
+    """The most recall that a class may clearly lose against the baseline, such as 0.05."""
     p99_ms: PositiveFloat | None = None
     """The most for the 99th percentile of a batch of one, with the copies to and from the device."""
     include_preprocessing: bool = False

@@ -9,6 +9,7 @@ from edgeproof.study.calibration import Calibration
 from edgeproof.study.config import Config
 from edgeproof.study.dataset import Dataset
 from edgeproof.study.model import Model
+from edgeproof.study.release import PRODUCTION
 from edgeproof.study.requirements import Requirements
 from edgeproof.study.search import Search, with_search_defaults
 from edgeproof.study.section import Fraction, Name, PoolName, Section
@@ -48,7 +49,7 @@ class Study(Section):
     prefer: Literal["accuracy", "speed", "size"] = "accuracy"
     """Among the files that qualify, ship the most accurate, the fastest or the smallest."""
     baseline: str | None = None
-    """What ships today: a model's name, or model/config/target/precision."""
+    """What ships today: `production` (see `promote`), a model's name, or model/config/target/precision."""
     min_gain: Fraction = 0.005
     """The smallest lead in top-1 that matters, as a fraction."""
     pool: PoolName | None = None
@@ -106,6 +107,8 @@ class Study(Section):
         sections = ("models", "configs", "targets")
         if not baseline or not set(sections) <= info.data.keys():
             return None
+        if baseline.lower() == PRODUCTION and baseline not in [model.name for model in info.data["models"]]:
+            return PRODUCTION
         parts = baseline.split("/")
         if len(parts) not in (1, 4):
             raise ValueError("Write a model's name, or a whole candidate as model/config/target/precision.")
@@ -113,8 +116,14 @@ class Study(Section):
         known.append(next((t.precisions for t in info.data["targets"] if [t.name] == parts[2:3]), []))
         for part, names in zip(parts, known, strict=False):
             if part not in names:
-                raise ValueError(f'"{part}" is not in this study. Write one of: {", ".join(names)}.')
+                choices = ", ".join([*names, *[PRODUCTION] * (len(parts) == 1)])
+                raise ValueError(f'"{part}" is not in this study. Write one of: {choices}.')
         return baseline
+
+    @property
+    def baseline_is_production(self) -> bool:
+        """A model that is itself called "production" stays the baseline that it has always been."""
+        return self.baseline == PRODUCTION and all(model.name != PRODUCTION for model in self.models)
 
     def model(self, name: str | None) -> Model:
         return next(model for model in self.models if model.name == name)

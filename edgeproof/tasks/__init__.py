@@ -23,7 +23,13 @@ KINDS = (
     "sketch",
     "sketch_build",
     "probe",
+    "recall",
+    "prepare",
+    "predict",
+    "recognize",
     "verdict",
+    "photographs",
+    "field_report",
 )
 
 

@@ -121,6 +121,7 @@ def _work(job: Job) -> Output:
     from edgeproof.models.labels import all_outputs
     from edgeproof.models.networks import NetworkSpec, load_network, save_tensors
     from edgeproof.models.start import starting_network
+    from edgeproof.models.warm import warm_start
 
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
     if config.continue_from:
@@ -138,7 +139,11 @@ def _work(job: Job) -> Output:
     if weights.is_users and not config.trains(weights):
         classes = all_outputs(classes, weights)
     spec = NetworkSpec.of(weights, config.training_view(weights).image_size, classes)
-    start = starting_network(weights, spec, job.place.seed or 0, will_train=config.epochs > 0)
+    seed, will_train = job.place.seed or 0, config.epochs > 0
+    if weights.origin == "production":
+        start = warm_start(job.artifacts.fetch(str(weights.sha256)), spec, seed, will_train=will_train)
+    else:
+        start = starting_network(weights, spec, seed, will_train=will_train)
     if config.epochs:
         recipe, scratch = config.recipe(job.place.model), weights.origin == "random"
         return train(

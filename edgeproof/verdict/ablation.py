@@ -35,7 +35,7 @@ def one_at_a_time(a: Protocol, b: Protocol) -> str:
             "The runs' configs and weights are alike, so there is no setting to vary in a study."
         )
 
-    study = b.model_dump(mode="json", exclude_defaults=True, exclude={"weights", "baseline"})
+    study = b.model_dump(mode="json", exclude_defaults=True, exclude={"weights", "baseline", "production"})
     study["name"] = f"{b.name[:50]}-one-at-a-time"
     # Left out, TensorRT's precisions would gain fp16.
     for entry, target in zip(study.get("targets", ()), b.targets, strict=False):

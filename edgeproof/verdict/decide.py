@@ -83,7 +83,7 @@ def shortfall(check: Check, value: float | None) -> float:
     if value is None:
         return UNMEASURED
     if check.requirement in CEILINGS:
-        factor = value / check.limit
+        factor = value / (check.limit or 0.001)  # a class may be allowed no drop at all
     elif check.requirement == "images_per_s":
         factor = check.limit / value
     else:

@@ -112,7 +112,7 @@ def counterparts(a: Protocol, b: Protocol, section: str) -> dict[str, str]:
 
 
 def _matches(a: Evidence, b: Evidence) -> Iterator[tuple[Key, Key]]:
-    names = [counterparts(a.protocol, b.protocol, section) for section in SECTIONS]
+    names = [counterparts(a.as_grid(), b.as_grid(), section) for section in SECTIONS]
     for key in a.trials:
         model, config, target = (found.get(part, "") for found, part in zip(names, key, strict=False))
         other = Key(model, config, target, key.precision)

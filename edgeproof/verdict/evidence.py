@@ -109,6 +109,7 @@ class Holdout:
     slices: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, each image's value
     leaks: Sequence[LeakPair] = ()
     grouped: bool = False  # whether the dataset puts any two of them in one group
+    n_seen: int = 0  # of the leaks, those that only the file in production has learned from
     n_foreign: int = 0  # the last of `classes`: outputs of a model that are no class of the dataset
 
     @property
@@ -133,6 +134,13 @@ class Holdout:
         return self.everything() if self.leaked.all() else self.where(~self.leaked)
 
 
+class Outputs(NamedTuple):
+    """Of a candidate's file."""
+
+    classes: Sequence[str]
+    sha256: str | None
+
+
 @dataclass(frozen=True)
 class Evidence:
     run_id: int
@@ -152,6 +160,10 @@ class Evidence:
     short_side: float | None = None  # the median over the images, in pixels
     git_commit: str | None = None
     curves: Mapping[tuple[str, str, int], Curve] = field(default_factory=dict)  # by model, config and seed
+    earlier_runs: int = 0  # that were judged on the same test images
+    # Both are filled once the study has a release. The first has, by target, the images that it gets right.
+    production_right: Mapping[str, Array] = field(default_factory=dict)
+    outputs: Mapping[Key, Outputs] = field(default_factory=dict)
 
     @property
     def recipes(self) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """Puts a run's verdict together, in codes and figures."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from edgeproof.verdict.choose import mark_pareto_front
 from edgeproof.verdict.decide import decide
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Key, Trial
 from edgeproof.verdict.next_steps import next_steps
+from edgeproof.verdict.production import decide_with_production, in_production
 from edgeproof.verdict.ranking import rank_models
 from edgeproof.verdict.schema import (
     RULE,
@@ -37,7 +39,7 @@ def judge(evidence: Evidence) -> Verdict:
         started_at=evidence.started_at,
         targets=[_target(evidence, target.name) for target in evidence.protocol.targets],
         ranking=rank_models(evidence, holdout.judged()) if holdout and not holdout.leaked.all() else None,
-        test=_test_images(holdout) if holdout else None,
+        test=_test_images(holdout, evidence.earlier_runs) if holdout else None,
         failures=list(evidence.failures),
         weights=list(_weights(evidence)),
         environments=list(evidence.environments),
@@ -75,13 +77,14 @@ def decide_on(
     def contrast(a: Candidate, b: Candidate) -> Contrast:
         return images.contrast(evidence.judged(trials[a.name]).scored, evidence.judged(trials[b.name]).scored)
 
-    return candidates, decide(
-        candidates,
-        contrast,
+    decide_among = partial(
+        decide,
+        contrast=contrast,
         study=evidence.protocol,
         baseline=str(baseline) if baseline else None,
         absent=[str(key) for key in evidence.planned(target) if key not in evidence.trials],
     )
+    return candidates, decide_with_production(evidence, target, images, candidates, baseline, decide_among)
 
 
 def _target(evidence: Evidence, name: str) -> TargetVerdict:
@@ -94,6 +97,7 @@ def _target(evidence: Evidence, name: str) -> TargetVerdict:
         devices=sorted({one.device for one in evidence.environments if one.target == name and one.device}),
         decision=Decision(answer="cannot_tell", code="failed" if failed else "no_result"),
         baseline=str(baseline) if baseline else None,
+        production=in_production(evidence, name),
         candidates=[],
     )
     if holdout is None or not trials:
@@ -129,7 +133,7 @@ def _opponents(chosen: Trial, ranked: Sequence[Trial]) -> list[Trial]:
     return list(best.values()) or [trial for trial in ranked if trial is not chosen]
 
 
-def _test_images(holdout: Holdout) -> TestImages:
+def _test_images(holdout: Holdout, earlier_runs: int) -> TestImages:
     judged = holdout.judged()
     examples = list({pair.path: pair for pair in holdout.leaks}.values())
     return TestImages(
@@ -138,6 +142,7 @@ def _test_images(holdout: Holdout) -> TestImages:
         n_leaked=int(holdout.leaked.sum()),
         n_units=len(judged) if judged.units is None else len(np.unique(judged.units)),
         grouped=holdout.grouped,
+        earlier_runs=earlier_runs,
         sha256=hash_json(
             sorted(zip(holdout.hashes, (holdout.classes[i] for i in holdout.labels), strict=True))
         ),

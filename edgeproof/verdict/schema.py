@@ -17,7 +17,7 @@ FORMAT = 1
 RULE = 2
 
 Status = Literal["met", "missed", "not_established"]
-Answer = Literal["ship", "none_qualifies", "cannot_tell"]
+Answer = Literal["ship", "none_qualifies", "cannot_tell", "keep_production"]
 Judge = Literal["file", "recipe"]
 Reason = Literal[
     # ship
@@ -37,12 +37,22 @@ Reason = Literal[
     "all_leaked",
     "no_result",
     "failed",  # no result, because a stage failed
+    # keep_production
+    "production_kept",
 ]
 Obstacle = Literal[
-    "too_close", "one_seed_left", "no_fp32", "not_timed", "preprocessing_not_timed", "few_timings", "no_size"
+    "too_close",
+    "one_seed_left",
+    "no_fp32",
+    "not_timed",
+    "preprocessing_not_timed",
+    "few_timings",
+    "no_size",
+    "few_class_images",
 ]
+Succession = Literal["more_accurate", "new_classes", "faster", "smaller", "production_misses"]
 
-CEILINGS = ("p99_ms", "size_mb")
+CEILINGS = ("p99_ms", "size_mb", "max_class_drop")
 """The requirements that set a most. All others set a least."""
 
 
@@ -136,6 +146,62 @@ class Versus(BaseModel):
     p_value_alone: float
 
 
+class ClassChange(BaseModel):
+    """One class's recall under what ships today, and under a candidate."""
+
+    name: str
+    n_images: int
+    before: float
+    now: float
+    change: Figure
+    clearly_worse: bool = False
+    """Beyond noise, allowing for the number of classes."""
+
+
+class NewClass(BaseModel):
+    name: str
+    n_images: int
+    recall: Figure
+
+
+class MovedOutput(BaseModel):
+    """A class whose output has another number than in production."""
+
+    name: str
+    before: int
+    now: int | None
+
+
+class AgainstProduction(BaseModel):
+    """A candidate beside the file in production. The scores are on the classes that both know."""
+
+    same_file: bool
+    n_images: int = 0
+    top1: float | None = None
+    production_top1: float | None = None
+    change: Figure | None = None
+    drops: list[ClassChange] = []
+    """Every class that is clearly worse, then the few others that lose most."""
+    new_classes: list[NewClass] = []
+    replaces: Succession | None = None
+    """Why it may replace production, if it qualifies and may."""
+
+    @property
+    def worse_classes(self) -> list[ClassChange]:
+        return [one for one in self.drops if one.clearly_worse]
+
+
+class InProduction(BaseModel):
+    release: int
+    run_id: int
+    candidate: str
+    sha256: str
+    top1: Figure | None = None
+    """On today's test images of the classes that it knows."""
+    misses: list[str] = []
+    """The requirements of today's study that it falls short of."""
+
+
 class Candidate(Scores):
     """Its own scores are the recipe's, over all seeds. `judged` has those that the verdict is about."""
 
@@ -157,6 +223,8 @@ class Candidate(Scores):
     weak_classes: list[WeakClass] = []
     pareto: bool = False
     versus: Versus | None = None
+    against_production: AgainstProduction | None = None
+    moved_outputs: list[MovedOutput] = []
     scope: str = ""
     """To be read beside its scores, such as "among 5 of its 1,000 outputs"."""
     remark: str = ""
@@ -170,7 +238,9 @@ class Candidate(Scores):
 class Alarm(BaseModel):
     """What must be read together with a recommendation."""
 
-    code: Literal["at_chance", "collapsed", "weak_classes", "baseline_not_compared"]
+    code: Literal[
+        "at_chance", "collapsed", "weak_classes", "baseline_not_compared", "outputs_moved", "classes_worse"
+    ]
     text: str = ""
 
 
@@ -292,6 +362,8 @@ class TargetVerdict(BaseModel):
     decision_with_leaks: Decision | None = None
     incomplete: list[str] = []
     baseline: str | None
+    production: InProduction | None = None
+    """Under `baseline: production`, once a file has been promoted."""
     candidates: list[Candidate]
     steps: list[Step] = []
     focus: Focus | None = None
@@ -370,6 +442,8 @@ class TestImages(BaseModel):
     n_units: int
     """Among the judged images, with each group, and the copies of one image, counted once."""
     grouped: bool = False
+    earlier_runs: int = 0
+    """The runs, of any study, that had been judged on these very images before."""
     sha256: str
     """Of the images' hashes and labels."""
     leaks: list[LeakPair]

@@ -19,6 +19,8 @@ class Shipment:
     """That seed alone. None where the run did not measure this precision on this runtime."""
     own: Candidate | None
     """That seed's scores and checks."""
+    release: int | None = None
+    """Its number, if this file has been promoted."""
 
 
 def plan_shipment(

@@ -12,6 +12,7 @@ from edgeproof.stats.noise import Array
 from edgeproof.verdict import words
 from edgeproof.verdict.differences import StoredRun
 from edgeproof.verdict.evidence import Key
+from edgeproof.verdict.field import units_of
 from edgeproof.verdict.misreadings import check_shift, check_spelling, in_natural_order
 from edgeproof.verdict.prediction_files import Predictions
 
@@ -56,14 +57,14 @@ class Side:
             classes = in_natural_order([*labels[known], *(_classes(other) if other else ())])
             predicted = _named(file, classes)
             notes.append(
-                f"The class numbers of {file.file} were read in the order of the class names, as timm numbers "
-                f"folders: 0 is {classes[0]}, and {len(classes) - 1} is {classes[-1]}."
+                f"The class numbers of {file.file} were read in the order of the class names, as timm "
+                f"numbers folders: 0 is {classes[0]}, and {len(classes) - 1} is {classes[-1]}."
             )
         check_spelling(file.file, labels[known], predicted[:, known], file.lines[:, known])
         # A file has no hashes, so its paths stand for them.
         images = [Item(path=p, label=label, sha256=p) for p, label in zip(paths, labels, strict=True)]
         doubt = check_shift(file.file, labels[known], predicted[:, known])
-        right, units = predicted == labels, _units(file.groups)
+        right, units = predicted == labels, units_of(file.groups)
         return cls(str(file.file), images, right, file.leaked, units, notes=tuple(notes), doubt=doubt)
 
 
@@ -134,10 +135,3 @@ def _named(file: Predictions, classes: list[str]) -> Array:
             f'{len(classes)} classes, counted from 0. Write the class names in a column "predicted".'
         )
     return np.asarray(np.vectorize(names.get, otypes=[object])(file.predicted))
-
-
-def _units(groups: Sequence[str]) -> Array | None:
-    """An image without a group stands alone."""
-    numbers: dict[str | int, int] = {}
-    units = [numbers.setdefault(group or row, len(numbers)) for row, group in enumerate(groups)]
-    return np.array(units) if len(numbers) < len(units) else None

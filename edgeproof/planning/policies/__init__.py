@@ -6,7 +6,7 @@ from edgeproof.planning.policy import Policy
 from edgeproof.study.protocol import Protocol
 
 # A run follows the first that suits its protocol.
-POLICIES = ("search", "grid")
+POLICIES = ("field", "search", "grid")
 
 
 def policy_for(protocol: Protocol) -> Policy:

@@ -1,0 +1,104 @@
+"""edgeproof score"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edgeproof.cli.output import JsonFlag, err, out, print_json
+from edgeproof.errors import InputError
+
+if TYPE_CHECKING:
+    from edgeproof.db.connect import Database
+    from edgeproof.verdict.field_schema import FieldReport
+
+
+def score(
+    source: str,
+    photographs: Path,
+    /,
+    *,
+    html: Path | None = None,
+    to_label: Path | None = None,
+    target: str | None = None,
+    candidate: str | None = None,
+    cron: str | None = None,
+    timezone: str = "UTC",
+    json: JsonFlag = False,
+) -> int:
+    """Run the shipped file on field photographs: how accurate is it there, and have they drifted?
+
+    Args:
+        source: A study's name for its file in production, a run's id, or a bundle's folder.
+        photographs: A folder, in which subfolders that are named as classes give labels. Or a CSV manifest.
+        html: Where to write the page. Left out, it goes into the home.
+        to_label: Where to write the list of photographs most worth labelling. Left out, beside the page.
+        target: The target whose file to run. Left out, the first.
+        candidate: Another candidate of the run, as model/config/target/precision.
+        cron: Score on this schedule, such as "0 6 * * *", and not now.
+        timezone: The schedule's time zone, such as Europe/Warsaw.
+    """
+    from edgeproof.db.connect import connect
+    from edgeproof.queries.field import load_field_report
+
+    if cron is not None:
+        if html or to_label or json:
+            raise InputError(
+                "--cron writes no files. Get a run's page with `edgeproof report RUN --html FILE`."
+            )
+        from edgeproof.flows.scoring import deploy_scoring
+
+        page, is_paused = deploy_scoring(source, photographs, target, candidate, cron, timezone)
+        out.print(f'Scoring is deployed on the schedule "{cron}" ({timezone}): {page}', soft_wrap=True)
+        if is_paused:
+            out.print("The schedule is paused, so nothing will run. Switch it on again on that page.")
+        return 0
+    if to_label and to_label.exists():
+        raise InputError(f"{to_label} exists, and may hold labels that someone filled in. Name a new file.")
+
+    from edgeproof.cli.outcome import conclude
+    from edgeproof.flows import api
+
+    run_id = api.score(source, photographs, target=target, candidate=candidate).run_id
+    db = connect()
+    report = load_field_report(db, run_id)
+    if report is None:
+        return conclude(run_id, json)
+    show_field_report(db, report, html, to_label, json=json)
+    return 0
+
+
+def show_field_report(
+    db: "Database",
+    report: "FieldReport",
+    html: Path | None,
+    to_label: Path | None,
+    *,
+    json: bool,
+    images: bool = True,
+) -> None:
+    """Print it, and write its page and its list to label."""
+    from edgeproof import settings
+    from edgeproof.queries.field import load_field_thumbnails
+    from edgeproof.report import field
+
+    html = html or settings.home() / "scores" / f"run-{report.run_id}.html"
+    to_label = (to_label or html.with_name(f"run-{report.run_id}-to-label.csv")) if report.to_label else None
+    try:
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(
+            field.render(report, load_field_thumbnails(db, report.run_id) if images else {}), "utf-8"
+        )
+        if to_label and not to_label.exists():  # someone may have begun to fill it in
+            to_label.parent.mkdir(parents=True, exist_ok=True)
+            to_label.write_text(field.list_to_label(report, to_label), "utf-8", newline="")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {error.filename or html}: {error.strerror}. The result is stored: "
+            f"`edgeproof report {report.run_id} --html FILE` writes it elsewhere."
+        ) from None
+    if json:
+        print_json(report.model_dump(mode="json") | {"page": html, "manifest_to_label": to_label})
+    else:
+        field.show(report, out)
+    err.print(f"\nThe page, with the pictures: {html}")
+    if to_label:
+        err.print(f"The {len(report.to_label)} photographs most worth labelling: {to_label}")

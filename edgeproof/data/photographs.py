@@ -1,0 +1,156 @@
+"""Photographs from the field: a folder or a manifest, with or without labels, and with no splits."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from edgeproof.data.readers.files import Files
+from edgeproof.data.readers.listing import composed, printable, some
+from edgeproof.data.readers.tables import OPTIONAL, REQUIRED
+from edgeproof.data.readers.tree import list_images
+from edgeproof.data.sheets import heading, read_sheet
+from edgeproof.errors import InputError
+from edgeproof.images.decode import UnreadableImageError, on_disk, read_bytes
+from edgeproof.images.manifest import Item
+from edgeproof.images.photographs import Photographs
+
+SUGGESTED = "suggested"
+"""The column of our own list to label, which holds the file's answers."""
+MAX_SLICE_VALUES = 50
+
+
+@dataclass
+class Listed:
+    """Columns, with one cell for each photograph. An empty cell says nothing."""
+
+    paths: list[str]
+    labels: list[str]
+    groups: list[str]
+    slices: dict[str, list[str]]
+    warnings: list[str] = field(default_factory=list)
+
+
+def folder_of(source: Path) -> Path:
+    return source if source.is_dir() else source.parent
+
+
+def list_photographs(source: Path, classes: Sequence[str]) -> Listed:
+    """Labels are spelled as in `classes` where they differ only in letter case, spaces or hyphens."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Name a folder of photographs, or a CSV manifest.")
+    if source.is_file() and source.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        raise InputError(f"{source} is neither a folder of photographs nor a CSV manifest.")
+    spelling = {heading(name): name for name in classes} | {name: name for name in classes}
+
+    def known(name: str) -> str | None:
+        return spelling.get(name) or spelling.get(heading(name))
+
+    listed = _from_folder(source, known) if source.is_dir() else _from_manifest(source)
+    spelled = {label: known(label) or label for label in set(listed.labels)}
+    listed.labels = [spelled[label] for label in listed.labels]
+    listed.slices = {
+        name: cells
+        for name, cells in listed.slices.items()
+        if 1 < len(set(cells)) <= min(MAX_SLICE_VALUES, len(cells) - 1) or name.startswith("slice")
+    }
+    return listed
+
+
+def read_photographs(
+    source: Path, classes: Sequence[str], progress: Callable[[float, str], None]
+) -> tuple[Photographs, list[str]]:
+    """With warnings. A file that cannot be read is set aside: a camera's folder often has a few."""
+    listed, folder = list_photographs(source, classes), folder_of(source)
+    images, rows, unreadable = [], [], {}
+    for row, path in enumerate(listed.paths):
+        if row % 256 == 0:
+            progress(row / len(listed.paths), f"reading photograph {row + 1:,} of {len(listed.paths):,}")
+        try:
+            if printable(path) != path:
+                raise UnreadableImageError("its name is not UTF-8: rename it")
+            sha256 = hashlib.sha256(read_bytes(folder / on_disk(path))).hexdigest()
+        except UnreadableImageError as error:
+            unreadable[printable(path)] = str(error)
+            continue
+        images.append(Item(path=path, label=listed.labels[row], sha256=sha256))
+        rows.append(row)
+    photographs = Photographs(
+        classes=list(classes),
+        images=images,
+        groups=[listed.groups[row] for row in rows],
+        slices={name: [cells[row] for row in rows] for name, cells in listed.slices.items()},
+        unreadable=unreadable,
+    )
+    return photographs, listed.warnings
+
+
+def _from_folder(root: Path, known: Callable[[str], str | None]) -> Listed:
+    """Folders that are named as classes give labels. Any others, such as cameras or days, are a slice."""
+    paths = list_images(root)
+    if not paths:
+        raise InputError(f"{root} has no images. Name a folder of photographs, or a CSV manifest.")
+    folders = {folder: composed(folder).split("/") for folder in {path.rpartition("/")[0] for path in paths}}
+    levels = _class_levels(list(folders.values()), known)
+    meanings = {
+        folder: ("/".join(parts[levels]), "/".join([*parts[: levels.start], *parts[levels.stop :]]))
+        for folder, parts in folders.items()
+    }
+    labels, places = zip(*(meanings[path.rpartition("/")[0]] for path in paths), strict=True)
+    listed = Listed(paths, list(labels), [""] * len(paths), {"folder": list(places)})
+    if not any(labels):
+        if names := sorted({parts[0] for parts in folders.values()} - {""}):
+            listed.warnings.append(
+                f"The folders are not named as classes, so they give no labels: {some(names)}."
+            )
+        if sheets := sorted(file.name for file in root.glob("*.[cC][sS][vV]")):
+            listed.warnings.append(
+                f"If {some(sheets)} has the labels, name that file in place of the folder."
+            )
+    return listed
+
+
+def _class_levels(folders: Sequence[list[str]], known: Callable[[str], str | None]) -> slice:
+    """The parts of a folder's path that name its class. A class such as `fruit/apple` takes two."""
+    deepest, best, most = max(map(len, folders)), slice(0, 0), 0
+    for start in range(deepest):
+        for stop in range(start + 1, deepest + 1):
+            names = {"/".join(parts[start:stop]) for parts in folders if len(parts) >= stop} - {""}
+            matches = list(filter(known, names))
+            # Days and cameras are numbered too, so numbers are classes only if all of them are.
+            if len(matches) > most and (len(matches) == len(names) or not all(map(str.isdecimal, matches))):
+                best, most = slice(start, stop), len(matches)
+    return best
+
+
+def _from_manifest(path: Path) -> Listed:
+    optional = {**OPTIONAL, "label": REQUIRED["label"]}
+    sheet = read_sheet(path, {"path": REQUIRED["path"]}, optional)
+    files, blank = Files(path.parent), [""] * len(sheet.lines)
+    labels, groups = (sheet.columns.get(name, blank) for name in ("label", "group"))
+    rows: dict[str, int] = {}
+    for row, written in enumerate(sheet.columns["path"]):
+        if labels[rows.setdefault(files.find(written), row)] != labels[row]:
+            raise InputError(
+                f"{sheet.where(row)}: {written} is listed before, with another label. Keep one row."
+            )
+    if not files.found_any:
+        raise InputError(
+            f"{path}: none of its images exists. The first would be {path.parent / next(iter(rows))}. "
+            "Write the paths relative to the manifest's folder."
+        )
+
+    def kept(cells: list[str]) -> list[str]:
+        return [cells[row] for row in rows.values()]
+
+    others = [name for name in sheet.columns if name not in ("path", "label", "group", SUGGESTED)]
+    listed = Listed(
+        list(rows), kept(labels), kept(groups), {name: kept(sheet.columns[name]) for name in others}
+    )
+    if "label" not in sheet.columns:
+        listed.warnings.append(f'{path.name} has no column "label", so it gives no labels.')
+    if SUGGESTED in sheet.columns:
+        listed.warnings.append(
+            "These photographs were picked for being hard, so they score lower than the field as a whole."
+        )
+    return listed

@@ -1,0 +1,45 @@
+"""The history of what was promoted. For each study and target, the newest release is in production."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, insert, select
+
+from edgeproof.db.connect import now
+from edgeproof.db.tables.release import release, released_blob
+from edgeproof.study.release import ShippedFile
+
+
+def history(connection: Connection, study: str) -> list[ShippedFile]:
+    """Of every target, the oldest first."""
+    query = select(release.c.file).where(release.c.study == study).order_by(release.c.number)
+    return [ShippedFile.model_validate(file) for file in connection.scalars(query)]
+
+
+def in_production(connection: Connection, study: str) -> dict[str, ShippedFile]:
+    """By target."""
+    return {file.target: file for file in history(connection, study)}
+
+
+def add(
+    connection: Connection, file: ShippedFile, recommended: bool, also_keep: Iterable[str]
+) -> ShippedFile:
+    """Returns the file with its release's number."""
+    current = in_production(connection, file.study).get(file.target)
+    file = file.model_copy(update={"release": (current.release or 0) + 1 if current else 1})
+    connection.execute(
+        insert(release).values(
+            **file.model_dump(include=set(release.c.keys())),
+            number=file.release,
+            n_classes=len(file.classes),
+            recommended=recommended,
+            promoted_at=now(connection),
+            file=file.model_dump(mode="json"),
+        )
+    )
+    needed = file.artifacts.union(also_keep)
+    needed -= set(
+        connection.scalars(select(released_blob.c.sha256).where(released_blob.c.sha256.in_(needed)))
+    )
+    if needed:
+        connection.execute(insert(released_blob), [{"sha256": sha256} for sha256 in needed])
+    return file

@@ -1,0 +1,11 @@
+"""The record of the field photographs that one run scores."""
+
+from edgeproof.images.manifest import Manifest
+
+
+class Photographs(Manifest):
+    """An image that has no label has an empty one. `groups` and each slice have a cell for every image."""
+
+    groups: list[str]
+    slices: dict[str, list[str]]
+    unreadable: dict[str, str]  # why, by path

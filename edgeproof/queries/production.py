@@ -1,0 +1,75 @@
+"""Adds to a run's evidence what earlier runs have to do with it: the file in production, above all."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+from sqlalchemy import exists, func, select
+
+from edgeproof.db import runs
+from edgeproof.db.connect import Database
+from edgeproof.db.store import Store
+from edgeproof.db.tables.audit import image_list
+from edgeproof.db.tables.core import output, stage
+from edgeproof.db.tables.verdict import candidate
+from edgeproof.verdict.evidence import Evidence, Holdout, Outputs, Trial
+from edgeproof.verdict.schema import LeakPair
+
+
+def with_history(db: Database, evidence: Evidence) -> Evidence:
+    run_id, protocol, holdout = evidence.run_id, evidence.protocol, evidence.holdout
+    if holdout is None:
+        return evidence
+    evidence = replace(evidence, earlier_runs=_earlier_runs(db, run_id))
+    if not protocol.production:
+        return evidence
+    store, answers = Store(db), {}
+    if seen := runs.artifact(db, run_id, "recognize", "seen"):
+        holdout = _without(holdout, json.loads(store.fetch(seen).read_bytes()))
+    # Without `seen`, production might be scored on its own training images. It then counts as not scored.
+    for target, file in protocol.production.items() if seen else ():
+        if sha256 := runs.artifact(db, run_id, "predict", "answers", target=target):
+            with np.load(store.fetch(sha256)) as arrays:
+                predicted = np.array(file.classes, object)[arrays["predicted"]]
+            answers[target] = predicted == np.array(holdout.classes, object)[holdout.labels]
+    outputs = {key: _outputs(db, run_id, trial) for key, trial in evidence.trials.items()}
+    return replace(evidence, holdout=holdout, production_right=answers, outputs=outputs)
+
+
+def _without(holdout: Holdout, seen: dict[str, tuple[str, str]]) -> Holdout:
+    """The test images that production learned from are leaks, for every model alike."""
+    found = np.array([path in seen for path in holdout.paths]) & ~holdout.leaked
+    pairs = [
+        LeakPair(path=path, match=f"production's {seen[path][0]}", kind=seen[path][1])
+        for path in np.array(holdout.paths, object)[found]
+    ]
+    return replace(holdout, leaked=holdout.leaked | found, leaks=[*holdout.leaks, *pairs], n_seen=len(pairs))
+
+
+def _outputs(db: Database, run_id: int, trial: Trial) -> Outputs:
+    place = {"seed": trial.seed_to_ship(), **trial.key._asdict()}
+    with np.load(
+        Store(db).fetch(str(runs.artifact(db, run_id, "evaluate", "predictions", **place)))
+    ) as arrays:
+        return Outputs(arrays["classes"].tolist(), runs.artifact(db, run_id, "build", "payload", **place))
+
+
+def _earlier_runs(db: Database, run_id: int) -> int:
+    """Of any study, with a verdict on the same test images. A run of format 0001 has only its manifest."""
+    audit, closing = stage.alias("audit"), stage.alias("closing")
+    digests = select(image_list.c.digest).where(image_list.c.split == "test")
+    ours = digests.join(stage, stage.c.result_id == image_list.c.result_id).where(stage.c.run_id == run_id)
+    manifest = runs.artifact(db, run_id, "audit", "test")
+    with db.read() as connection:
+        digest = connection.scalar(ours)
+        same = exists().where(image_list.c.result_id == audit.c.result_id, image_list.c.digest == digest)
+        same_manifest = exists().where(output.c.result_id == audit.c.result_id, output.c.sha256 == manifest)
+        judged = exists().where(
+            closing.c.run_id == audit.c.run_id,
+            closing.c.kind == "verdict",
+            candidate.c.result_id == closing.c.result_id,
+        )
+        query = (
+            select(func.count()).select_from(audit).where(audit.c.kind == "audit", audit.c.run_id < run_id)
+        )
+        return connection.scalar(query.where(same | same_manifest, judged)) or 0

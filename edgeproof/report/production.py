@@ -1,0 +1,173 @@
+"""How candidates stand against the file in production, in words and tables."""
+
+from collections.abc import Iterator, Sequence
+
+from edgeproof.report import phrases
+from edgeproof.study.release import ShippedFile
+from edgeproof.verdict import words
+from edgeproof.verdict.evidence import Evidence
+from edgeproof.verdict.production import moved_outputs
+from edgeproof.verdict.schema import (
+    Alarm,
+    Candidate,
+    ClassChange,
+    Decision,
+    MovedOutput,
+    Note,
+    TargetVerdict,
+    Verdict,
+)
+
+SUCCESSIONS = {
+    "more_accurate": "it is more accurate",
+    "new_classes": "it adds classes, and is not shown to be worse on the old ones",
+    "faster": "it is clearly faster than production was when it was timed",
+    "smaller": "it is smaller",
+}
+
+
+def keep_headline(target: TargetVerdict, decision: Decision) -> str:
+    nearest = target.named(decision.nearest)
+    assert target.production and nearest and nearest.against_production
+    opening = f"Keep production (release {target.production.release}) on {target.name}"
+    worse = [one.name for one in nearest.against_production.worse_classes]
+    return (
+        f"{opening}: {nearest.label} is clearly worse on {words.listed(worse, 4)}."
+        if worse
+        else f"{opening}."
+    )
+
+
+def explain(target: TargetVerdict) -> None:
+    """Adds to the decision's sentences, which are written by now."""
+    decision, winner = target.decision, target.recommended
+    subject = winner or target.named(decision.nearest)
+    if winner and winner.moved_outputs:
+        decision.alarms.append(Alarm(code="outputs_moved", text=moved_warning(winner.moved_outputs)))
+    if not (target.production and subject and (standing := subject.against_production)):
+        return
+    if decision.answer == "keep_production":
+        decision.reason = f"{subject.label} is the nearest to replacing it. {subject.remark}"
+    elif standing.replaces:
+        missed = words.listed([phrases.REQUIREMENTS[name] for name in target.production.misses])
+        why = SUCCESSIONS.get(standing.replaces, f"production now misses {missed}")
+        decision.reason += f" It replaces release {target.production.release}, because {why}."
+    if standing.same_file:
+        return
+    if standing.change:
+        decision.reason += (
+            f" On the {words.count(standing.n_images, 'test image')} of the classes that both know, "
+            f"it scores {words.percent(standing.top1 or 0)} and production "
+            f"{words.percent(standing.production_top1 or 0)}: {words.change(standing.change)} points."
+        )
+    if standing.new_classes:
+        scores = [f"{new.name} ({words.percent(new.recall.value, 0)})" for new in standing.new_classes]
+        decision.reason += f" New classes: {words.listed(scores)}."
+    if standing.worse_classes and winner:
+        decision.alarms.append(Alarm(code="classes_worse", text=_worse(standing.worse_classes)))
+    elif standing.worse_classes:
+        decision.reason += f" {_worse(standing.worse_classes)}"
+    if doubtful := [one for one in standing.drops if one.change.high < 0 and not one.clearly_worse]:
+        decision.reason += f" Perhaps worse too: {words.listed(list(map(_drop, doubtful)), 4)}."
+
+
+def not_replacing(verdict: Verdict, candidate: Candidate) -> str:
+    """Why a candidate that qualifies stays behind production; empty if it does not."""
+    standing = candidate.against_production
+    if standing is None or standing.replaces:
+        return ""
+    if standing.same_file:
+        return "It is the very file that is in production."
+    if standing.worse_classes and verdict.protocol["requirements"]["max_class_drop"] is None:
+        return "It qualifies, but loses on a class. `requirements.max_class_drop` can allow that."
+    if standing.change and standing.change.high < 0:
+        return "It qualifies, but is clearly less accurate than production."
+    if (
+        standing.change
+        and standing.change.low > verdict.protocol["min_gain"]
+        and verdict.protocol["prefer"] != "accuracy"
+    ):
+        return f"It qualifies, but the study prefers {verdict.protocol['prefer']}, where production leads."
+    return (
+        f"It qualifies, but is not shown to beat production by {words.points(verdict.protocol['min_gain'])}."
+    )
+
+
+def moved_warning(moved: Sequence[MovedOutput]) -> str:
+    moves = [f"{one.name} from {one.before} to {'none' if one.now is None else one.now}" for one in moved]
+    return (
+        f"Its outputs are not numbered as production's are: {words.listed(moves)}. An application that reads "
+        "them by number will mix up these classes. Update it, or restore the order in `dataset.classes`."
+    )
+
+
+def promotion_warnings(file: ShippedFile, before: ShippedFile | None, decision: Decision) -> Iterator[str]:
+    if decision.candidate != file.candidate:
+        yield f"Run {file.run_id} did not recommend this file. Its verdict: {decision.headline}"
+    moves = moved_outputs(before.classes, file.classes) if before else []
+    if moved := [one for one in moves if one.now is not None or one.before < len(file.classes)]:
+        yield f"WARNING. {moved_warning(moved)}"
+    if lost := [one.name for one in moves if one not in moved]:
+        yield f"It has fewer outputs than the file that it replaces: it does not know {words.listed(lost)}."
+    if before and before.preprocessing != file.preprocessing:
+        yield f"It needs other preprocessing than the file that it replaces: {file.preprocessing.describe()}."
+
+
+def notes(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[Note]:
+    protocol, holdout = evidence.protocol, evidence.holdout
+    for target in targets:
+        for one in target.candidates:
+            if one.moved_outputs and one is not target.recommended:
+                yield Note(text=moved_warning(one.moved_outputs), about=[one.label])
+        if protocol.baseline_is_production and not target.production:
+            yield Note(
+                text=f"Nothing is in production on {target.name} yet, so there is no baseline. "
+                f"`edgeproof promote {evidence.run_id}` records this run's file as production."
+            )
+    if protocol.requirements.max_class_drop is not None and not protocol.baseline:
+        yield Note(text="max_class_drop is not judged: the study has no `baseline` to measure a drop from.")
+    if holdout and holdout.n_seen:
+        yield Note(
+            text=f"Of the leaks, {holdout.n_seen:,} are images that production was trained or validated on, "
+            "or copies of them. They count neither for production nor for any candidate."
+        )
+    if evidence.earlier_runs:
+        yield Note(
+            text=f"This test split has already judged {words.count(evidence.earlier_runs, 'run')}. "
+            "If you changed the study in answer to them, its scores are a little too good. "
+            "Add fresh test images now and then."
+        )
+
+
+def table_rows(target: TargetVerdict) -> list[list[str]]:
+    """The recommended or nearest candidate beside production: overall, by class, and on new classes."""
+    subject = target.recommended or target.named(target.decision.nearest)
+    standing = subject.against_production if subject else None
+    if standing is None:
+        return []
+    rows = []
+    if standing.change:
+        scores = (words.percent(score or 0) for score in (standing.production_top1, standing.top1))
+        rows.append(
+            ["classes that both know", f"{standing.n_images:,}", *scores, words.change(standing.change), ""]
+        )
+    for one in standing.drops:
+        figures = (
+            f"{one.n_images:,}",
+            words.percent(one.before),
+            words.percent(one.now),
+            words.change(one.change),
+        )
+        rows.append([one.name, *figures, "clearly worse" * one.clearly_worse])
+    return rows + [
+        [new.name, f"{new.n_images:,}", "", words.percent(new.recall.value), "", "new class"]
+        for new in standing.new_classes
+    ]
+
+
+def _worse(classes: Sequence[ClassChange]) -> str:
+    return f"Clearly worse than in production: {words.listed(list(map(_drop, classes)), 20)}."
+
+
+def _drop(one: ClassChange) -> str:
+    return f"{one.name} (from {words.percent(one.before, 0)} to {words.percent(one.now, 0)})"

@@ -1,0 +1,58 @@
+"""Which classes a candidate does worse on than what ships today, and `requirements.max_class_drop`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgeproof.stats.bounds import subset_units
+from edgeproof.stats.classic import ALPHA, holm
+from edgeproof.stats.compare import Contrast
+from edgeproof.stats.noise import Array, Sample
+from edgeproof.verdict.evidence import Images
+from edgeproof.verdict.failure_modes import difference
+from edgeproof.verdict.schema import Check, ClassChange
+
+FEWEST_DISAGREEMENTS = 5
+"""With fewer, not even a clean sweep is beyond noise. Such a class cannot raise a false alarm either."""
+
+
+def class_drops(names: Sequence[str], images: Images, now: Array, before: Array) -> list[ClassChange]:
+    """The classes that lost recall, the clearly worse ones first. The arrays are (seeds, `images`)."""
+    order = np.argsort(images.labels, kind="stable")
+    changes, p_values = [], {}
+    for members in np.split(order, np.flatnonzero(np.diff(images.labels[order])) + 1):
+        new, old = Sample(now[:, members]), Sample(before[:, members])
+        contrast = Contrast.of(new, old, subset_units(images.units, members))
+        name, is_drop = names[images.labels[members[0]]], contrast.difference < -1e-12
+        if np.count_nonzero(new.by_image != old.by_image) >= FEWEST_DISAGREEMENTS:
+            p_values[name] = contrast.p_value() / 2 if is_drop else 1.0  # only a drop is looked for
+        if is_drop:
+            changes.append(
+                ClassChange(
+                    name=name,
+                    n_images=len(members),
+                    before=old.mean,
+                    now=new.mean,
+                    change=difference(contrast),
+                )
+            )
+    adjusted = dict(zip(p_values, holm(list(p_values.values())), strict=True))
+    for one in changes:
+        one.clearly_worse = adjusted.get(one.name, 1.0) < ALPHA
+    return sorted(changes, key=lambda one: (not one.clearly_worse, one.change.value))
+
+
+def class_drop_check(drops: Sequence[ClassChange], limit: float) -> Check:
+    """Missed by a class that is clearly worse, and by more than `limit`.
+
+    To demand a bound on every class would take thousands of test images of each, so a drop that noise
+    explains passes. One that is beyond noise only when its class is looked at alone leaves the check open.
+    """
+    clear = max((-one.change.value for one in drops if one.clearly_worse), default=0.0)
+    doubtful = max((-one.change.value for one in drops if one.change.high < 0), default=0.0)
+    check = Check(requirement="max_class_drop", limit=limit, status="met", value=clear)
+    if clear > limit + 1e-12:
+        check.status = "missed"
+    elif doubtful > limit + 1e-12:
+        check.status, check.value, check.obstacle = "not_established", doubtful, "few_class_images"
+    return check
