@@ -176,7 +176,7 @@ def see_through(db: Database, run_id: int, machine: Machine, display: Display) -
             publish_artifacts(client, db, runs.read(db, run_id))
 
     with faults.every(settings.lease_seconds() / 9, lambda: relay.reconcile(db, run_id)):
-        state = drive(db, run_id, machine, step, run_locally)
+        state = drive(db, run_id, machine, step, run_locally, say=display.say)
     if state in ("done", "failed"):
         send_alerts(db, run_id)
         faults.patiently(publish)

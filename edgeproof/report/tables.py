@@ -34,11 +34,11 @@ class Table:
         return replace(self, header=[self.header[i] for i in used], rows=rows)
 
 
-def for_target(verdict: Verdict, target: TargetVerdict) -> list[Table]:
-    """Those that have something to show."""
+def for_target(verdict: Verdict, target: TargetVerdict, brief: bool = False) -> list[Table]:
+    """Those that have something to show. `brief` has the requirements of one candidate only."""
     tables = [
         results(verdict, target),
-        requirements(target),
+        requirements(target, brief),
         against_production(target),
         steps(target),
         confusions(target),
@@ -92,7 +92,7 @@ def results(verdict: Verdict, target: TargetVerdict) -> Table:
     return Table("Results", header, [list(row.values()) for row in rows], " ".join(caption))
 
 
-def requirements(target: TargetVerdict) -> Table:
+def requirements(target: TargetVerdict, brief: bool = False) -> Table:
     rows = [
         [
             one.label * (index == 0),
@@ -101,6 +101,7 @@ def requirements(target: TargetVerdict) -> Table:
             phrases.STATUSES[check.status],
         ]
         for one in target.candidates
+        if not brief or one.name in (target.decision.candidate, target.decision.nearest)
         for index, check in enumerate(one.checks)
     ]
     return Table("Requirements", ["candidate", "requirement", "found", "status"], rows)

@@ -41,7 +41,7 @@ def show(verdict: Verdict, console: Console) -> None:
     for target in verdict.targets:
         if target.candidates:
             say(f"\nTarget {target.name}: {tables.subtitle(target)}", console, "bold underline")
-        for table in tables.for_target(verdict, target):
+        for table in tables.for_target(verdict, target, brief=True):
             print_table(table, console)
     if ranking := verdict.ranking:
         print_table(tables.ranks(ranking), console)

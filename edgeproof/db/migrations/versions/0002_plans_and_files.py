@@ -78,6 +78,59 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "round", name=op.f("pk_ep_round")),
     )
     op.create_table(
+        "ep_field_part",
+        sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("part", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("n_images", sa.Integer(), nullable=False),
+        sa.Column("top1", sa.Double(), nullable=False),
+        sa.Column("test_top1", sa.Double(), nullable=True),
+        sa.Column("change_low", sa.Double(), nullable=True),
+        sa.Column("change_high", sa.Double(), nullable=True),
+        sa.Column("clearly_worse", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_field_part_result_id")
+        ),
+        sa.PrimaryKeyConstraint("result_id", "position", name=op.f("pk_ep_field_part")),
+    )
+    op.create_table(
+        "ep_field_prediction",
+        sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=True),
+        sa.Column("predicted", sa.Text(), nullable=False),
+        sa.Column("confidence", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_field_prediction_result_id")
+        ),
+        sa.PrimaryKeyConstraint("result_id", "path", name=op.f("pk_ep_field_prediction")),
+    )
+    op.create_table(
+        "ep_field_score",
+        sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("study", sa.Text(), nullable=False),
+        sa.Column("photographs", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("runtime", sa.Text(), nullable=False),
+        sa.Column("headline", sa.Text(), nullable=False),
+        sa.Column("device", sa.Text(), nullable=True),
+        sa.Column("release", sa.Integer(), nullable=True),
+        sa.Column("file_run_id", sa.Integer(), nullable=False),
+        sa.Column("n_images", sa.Integer(), nullable=False),
+        sa.Column("n_labelled", sa.Integer(), nullable=False),
+        sa.Column("top1", sa.Double(), nullable=True),
+        sa.Column("top1_low", sa.Double(), nullable=True),
+        sa.Column("top1_high", sa.Double(), nullable=True),
+        sa.Column("test_top1", sa.Double(), nullable=False),
+        sa.Column("clearly_worse", sa.Boolean(), nullable=False),
+        sa.Column("drifted", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_field_score_result_id")
+        ),
+        sa.PrimaryKeyConstraint("result_id", name=op.f("pk_ep_field_score")),
+    )
+    op.create_table(
         "ep_image",
         sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("split", sa.Text(), nullable=False),
