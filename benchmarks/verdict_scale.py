@@ -17,10 +17,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Row, Table, insert
+from sqlalchemy import Connection, Table, insert
 
 from edgeproof.db import stages
 from edgeproof.db.connect import connect, now
+from edgeproof.db.rows import StageRow
 from edgeproof.db.store import Store
 from edgeproof.db.tables import audit, core, timing
 from edgeproof.images.manifest import Item, Manifest
@@ -57,7 +58,7 @@ def protocol() -> Protocol:
     )
 
 
-def files_of(stage: Row[Any]) -> dict[str, bytes]:
+def files_of(stage: StageRow) -> dict[str, bytes]:
     if stage.kind == "audit":
         items = [
             Item(path=path, label=NAMES[label], sha256=path)
@@ -82,7 +83,7 @@ def files_of(stage: Row[Any]) -> dict[str, bytes]:
     return {"predictions": file.getvalue()}
 
 
-def rows_of(stage: Row[Any]) -> Iterator[tuple[Table, list[dict[str, Any]]]]:
+def rows_of(stage: StageRow) -> Iterator[tuple[Table, list[dict[str, Any]]]]:
     if stage.kind == "audit":
         pair = {"kind": "near_duplicate", "split": "test", "match_split": "test", "leaked": False}
         yield audit.leak, [{**pair, "path": PATHS[i], "match": PATHS[i + CLASSES]} for i in range(500, 1000)]
@@ -109,7 +110,7 @@ def rows_of(stage: Row[Any]) -> Iterator[tuple[Table, list[dict[str, Any]]]]:
         )
 
 
-def publish(connection: Connection, stage: Row[Any], hashes: dict[str, str]) -> None:
+def publish(connection: Connection, stage: StageRow, hashes: dict[str, str]) -> None:
     number, moment = stage.stage_id, now(connection)
     common = {"attempt_id": number, "key": str(number)}
     machine = {"host": "here", "process": "", "libraries": {}, "edgeproof_version": "0"}
@@ -117,7 +118,11 @@ def publish(connection: Connection, stage: Row[Any], hashes: dict[str, str]) -> 
     connection.execute(
         insert(core.attempt), {**common, **machine, **times, "stage_id": number, "state": "done"}
     )
-    info = {"engine_bytes": 10**7, "val_top1": rng.random()}
+    info = {
+        "audit": {"classes": NAMES, "counts": {}, "made": [], "n_leaked": 500, "short_side": 224},
+        "build": {"engine_bytes": 10**7, "emulated": False},
+        "validate": {"n_images": 1000, "top1": rng.random(), "loss": 1.0},
+    }.get(stage.kind, {})
     connection.execute(
         insert(core.result), {**common, "result_id": number, "info": info, "created_at": moment}
     )
@@ -131,7 +136,7 @@ def fill(scratch: Path) -> None:
     db = connect()
     with db.write() as connection:
         planned = stages.in_states(connection, record(connection, protocol(), remeasure=False), *stages.OPEN)
-    for stage in planned[:-1]:
+    for stage in (stage for stage in planned if stage.kind not in ("verdict", "retime")):
         hashes = {}
         for name, content in files_of(stage).items():
             scratch.unlink(missing_ok=True)
@@ -168,7 +173,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ.pop("EDGEPROOF_ARTIFACTS", None)
         os.environ |= {"EDGEPROOF_HOME": folder, "EDGEPROOF_DATABASE_URL": f"sqlite:///{folder}/scale.db"}
-        fill(Path(folder, "scratch"))
+        fill(Path(folder, "upload"))
         process = multiprocessing.get_context("spawn").Process(target=measure)
         process.start()
         process.join()
