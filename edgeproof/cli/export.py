@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from edgeproof.cli.output import JsonFlag, err, out, print_json
+from edgeproof.study.application import ApplicationName
 from edgeproof.study.runtimes import RUNTIMES, RuntimeName
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def export(
     runtime: Annotated[RuntimeName | None, Parameter(name="--for")] = None,
     candidate: str | None = None,
     weights: bool = False,
+    application: ApplicationName | None = None,
+    images: bool = True,
     json: JsonFlag = False,
 ) -> int:
     """Write the recommended model, with all that is needed to use it, to a folder.
@@ -35,15 +38,19 @@ def export(
         runtime: Write this runtime's graph as model.onnx, whatever target the run used.
         candidate: Another candidate, as model/config/target/precision. All but the model may be left out.
         weights: Also write the PyTorch weights, as weights.safetensors.
+        application: Write the bundle for this program. If the run was not for it, the file is scored again.
+        images: Whether the self-test of a bundle for an application may hold some of the dataset's images.
     """
     import onnx
 
+    from edgeproof.cli import adapt
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
     from edgeproof.queries.evidence import load_evidence
     from edgeproof.queries.shipped import for_bundle, released_candidate
     from edgeproof.queries.verdicts import require_verdict
     from edgeproof.report import bundle
+    from edgeproof.tasks.handover import handover_files, wrapped_graph
     from edgeproof.verdict.shipment import plan_shipment
 
     db = connect()
@@ -52,28 +59,44 @@ def export(
     if not (candidate or precision or runtime):
         candidate = released_candidate(db, found)
     shipment = plan_shipment(evidence, verdict, candidate, precision, runtime)
-    shipment, extras = for_bundle(db, evidence, shipment, weights=weights)
     bundle.check_folder(to)
+    adapted = None
+    if application and application != evidence.protocol.application:
+        adapted = adapt.adapt(db, evidence, shipment, application)
+        found, shipment = adapted.run, adapted.shipment
+        verdict, evidence = require_verdict(db, found.run_id), load_evidence(db, found.run_id)
+    shipment, extras = for_bundle(db, evidence, shipment, weights=weights)
 
     graph, quantizer_warnings = _graph(db, found, shipment)
-    warnings = [*bundle.warnings_for(verdict, shipment), *quantizer_warnings]
+    if evidence.protocol.application:
+        graph = wrapped_graph(db, evidence, shipment, graph)
+    warnings = [
+        *bundle.warnings_for(verdict, shipment),
+        *quantizer_warnings,
+        *(adapted.warnings if adapted else ()),
+    ]
     files = {"model.onnx": graph, **_engine(db, found.run_id, shipment), **extras}
     metadata = {entry.key: entry.value for entry in onnx.load_from_string(files["model.onnx"]).metadata_props}
     files |= bundle.describe(
         db, evidence, verdict, shipment, loads(metadata["classes"]), "model.engine" in files, warnings
     )
+    added, notes = handover_files(db, evidence, shipment, files, images=images)
+    files |= added
     bundle.write(to, files)
 
-    for warning in warnings:
+    for warning in (*warnings, *notes):
         err.print(warning)
     if json:
-        print_json({**bundle.metrics(verdict, shipment, warnings), "files": sorted(files)})
+        change = {"change": adapted.change} if adapted else {}
+        print_json({**bundle.metrics(verdict, shipment, warnings), "files": sorted(files), **change})
     else:
+        if adapted and adapted.change:
+            adapt.show(adapted.change, str(application))
         label = f"{evidence.label(shipment.key)}, seed {shipment.seed}, for {shipment.runtime}"
         out.print(f"Wrote {label}, to {to}. Its README.md says how to use it.", soft_wrap=True)
-    # Under the first rule, this command was the only check of the file itself. Whoever names what to
-    # export has made the decision, and gets a warning only.
-    is_gate = verdict.rule == 1 and not (candidate or precision or runtime)
+    # Under the first rule, and for a new application, this command is the only check of the file itself.
+    # Whoever names what to export has made the decision, and gets a warning only.
+    is_gate = (verdict.rule == 1 or adapted is not None) and not (candidate or precision or runtime)
     return int(is_gate and shipment.own is not None and shipment.own.status != "met")
 
 

@@ -23,6 +23,7 @@ from edgeproof.scheduler.freeze import check_dataset, freeze, git_commit
 from edgeproof.scheduler.machine import Machine
 from edgeproof.scheduler.production import field_protocol, find_file
 from edgeproof.study.load import load_study, validate_study
+from edgeproof.study.protocol import Protocol
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,15 @@ def score(source: str, photographs: Path, target: str | None = None, candidate: 
     with Machine() as machine, prefect_session(protocol.targets[0].pool) as see_through:
         return see_through(
             db, lambda connection: record(connection, protocol, remeasure=False), machine, True
+        )
+
+
+def run_protocol(protocol: Protocol) -> Run:
+    """Run a protocol that was derived from an earlier run's."""
+    pool = next(filter(None, [protocol.pool, *(target.pool for target in protocol.targets)]), None)
+    with Machine() as machine, prefect_session(pool) as see_through:
+        return see_through(
+            connect(), lambda connection: record(connection, protocol, remeasure=False), machine, True
         )
 
 

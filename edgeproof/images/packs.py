@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,14 +48,21 @@ class Pack:
 
     def batches(self, size: int) -> Iterator[NDArray[np.float32]]:
         """Model inputs in the order of `images`. Only the last batch may be short."""
+        return map(self.preprocessing.normalize, self._stacks(size))
+
+    def feeds(self, size: int) -> Iterator[NDArray[Any]]:
+        """The same, for an engine: the graph for an application does its own normalizing."""
+        return map(self.preprocessing.feed, self._stacks(size))
+
+    def _stacks(self, size: int) -> Iterator[NDArray[np.uint8]]:
         batch = []
         for crop in self.crops():
             batch.append(crop)
             if len(batch) == size:
-                yield self.preprocessing.normalize(np.stack(batch))
+                yield np.stack(batch)
                 batch = []
         if batch:
-            yield self.preprocessing.normalize(np.stack(batch))
+            yield np.stack(batch)
 
 
 def shard_ranges(paths: Sequence[str], image_size: Size, shard_bytes: int = SHARD_BYTES) -> Iterator[range]:

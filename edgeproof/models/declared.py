@@ -30,6 +30,11 @@ def declared_labels(facts: Mapping[str, Any]) -> list[str] | None:
 
 def declared_preprocessing(metadata: Mapping[str, str]) -> dict[str, Any]:
     """The keys of a `Preprocessing` that a graph's metadata settles: all, some or none."""
+    if "temperature" in metadata and '"application":' in metadata.get("preprocessing", ""):
+        raise InputError(
+            "This graph was exported for an application, so it does its own normalizing and gives "
+            "probabilities. Use the checkpoint that `edgeproof export --weights` writes in its place."
+        )
     with suppress(ValueError):
         return dict(Preprocessing.model_validate_json(metadata.get("preprocessing", "")))
     keys: dict[str, Any] = {}

@@ -37,7 +37,7 @@ def judging(
     ]
     goals = []
     for engine in engines:
-        if with_reference and protocol.weights[str(engine.model)].library != "onnx":
+        if with_reference and not protocol.adapted and protocol.weights[str(engine.model)].library != "onnx":
             goals.append(Goal("reference", engine))
         if conventions.applies(protocol, engine):
             goals.append(Goal("conventions", engine))

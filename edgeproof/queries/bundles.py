@@ -14,6 +14,7 @@ from edgeproof.report.bundle import APPEARANCE
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.interface import INPUT, OUTPUT
 from edgeproof.scratch import scratch_folder
+from edgeproof.study.application import PROBABILITIES, takes_bytes
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.protocol import Protocol
 from edgeproof.study.release import ShippedFile
@@ -48,9 +49,11 @@ def _read(store: Store, folder: Path) -> tuple[ShippedFile, Protocol]:
     candidate = metrics["checkpoint"]["name"]
     model = onnx.load_from_string((folder / "model.onnx").read_bytes())
     ends = model.graph.input[0], model.graph.output[0]
-    if [(end.name, end.type.tensor_type.elem_type) for end in ends] != [(INPUT, 1), (OUTPUT, 1)]:
+    given = onnx.TensorProto.UINT8 if takes_bytes(protocol.application) else onnx.TensorProto.FLOAT
+    wanted = [(INPUT, given), (PROBABILITIES if protocol.application else OUTPUT, onnx.TensorProto.FLOAT)]
+    if [(end.name, end.type.tensor_type.elem_type) for end in ends] != wanted:
         raise InputError(
-            f"The graph in {folder} was rewritten for an application. Score the file that it was made from: "
+            f"The graph in {folder} was rewritten after its export. Score the file that it was made from: "
             f"`edgeproof score {metrics['run_id']} DIR --candidate {candidate}`."
         )
     metadata = {entry.key: entry.value for entry in model.metadata_props}

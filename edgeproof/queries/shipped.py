@@ -108,6 +108,8 @@ def _describe(db: Database, evidence: Evidence, shipment: Shipment) -> ShippedFi
 
 def checkpoint_of(db: Database, run_id: int, key: Key, seed: int) -> str | None:
     """The hash of the PyTorch weights that a file was made from. An ONNX file has none."""
+    if adapted := runs.read(db, run_id).protocol.get("adapted"):
+        run_id = adapted["run_id"]
     place = {"model": key.model, "config": key.config, "seed": seed}
     found = (runs.artifact(db, run_id, kind, "weights", **place) for kind in ("qat", "fine_tune"))
     return next(filter(None, found), None)
@@ -119,6 +121,8 @@ def _graph(db: Database, run_id: int, key: Key, seed: int) -> str:
 
     from edgeproof.quantize.fp16 import to_fp16
 
+    if wrapped := runs.artifact(db, run_id, "wrap", "onnx", seed=seed, **key._asdict()):
+        return wrapped
     place = {"model": key.model, "config": key.config, "seed": seed}
     quantized = key.precision == "int8" and runs.artifact(
         db, run_id, "quantize", "onnx", target=key.target, **place
@@ -218,6 +222,7 @@ def exported_from(db: Database, file: ShippedFile) -> list[str]:
     place = {"model": model, "config": config, "seed": file.seed}
     found = [
         runs.artifact(db, file.run_id, "export", "onnx", **place),
+        runs.artifact(db, file.run_id, "wrap", "onnx", target=target, precision=precision, **place),
         runs.artifact(db, file.run_id, "build", "engine", target=target, precision=precision, **place),
         runs.artifact(db, file.run_id, "quantize", "onnx", target=target, **place)
         if precision == "int8"

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from sqlalchemy import Table, select
 from edgeproof.db.connect import Database
 from edgeproof.db.tables.scores import class_score, prediction
 from edgeproof.errors import InputError
-from edgeproof.report import phrases, reasons
+from edgeproof.report import phrases, reasons, selftest, serving
 from edgeproof.report.classify_script import classify_script
 from edgeproof.report.production import moved_warning
 from edgeproof.report.spreadsheet import csv_line
@@ -28,6 +29,8 @@ FILES = (
     *("model.onnx", "model.engine", "engine.json", "labels.txt", "preprocessing.json", "classify.py"),
     *("metrics.json", "classes.csv", "predictions.csv", "protocol.json", "README.md"),
     *(APPEARANCE, WEIGHTS),
+    *selftest.FILES,
+    *serving.FILES,
 )
 MARK = "edgeproof_version"
 
@@ -131,7 +134,11 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
         # An engine or predictions left from another model would pass for this one's.
         for name in FILES:
             (folder / name).unlink(missing_ok=True)
+            for parent in Path(name).parents[:-1]:
+                with suppress(OSError):  # It is not empty, or not there.
+                    (folder / parent).rmdir()
         for name in sorted(files, key=lambda name: name != "metrics.json"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(files[name])
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Give --to another folder.") from None

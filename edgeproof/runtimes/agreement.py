@@ -80,7 +80,7 @@ def _difference(found: Floats, expected: Floats, tolerance: Tolerance) -> str | 
 def _main(graph: str) -> None:
     import onnxruntime
 
-    from edgeproof.runtimes.interface import INPUT, OUTPUT
+    from edgeproof.runtimes.interface import INPUT, as_logits
     from edgeproof.runtimes.onnxruntime import cpu
 
     options = onnxruntime.SessionOptions()
@@ -88,7 +88,9 @@ def _main(graph: str) -> None:
     options.intra_op_num_threads = cpu.granted_threads()
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     images, outputs = np.load(io.BytesIO(sys.stdin.buffer.read())), io.BytesIO()
-    np.save(outputs, np.concatenate([session.run([OUTPUT], {INPUT: image[None]})[0] for image in images]))
+    name = session.get_outputs()[0].name
+    found = np.concatenate([session.run([name], {INPUT: image[None]})[0] for image in images])
+    np.save(outputs, as_logits(found, name))
     sys.stdout.buffer.write(outputs.getvalue())
 
 

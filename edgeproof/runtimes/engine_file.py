@@ -5,6 +5,7 @@ so a graph that is also an engine is stored once. Format 0001 kept both in one z
 """
 
 import hashlib
+import json
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from edgeproof.errors import StageError
+from edgeproof.study.application import PROBABILITIES, takes_bytes
 from edgeproof.study.runtimes import RUNTIMES
 
 HEADER = "engine.json"  # inside a zip of format 0001
@@ -32,6 +34,19 @@ class Header(BaseModel):
     """The model's `Preprocessing`, as JSON."""
     profiles: list[int]
     """TensorRT: profile i is tuned for the batch size profiles[i], and takes all above the one before."""
+
+    @property
+    def application(self) -> str | None:
+        name: str | None = json.loads(self.preprocessing).get("application")
+        return name
+
+    @property
+    def input_type(self) -> str:
+        return "uint8" if takes_bytes(self.application) else "float32"
+
+    @property
+    def output(self) -> str:
+        return PROBABILITIES if self.application else "logits"
 
 
 class Index(BaseModel):

@@ -17,12 +17,18 @@ from edgeproof.errors import StageError
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Fetch, Header
+from edgeproof.study.application import PROBABILITIES
 
 if TYPE_CHECKING:
     import onnx
 
 INPUT, OUTPUT = "images", "logits"
 Floats = NDArray[np.float32]
+
+
+def as_logits(outputs: Floats, name: str) -> Floats:
+    """A copy of the output of that name. Probabilities become logarithms, whose softmax gives them back."""
+    return np.log(np.maximum(outputs, np.finfo(np.float32).tiny)) if name == PROBABILITIES else outputs.copy()
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Built:
 
 
 class Pass(NamedTuple):
-    """One inference. `logits` may be a view of a buffer that the next pass overwrites."""
+    """One inference. `logits` is the graph's raw output, perhaps a view that the next pass overwrites."""
 
     logits: Floats
     total_ms: float
@@ -71,7 +77,7 @@ class Engine(ABC):
 
     def __init__(self, header: Header) -> None:
         self.header = header
-        self.classes = header.classes
+        self.classes, self.input_type, self.output = header.classes, header.input_type, header.output
 
     @abstractmethod
     def run(self, batch: Floats) -> Pass:
@@ -82,13 +88,13 @@ class Engine(ABC):
         return None
 
     def infer(self, batch: Floats) -> Floats:
-        """Logits for 1 to `max_batch` normalized NCHW images."""
+        """Logits for 1 to `max_batch` images, as `Preprocessing.feed` gives them."""
         if batch.shape[1:] != self.header.image_shape or not 1 <= len(batch) <= self.max_batch:
             raise StageError(
                 f"The engine takes 1 to {self.max_batch} images of shape {self.header.image_shape}, "
                 f"but was given a batch of shape {batch.shape}."
             )
-        logits = self.run(np.ascontiguousarray(batch, dtype=np.float32)).logits.copy()
+        logits = as_logits(self.run(np.ascontiguousarray(batch, dtype=self.input_type)).logits, self.output)
         self.check(logits)
         return logits
 
@@ -143,13 +149,13 @@ class Runtime(ABC):
     def _header(self, model: onnx.ModelProto, precision: str, profiles: list[int]) -> Header:
         metadata = {entry.key: entry.value for entry in model.metadata_props}
         images = next(value for value in model.graph.input if value.name == INPUT)
-        channels, height, width = (dim.dim_value for dim in images.type.tensor_type.shape.dim[1:])
+        first, second, third = (dim.dim_value for dim in images.type.tensor_type.shape.dim[1:])
         return Header(
             runtime=self.name,
             identity=self.describe().identity,
             precision=precision,
             classes=json.loads(metadata["classes"]),
-            image_shape=(channels, height, width),
+            image_shape=(first, second, third),
             preprocessing=metadata["preprocessing"],
             profiles=profiles,
         )

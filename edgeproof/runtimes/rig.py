@@ -91,7 +91,7 @@ class LocalRig(Rig):
     def outputs(self, engine: Path, pack: Path) -> Outputs:
         with self._runtime.load(engine, self._fetch, threads=cpu.granted_threads()) as loaded:
             size = loaded.scoring_batch
-            for images in self._pack(pack).batches(IMAGES_AT_ONCE):
+            for images in self._pack(pack).feeds(IMAGES_AT_ONCE):
                 yield np.concatenate(
                     [loaded.infer(images[at : at + size]) for at in range(0, len(images), size)]
                 )
@@ -99,7 +99,7 @@ class LocalRig(Rig):
     def outputs_by_batch_size(
         self, engine: Path, pack: Path, batch_sizes: list[int], cuda_graphs: bool
     ) -> Outputs:
-        images = np.concatenate(list(self._pack(pack).batches(IMAGES_AT_ONCE)))
+        images = np.concatenate(list(self._pack(pack).feeds(IMAGES_AT_ONCE)))
         threads = cpu.granted_threads()
         with self._runtime.load(engine, self._fetch, threads=threads, cuda_graphs=cuda_graphs) as loaded:
             for size in batch_sizes:

@@ -12,6 +12,7 @@ from edgeproof.file_cache import remembered
 from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
 from edgeproof.scheduler.production import in_production, is_warm, warm_weights, with_pinned_classes
+from edgeproof.study.application import NO_OPENCV, has_opencv
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.protocol import Protocol
 from edgeproof.study.schema import Study
@@ -37,6 +38,8 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
     production = in_production(connect(), study)
     study = with_pinned_classes(study, production, dataset.classes if dataset else [])
     weights, mistakes = {}, []
+    if study.application and study.pool is None and not has_opencv():
+        mistakes.append(f"application: {NO_OPENCV}")
     for index, model in enumerate(study.models):
         try:
             weights[model.name] = (

@@ -38,26 +38,35 @@ def resized_size(size: tuple[int, int], settings: dict[str, Any]) -> tuple[int, 
     return max(1, round(width / ratio)), max(1, round(height / ratio))
 
 
+def middle_of_strip(size: tuple[int, int], settings: dict[str, Any]) -> tuple[int, int, int, int]:
+    """The box to resize: the whole image, unless it is so thin that enlarging it could fill the memory."""
+    height, width = sides(settings["image_size"])
+    least, most = sorted((size[0] / width, size[1] / height))
+    if settings["crop_mode"] != "center" or most <= 32 * least:
+        return 0, 0, size[0], size[1]
+    across, down = min(size[0], round(3 * least * width)), min(size[1], round(3 * least * height))
+    left, top = (size[0] - across) // 2, (size[1] - down) // 2
+    return left, top, left + max(across, 1), top + max(down, 1)
+
+
+def offsets(size: tuple[int, int], settings: dict[str, Any]) -> tuple[int, int]:
+    """The left and top of the crop in a resized image of this width and height. Negative where it pads."""
+    height, width = sides(settings["image_size"])
+    whole = int if settings.get("centring") == "floor" else round
+    left, top = (
+        whole(spare / 2) if spare >= 0 else -(-spare // 2) for spare in (size[0] - width, size[1] - height)
+    )
+    return left, top
+
+
 def crop(image: Image.Image, settings: dict[str, Any]) -> Any:
     """An RGB image, resized and cut to the model's size, as (height, width, 3) bytes."""
     height, width = sides(settings["image_size"])
-    # Enlarged whole, a thin strip could fill the memory. Only its middle is ever used.
-    scale = min(image.width / width, image.height / height)
-    if settings["crop_mode"] == "center" and max(image.width / width, image.height / height) > 32 * scale:
-        across, down = (
-            min(image.width, round(3 * scale * width)),
-            min(image.height, round(3 * scale * height)),
-        )
-        left, top = (image.width - across) // 2, (image.height - down) // 2
-        image = image.crop((left, top, left + max(across, 1), top + max(down, 1)))
+    if (box := middle_of_strip(image.size, settings)) != (0, 0, *image.size):
+        image = image.crop(box)
     resampling = Image.Resampling[settings["interpolation"].upper()]
     image = recolour(image, settings).resize(resized_size(image.size, settings), resampling)
-
-    whole = int if settings.get("centring") == "floor" else round
-    left, top = (
-        whole(spare / 2) if spare >= 0 else -(-spare // 2)
-        for spare in (image.width - width, image.height - height)
-    )
+    left, top = offsets(image.size, settings)
     frame = Image.new(
         "RGB", (width, height), mean_colour(settings) if settings["crop_mode"] == "border" else 0
     )

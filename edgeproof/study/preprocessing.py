@@ -1,6 +1,7 @@
 """The one preprocessing that training, calibration, evaluation and timing share. It needs no torch."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -8,7 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import AfterValidator, BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer
 
+from edgeproof.errors import StageError
 from edgeproof.study import pixels
+from edgeproof.study.application import NO_OPENCV, ApplicationName, as_input, has_opencv
 from edgeproof.study.pixels import sides
 
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
@@ -18,7 +21,7 @@ Size = int | tuple[int, int]
 """The side of a square, or a height and a width that differ."""
 
 # Left out of the stored form at their defaults, so that the keys of results from before them still match.
-_LATER_FIELDS = ("channels", "centring")
+_LATER_FIELDS = ("channels", "centring", "application")
 
 
 def as_size(size: Size) -> Size:
@@ -41,6 +44,15 @@ def in_pixels(size: Size) -> str:
     return f"{size} px" if isinstance(size, int) else f"{size[0]} x {size[1]} px"
 
 
+def _frames() -> ModuleType:
+    """OpenCV is imported on first use, and nothing stands in for it."""
+    if not has_opencv():
+        raise StageError(NO_OPENCV)
+    from edgeproof.study import frames
+
+    return frames
+
+
 class Preprocessing(BaseModel):
     """Resize, crop the central `image_size`, then normalize: as torchvision and timm do, to the pixel.
 
@@ -59,12 +71,22 @@ class Preprocessing(BaseModel):
     channels: ChannelOrder = "rgb"
     # Where a crop cannot be exactly central, torchvision rounds its offset and transformers rounds it down.
     centring: Literal["round", "floor"] = "round"
+    # With one, OpenCV resizes as `frames.py` says, whatever `interpolation` is, and the graph normalizes.
+    application: ApplicationName | None = None
 
     @model_serializer(mode="wrap")
     def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         fields = type(self).model_fields
         unset = [name for name in _LATER_FIELDS if getattr(self, name) == fields[name].default]
         return {name: value for name, value in dump(self).items() if name not in unset}
+
+    def for_application(self, application: ApplicationName | None) -> "Preprocessing":
+        """The nearest that this application can do. DeepStream has no crop: it stretches, or it pads."""
+        changes: dict[str, Any] = {"application": application}
+        if application == "deepstream":
+            mode = "border" if self.crop_mode == "border" else "squash"
+            changes |= {"crop_mode": mode, "resize": self.image_size, "interpolation": "bilinear"}
+        return self.model_copy(update=changes)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -97,7 +119,24 @@ class Preprocessing(BaseModel):
 
     def crop(self, image: Image.Image) -> NDArray[np.uint8]:
         """An RGB image as (height, width, 3) bytes. They stay RGB: `normalize` orders the channels."""
-        return np.asarray(pixels.crop(image, vars(self)))
+        if self.application is None:
+            return np.asarray(pixels.crop(image, vars(self)))
+        fitted = self.fit(np.ascontiguousarray(np.asarray(image)[..., ::-1]))
+        return np.asarray(self.recolour(Image.fromarray(np.ascontiguousarray(fitted[..., ::-1]))))
+
+    def fit(self, frame: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """What the application makes of a BGR frame: (height, width, 3) BGR bytes."""
+        return np.asarray(_frames().fit(frame, vars(self)))
+
+    def scale(self, image: Image.Image) -> Image.Image:
+        """The whole image at the input's size, by the application's own scaler."""
+        return Image.fromarray(_frames().scale(np.asarray(image), self.shape[::-1], vars(self)))
+
+    def feed(self, crops: NDArray[np.uint8]) -> NDArray[Any]:
+        """A batch of crops as the shipped graph takes it. Without an application, that is `normalize`."""
+        if self.application is None:
+            return self.normalize(crops)
+        return np.asarray(as_input(crops[..., ::-1], self.application))
 
     def normalize(self, crops: NDArray[np.uint8]) -> NDArray[np.float32]:
         """A batch of crops as the model's input: (batch, *input_shape), contiguous."""
@@ -112,7 +151,9 @@ class Preprocessing(BaseModel):
             " ".join(f"{value:g}" for value in values[: self.input_shape[0]])
             for values in (self.mean, self.std)
         )
+        scalers = {None: self.interpolation, "deepstream": "OpenCV's bilinear, in place of DeepStream's"}
+        scaler = scalers.get(self.application, "OpenCV's INTER_AREA")
         return (
-            f"{how[self.crop_mode]} {in_pixels(self.resize)} ({self.interpolation}), "
+            f"{how[self.crop_mode]} {in_pixels(self.resize)} ({scaler}), "
             f"central {in_pixels(self.image_size)}, {channels}mean {mean}, std {std}"
         )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from edgeproof.hashing import hash_json
+from edgeproof.study.application import Adapted
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import Preprocessing
@@ -23,6 +24,8 @@ class Protocol(Study):
     """By target: the study's releases as they stood when the run started."""
     scores_the_field: bool = False
     """The run scores the photographs at `dataset.path` with the one file in `production`, and no more."""
+    adapted: Adapted | None = None
+    """The run judges an earlier run's file for `application`, and trains nothing."""
 
     @property
     def hash(self) -> str:
@@ -52,4 +55,9 @@ class Protocol(Study):
         return self.model_copy(update={"added_configs": list(added.values())})
 
     def preprocessing(self, model: str | None, config: str | None) -> Preprocessing:
-        return self.config(config).preprocessing(self.weights[self.model(model).name])
+        own = self.config(config).preprocessing(self.weights[self.model(model).name])
+        return own.for_application(self.application)
+
+    def training_view(self, model: str | None, config: str | None) -> Preprocessing:
+        own = self.config(config).training_view(self.weights[self.model(model).name])
+        return own.for_application(self.application)

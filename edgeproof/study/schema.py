@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
+from edgeproof.study.application import ApplicationName
 from edgeproof.study.calibration import Calibration
 from edgeproof.study.config import Config
 from edgeproof.study.dataset import Dataset
@@ -44,6 +45,8 @@ class Study(Section):
     """Three or more can tell a real lead from luck."""
     targets: list[Target] = Field([Target(name="cpu")], min_length=1)
     """The first target is the one to ship on."""
+    application: ApplicationName | None = None
+    """The program that will run the file. Images are then prepared as it will prepare them."""
     calibration: Calibration = Calibration()
     requirements: Requirements = Requirements()
     prefer: Literal["accuracy", "speed", "size"] = "accuracy"

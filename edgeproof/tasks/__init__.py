@@ -14,6 +14,7 @@ KINDS = (
     "conventions",
     "calibrate",
     "quantize",
+    "wrap",
     "build",
     "validate",
     "evaluate",

@@ -10,6 +10,7 @@ from edgeproof.errors import StageError
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks.rigs import rig_of
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.wrap import network_graph
 
 if TYPE_CHECKING:
     from edgeproof.runtimes.engine_file import Header
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
-    inputs = {"graph": Input("quantize" if place.precision == "int8" else "export", place, "onnx")}
+    inputs = {"graph": Input("wrap", place, "onnx") if protocol.application else network_graph(place)}
     target = protocol.target(place.target)
     # `export` has already checked the graph on the study's own ONNX Runtime.
     if target.runtime != "onnxruntime" or target.ssh or target.pool:
@@ -68,7 +69,7 @@ def _work(job: Job) -> Output:
 
 
 def _graph(job: Job) -> Path:
-    if job.place.precision != "fp16":
+    if job.place.precision != "fp16" or job.protocol.application:  # A wrapped graph is in its precision.
         return job.input("graph")
     import onnx
 
@@ -92,7 +93,7 @@ def _check(job: Job, rig: Rig, engine: Path, header: Header) -> list[str]:
     if header.precision == "fp32":
         sample = job.pack("sample")
         try:
-            expected = agreement.graph_outputs(job.input("graph"), next(sample.batches(len(sample))))
+            expected = agreement.graph_outputs(job.input("graph"), next(sample.feeds(len(sample))))
         except StageError as error:
             warnings.append(f"The FP32 engine was not checked against its graph. {error}")
         else:

@@ -14,6 +14,8 @@ from edgeproof.tasks.qat import final_weights
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
+    import onnx
+
     from edgeproof.tasks.job import Job
 
 CHECKED_IMAGES = 4
@@ -29,6 +31,8 @@ def inference_params(protocol: Protocol, place: Place) -> dict[str, Any]:
 
 
 def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+    if protocol.adapted:
+        return {}
     # The sample only checks the graph. Other images would pass or fail the same graph, so it is not keyed.
     sample = Input("pack", replace(place, split="sample"), "pack", keyed=False)
     if protocol.weights[str(place.model)].library == "onnx":
@@ -38,6 +42,8 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
 
 def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
     weights = protocol.weights[str(place.model)]
+    if protocol.adapted:
+        return inference_params(protocol, place) | {"graph": protocol.adapted.graph}
     return inference_params(protocol, place) | (
         {"file": weights.identity(), "one_at_a_time": weights.one_at_a_time}
         if weights.library == "onnx"
@@ -48,8 +54,29 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
 def _work(job: Job) -> Output:
     from edgeproof.quantize.calibration import observed_digest
 
+    weights = job.protocol.weights[str(job.place.model)]
+    preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
+    if adapted := job.protocol.adapted:
+        import onnx
+
+        model, error = (
+            onnx.load_from_string(job.artifacts.fetch(adapted.graph).read_bytes()),
+            adapted.logit_error,
+        )
+    else:
+        model, error = _checked_graph(job, preprocessing)
+    row = _preprocessing_columns(preprocessing) | {
+        "n_outputs": model.graph.output[0].type.tensor_type.shape.dim[1].dim_value,
+        "file_sha256": weights.sha256 if weights.library == "onnx" else None,
+        "logit_error": error,
+    }
+    files = {"onnx": model.SerializeToString(), "observed": observed_digest(model).encode()}
+    return Output(files=files, rows={tables.export: [row]})
+
+
+def _checked_graph(job: Job, preprocessing: Preprocessing) -> tuple[onnx.ModelProto, float]:
+    """With how far its logits are from those of what it was made from."""
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
-    preprocessing = config.preprocessing(weights)
     images = next(job.pack("sample").batches(CHECKED_IMAGES))
     images = images[[i % len(images) for i in range(CHECKED_IMAGES)]]
     if weights.library == "onnx":
@@ -68,13 +95,7 @@ def _work(job: Job) -> Output:
         exported = export_network(inference, spec, preprocessing, images)
         model, error = exported.model, exported.error
         job.log(f"Exported by {exported.exporter}.")
-    row = _preprocessing_columns(preprocessing) | {
-        "n_outputs": model.graph.output[0].type.tensor_type.shape.dim[1].dim_value,
-        "file_sha256": weights.sha256 if weights.library == "onnx" else None,
-        "logit_error": error,
-    }
-    files = {"onnx": model.SerializeToString(), "observed": observed_digest(model).encode()}
-    return Output(files=files, rows={tables.export: [row]})
+    return model, error
 
 
 def _preprocessing_columns(used: Preprocessing) -> dict[str, Any]:

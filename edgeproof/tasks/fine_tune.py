@@ -31,11 +31,11 @@ def training_params(protocol: Protocol, place: Place, recipe: Recipe) -> dict[st
     config = protocol.config(place.config)
     params = {
         "recipe": recipe,
-        "view": config.training_view(protocol.weights[str(place.model)]),
+        "view": protocol.training_view(place.model, place.config),
         "seed": place.seed,
     }
     if teacher := config.teacher_of(place.model):
-        params["teacher_view"] = protocol.config(teacher[1]).training_view(protocol.weights[teacher[0]])
+        params["teacher_view"] = protocol.training_view(*teacher)
     return params
 
 

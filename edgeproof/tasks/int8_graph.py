@@ -46,7 +46,9 @@ def int8_graph(
         )
     protocol = Protocol.model_validate(run.protocol)
     fp32 = onnx.load_from_string(store.fetch(exported).read_bytes())
-    images, val = (_pack(db, run.run_id, protocol, model, config, split) for split in ("calibration", "val"))
+    images, val = (
+        pack_of(db, run.run_id, protocol, model, config, split) for split in ("calibration", "val")
+    )
     ranges = runs.artifact(db, run.run_id, "calibrate", "ranges", **place)
     calibration = Calibration.load(store.fetch(ranges)) if ranges else calibrate_on(fp32, images)
     outcome = quantize_on(
@@ -69,7 +71,7 @@ def _quantized(db: Database, run_id: int, **place: Any) -> tuple[str, Int8Info] 
     return (found.sha256, Int8Info(**found.info)) if found else None
 
 
-def _pack(db: Database, run_id: int, protocol: Protocol, model: str, config: str, split: str) -> Pack:
+def pack_of(db: Database, run_id: int, protocol: Protocol, model: str, config: str, split: str) -> Pack:
     """The run's own pack or, as a run without INT8 has none, the same images from the dataset's folder."""
     store = Store(db)
     if packed := runs.artifact(db, run_id, "pack", "pack", model=model, config=config, split=split):

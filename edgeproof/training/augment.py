@@ -1,5 +1,7 @@
 """Augmentation. Pixels are moved image by image in the loader; batches are mixed on the device."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -22,7 +24,11 @@ class ImageAugmenter:
             # Crops have about the input's own shape, or resizing would distort them.
             aspect = view.shape[1] / view.shape[0]
             aspects = (aspect * 3 / 4, aspect * 4 / 3)
-            self._steps.append(v2.RandomResizedCrop(view.shape, area, aspects, interpolation=interpolation))
+            self._steps.append(
+                partial(_applications_crop, view, area, aspects)
+                if view.application
+                else v2.RandomResizedCrop(view.shape, area, aspects, interpolation=interpolation)
+            )
         if augmentation.flip:
             self._steps.append(v2.RandomHorizontalFlip())
         if jitter := augmentation.color_jitter:
@@ -42,6 +48,14 @@ class ImageAugmenter:
         for step in self._steps:
             image = step(image)
         return np.asarray(image)
+
+
+def _applications_crop(
+    view: Preprocessing, area: tuple[float, float], aspects: tuple[float, float], image: Image.Image
+) -> Image.Image:
+    """A random crop, resized by the scaler whose blur or aliasing the model will meet in the application."""
+    top, left, height, width = v2.RandomResizedCrop.get_params(image, area, aspects)
+    return view.scale(image.crop((left, top, left + width, top + height)))
 
 
 def mix(

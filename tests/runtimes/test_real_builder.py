@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 import pytest
 
-from edgeproof.cli.checkup.tiny_model import pictures, tiny_model, tiny_transformer
+from edgeproof.cli.checkup.tiny_model import PREPROCESSING, pictures, tiny_model, tiny_transformer
 from edgeproof.errors import StageError
+from edgeproof.models.wrapping import wrapped
 from edgeproof.quantize.calibration import calibrate
 from edgeproof.quantize.fp16 import to_fp16
 from edgeproof.quantize.int8 import to_int8
@@ -18,6 +19,7 @@ from edgeproof.runtimes.interface import BuildOptions
 from edgeproof.runtimes.tensorrt.builder import build_plan
 from edgeproof.runtimes.tensorrt.library import shared_log
 from edgeproof.study.preprocessing import Preprocessing
+from tests.applications.graphs import GREY, summing
 from tests.runtimes.support import fixed_batch, unavailable
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Timing cache operations are no-ops|Use del obj instead)")
@@ -99,6 +101,17 @@ def test_builds(build, architecture, precision):
     if architecture.startswith("resnet"):  # Their plans are nearly all weights, so the size shows the type.
         weights = sum(np.prod(tensor.dims) for tensor in model.graph.initializer)
         assert round(len(plan) / weights) == {"fp32": 4, "fp16": 2, "int8": 1}[precision]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("application", ["opencv", "deepstream"])  # Triton's graph is OpenCV's
+def test_graphs_for_applications(build, application, precision):
+    view = PREPROCESSING.for_application(application)
+    assert build(wrapped(in_precision(tiny_model(), precision, pictures(4)), view, 1.5), (1, 4))
+
+
+def test_a_grey_graph_for_an_application(build):
+    assert build(wrapped(summing(GREY), GREY.for_application("opencv"), 1.5), (1, 4))
 
 
 def test_several_profiles_and_a_timing_cache(build, tmp_path):

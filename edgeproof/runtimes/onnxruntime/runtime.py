@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from edgeproof.errors import StageError
 from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Header
-from edgeproof.runtimes.interface import INPUT, OUTPUT, BuildOptions, Built, Engine, Floats, Pass, Runtime
+from edgeproof.runtimes.interface import INPUT, BuildOptions, Built, Engine, Floats, Pass, Runtime
 from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.onnxruntime import cpu
 
@@ -75,7 +75,7 @@ class OnnxEngine(Engine):
         self.max_batch = self.scoring_batch = 1 if session.get_inputs()[0].shape[0] == 1 else 16
 
     def run(self, batch: Floats) -> Pass:
-        outputs, feed = [OUTPUT], {INPUT: batch}
+        outputs, feed = [self.output], {INPUT: batch}
         try:
             start = perf_counter()
             logits = self._session.run(outputs, feed)

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgeproof.errors import StageError
 from edgeproof.runtimes.engine_file import Header
-from edgeproof.runtimes.interface import INPUT, OUTPUT, Engine, Floats, Pass
+from edgeproof.runtimes.interface import INPUT, Engine, Floats, Pass
 from edgeproof.runtimes.tensorrt.cuda_graph import CudaGraph
 from edgeproof.runtimes.tensorrt.library import Log
 
@@ -44,10 +44,15 @@ class TensorRTEngine(Engine):
             raise self._log.failure("create an execution context")
         self._stream = self._cuda.Stream()
         self._events = [self._cuda.Event(), self._cuda.Event()]
-        for name, shape in {INPUT: self.header.image_shape, OUTPUT: (len(self.classes),)}.items():
-            if self._engine.get_tensor_dtype(name) != self._trt.DataType.FLOAT:
-                raise StageError(f'The graph\'s "{name}" must be float32, whatever the precision inside it.')
-            self._host[name] = self._cuda.pagelocked_empty((self.max_batch, *shape), np.float32)
+        ends = (
+            (INPUT, self.header.image_shape, self.input_type),
+            (self.output, (len(self.classes),), "float32"),
+        )
+        for name, shape, kind in ends:
+            wanted = self._trt.DataType.UINT8 if kind == "uint8" else self._trt.DataType.FLOAT
+            if self._engine.get_tensor_dtype(name) != wanted:
+                raise StageError(f'The graph\'s "{name}" must be {kind}, whatever the precision inside it.')
+            self._host[name] = self._cuda.pagelocked_empty((self.max_batch, *shape), np.dtype(kind))
             self._device[name] = self._cuda.mem_alloc(self._host[name].nbytes)
 
     def close(self) -> None:
@@ -66,7 +71,7 @@ class TensorRTEngine(Engine):
 
     def run(self, batch: Floats) -> Pass:
         size, cuda, stream = len(batch), self._cuda, self._stream
-        images, logits = self._host[INPUT][:size], self._host[OUTPUT][:size]
+        images, logits = self._host[INPUT][:size], self._host[self.output][:size]
         np.copyto(images, batch)  # Not timed: a product would normalize straight into the pinned buffer.
         if size != self._batch_size:
             self._prepare(size)
@@ -82,7 +87,7 @@ class TensorRTEngine(Engine):
             self._enqueue()
         enqueue_ms = (perf_counter() - launch) * 1e3
         ended.record(stream)
-        cuda.memcpy_dtoh_async(logits, self._device[OUTPUT], stream)
+        cuda.memcpy_dtoh_async(logits, self._device[self.output], stream)
         stream.synchronize()
         total_ms = (perf_counter() - start) * 1e3
         return Pass(logits, total_ms, ended.time_since(began), enqueue_ms)
@@ -113,7 +118,7 @@ class TensorRTEngine(Engine):
         ):
             raise self._log.failure(f"prepare for a batch of {size}")
         # TensorRT is not told a buffer's size, and would overrun a short one without a word.
-        produced = tuple(self._context.get_tensor_shape(OUTPUT))
+        produced = tuple(self._context.get_tensor_shape(self.output))
         if produced != (size, len(self.classes)):
             raise StageError(
                 f"The engine's logits have the shape {produced}, not {(size, len(self.classes))}."

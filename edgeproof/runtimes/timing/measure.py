@@ -20,6 +20,7 @@ from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.jetson.recorder import recording
 from edgeproof.runtimes.jetson.sensors import Reading, Sensors
 from edgeproof.runtimes.timing import loops, summary
+from edgeproof.study.application import as_input
 
 if TYPE_CHECKING:
     from edgeproof.study.preprocessing import Preprocessing
@@ -143,12 +144,16 @@ def _measure(
 def time_preprocessing(
     preprocessing: Preprocessing, picture: Image.Image, timing: Timing
 ) -> dict[str, float]:
-    """Resizing, cropping and normalizing one decoded frame on this machine's CPU."""
+    """From one decoded frame to the engine's input, on this machine's CPU."""
     frame = picture.resize(timing.frame_size)
+    captured = np.ascontiguousarray(np.asarray(frame)[..., ::-1])  # as OpenCV hands a frame over
 
     def once() -> float:
         start = time.perf_counter()
-        preprocessing.normalize(preprocessing.crop(frame)[None])
+        if preprocessing.application:
+            as_input(preprocessing.fit(captured)[None], preprocessing.application)
+        else:
+            preprocessing.normalize(preprocessing.crop(frame)[None])
         return time.perf_counter() - start
 
     once()  # The warm-up.

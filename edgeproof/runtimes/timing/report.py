@@ -41,7 +41,7 @@ def time_engine(
     crops = np.stack(list(pack.crops()))
     # Before the engine, so that it is not timed on a board that a sustained run has heated.
     preprocessing = time_preprocessing(pack.preprocessing, Image.fromarray(crops[0]), target.timing)
-    measurements = measure(engine, target, pack.preprocessing.normalize(crops), progress, fetch)
+    measurements = measure(engine, target, pack.preprocessing.feed(crops), progress, fetch)
     if runtime.describe().state.get("power_mode") != device.state.get("power_mode"):
         raise TransientError("The power mode changed during the measurement.")
     conditions = {

@@ -15,7 +15,7 @@ _gpu, _require = _standin.gpu, _standin.require
 _first_logger = None
 
 BuilderFlag = _enum.Enum("BuilderFlag", "TF32")
-DataType = _enum.Enum("DataType", "FLOAT HALF")
+DataType = _enum.Enum("DataType", "FLOAT HALF UINT8")
 LayerInformationFormat = _enum.Enum("LayerInformationFormat", "JSON")
 MemoryPoolType = _enum.Enum("MemoryPoolType", "WORKSPACE")
 NetworkDefinitionCreationFlag = _enum.IntEnum("NetworkDefinitionCreationFlag", "STRONGLY_TYPED")
@@ -33,6 +33,16 @@ class ILogger:
 
     def log(self, severity, msg):
         raise NotImplementedError
+
+
+class Logger(ILogger):
+    WARNING = ILogger.Severity.WARNING
+
+    def __init__(self, min_severity):
+        pass
+
+    def log(self, severity, msg):
+        pass
 
 
 def _register(logger):
@@ -192,7 +202,8 @@ class ICudaEngine(_Sealed):
         _gpu.objects.add(self)
 
     def get_tensor_dtype(self, name):
-        return DataType.FLOAT if self._tensors[name].type.tensor_type.elem_type == 1 else DataType.HALF
+        kind = self._tensors[name].type.tensor_type.elem_type
+        return {1: DataType.FLOAT, 2: DataType.UINT8}.get(kind, DataType.HALF)
 
     @property
     def device_memory_size_v2(self):
@@ -275,8 +286,9 @@ class IExecutionContext(_Sealed):
 
         def compute():
             _require(this() and this()._shape == shape, "the context changed under work that was in flight")
-            images = _gpu.at(addresses["images"]).read(shape)
-            _gpu.at(addresses["logits"]).write(fault(session.run(None, {"images": images})[0]).copy())
+            (given,), (output,) = session.get_inputs(), session.get_outputs()
+            images = _gpu.at(addresses["images"]).read(shape, "uint8" if "uint8" in given.type else "float32")
+            _gpu.at(addresses[output.name]).write(fault(session.run(None, {"images": images})[0]).copy())
 
         stream.enqueue(compute)
         return True

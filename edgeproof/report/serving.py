@@ -1,0 +1,75 @@
+"""The files from which DeepStream and Triton load a model."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from edgeproof.runtimes.interface import INPUT
+from edgeproof.study.application import PROBABILITIES
+from edgeproof.study.preprocessing import Preprocessing
+
+_MODEL = "model_repository/classifier"
+FILES = (
+    *("nvinfer.txt", "nvinfer_labels.txt"),
+    *(f"{_MODEL}/{name}" for name in ("config.pbtxt", "labels.txt", "1/model.plan", "1/model.onnx")),
+)
+
+
+def nvinfer_files(view: Preprocessing, classes: Sequence[str], threshold: float | None) -> dict[str, bytes]:
+    height, width = view.shape
+    pads = int(view.crop_mode == "border")
+    # nvinfer answers above its threshold, and our rule answers at it too.
+    above = np.nextafter(np.float32(threshold), np.float32(0)) if threshold else 0
+    config = f"""\
+[property]
+gie-unique-id=1
+# There is no onnx-file on purpose: nvinfer's own build may choose other precisions than the graph sets.
+model-engine-file=model.engine
+labelfile-path=nvinfer_labels.txt
+# The engine's first profile, which nvinfer uses, takes one frame.
+batch-size=1
+# A classifier, on whole frames.
+network-type=1
+process-mode=1
+infer-dims=3;{height};{width}
+output-blob-names={PROBABILITIES}
+# RGB from 0 to 255. The graph normalizes.
+model-color-format=0
+net-scale-factor=1.0
+offsets=0.0;0.0;0.0
+# Bilinear, on the GPU. The default is the nearest pixel.
+scaling-filter=1
+scaling-compute-hw=1
+maintain-aspect-ratio={pads}
+symmetric-padding={pads}
+classifier-threshold={above:.9g}
+"""
+    # All the names share one line, so a separator inside a name would shift every later label.
+    labels = ";".join(" ".join(name.replace(";", ",").splitlines()) for name in classes)
+    return {"nvinfer.txt": config.encode(), "nvinfer_labels.txt": f"{labels}\n".encode()}
+
+
+def triton_files(
+    view: Preprocessing, n_classes: int, bundle: Mapping[str, bytes], tensorrt: bool, max_batch: int
+) -> dict[str, bytes]:
+    """`max_batch` is what the graph takes. A measured engine's own profiles overrule it."""
+    profiles = json.loads(bundle["engine.json"])["profiles"] if "engine.json" in bundle else [max_batch]
+    numbers = json.dumps([str(number) for number in range(len(profiles))])
+    # Unless its profiles are listed, Triton uses only the first, which takes a batch of one.
+    instance = f"kind: KIND_GPU profile: {numbers}" if tensorrt else "kind: KIND_CPU"
+    height, width = view.shape
+    config = f"""\
+name: "classifier"
+platform: "{"tensorrt_plan" if tensorrt else "onnxruntime_onnx"}"
+max_batch_size: {profiles[-1]}
+input [{{ name: "{INPUT}" data_type: TYPE_UINT8 dims: [{height}, {width}, 3] }}]
+output [{{ name: "{PROBABILITIES}" data_type: TYPE_FP32 dims: [{n_classes}] label_filename: "labels.txt" }}]
+instance_group [{{ count: 1 {instance} }}]
+"""
+    files = {"config.pbtxt": config.encode(), "labels.txt": bundle["labels.txt"]}
+    if "model.engine" in bundle:
+        files["1/model.plan"] = bundle["model.engine"]
+    else:
+        files["1/model.onnx"] = bundle["model.onnx"]
+    return {f"{_MODEL}/{name}": content for name, content in files.items()}

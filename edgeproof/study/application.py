@@ -1,0 +1,41 @@
+"""The programs that can prepare frames and run the shipped file."""
+
+from importlib.util import find_spec
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+ApplicationName = Literal["opencv", "deepstream", "triton"]
+TITLES = {"opencv": "OpenCV", "deepstream": "DeepStream", "triton": "Triton"}
+PROBABILITIES = "probabilities"  # the name of the output of a graph for an application
+
+NO_OPENCV = (
+    "Images are prepared with OpenCV for an application, and this machine's Python has no cv2. "
+    "Run `pip install 'edgeproof[opencv]'` or, on a Jetson, `sudo apt install python3-opencv`."
+)
+
+
+class Adapted(BaseModel):
+    """The trained graph that `export --application` takes from an earlier run, so that nothing is trained."""
+
+    run_id: int
+    graph: str
+    logit_error: float  # as that run measured it
+    rivals: int  # the candidates that it was picked from, which its bounds must still allow for
+
+
+def has_opencv() -> bool:
+    return find_spec("cv2") is not None
+
+
+def takes_bytes(application: str | None) -> bool:
+    """Whether its graph takes uint8 frames. nvinfer can only hand over planes of floats."""
+    return application in ("opencv", "triton")
+
+
+def as_input(frames: Any, application: str) -> Any:
+    """BGR frames, shaped (batch, height, width, 3), as the application hands them to its graph."""
+    if takes_bytes(application):
+        return np.ascontiguousarray(frames)
+    return frames[..., ::-1].transpose(0, 3, 1, 2).astype(np.float32, order="C")
