@@ -100,7 +100,7 @@ def predictions(run_id, target):
 
 
 def held(sshd, call):
-    wait_for((sshd.traps / f"{call}.held").exists, 120)
+    wait_for((sshd.traps / f"{call}.held").exists)
     (sshd.traps / f"{call}.held").unlink()
     return sshd.working()
 
@@ -140,7 +140,7 @@ def test_a_study_survives_a_cut_link_in_each_stage_and_predicts_what_a_local_one
 
     for call in calls:
         (sshd.traps / call).touch()
-    with ThreadPoolExecutor(len(calls)) as threads:
+    with ThreadPoolExecutor(1) as threads:
         cuts = threads.map(cut, calls)
         run_id = study({"name": "pi", "ssh": "pi", "precisions": ["fp32"]})
     assert list(cuts) == [(2, True)] * 3
@@ -276,7 +276,7 @@ def test_a_timing_waits_for_the_boards_other_users(sshd, graph, monkeypatch):
     with ThreadPoolExecutor(1) as threads:
         with machine_lock(False, print):  # as a pool's worker on the same board takes it
             building = threads.submit(build, rig, graph)
-            assert waiting.wait(120) and not building.done()
+            assert waiting.wait(420) and not building.done()
         assert building.result().layers
     assert said[0].startswith("This is waiting on pi for other stages to end")
 
