@@ -96,7 +96,9 @@ def test_copies_that_were_turned_opposite_ways_are_found(tmp_path):
 
 def test_tiny_digits_match_only_their_true_copies():
     digits = load_digits()
-    images = [Image.fromarray((255 - 15 * one).astype(np.uint8)) for one in digits.images[digits.target % 3 == 1]]
+    images = [
+        Image.fromarray((255 - 15 * one).astype(np.uint8)) for one in digits.images[digits.target % 3 == 1]
+    ]
     assert copies_between([ImageOps.mirror(images[200]), *images[:150]], images[150:]) == [(0, 50)]
 
 

@@ -87,6 +87,7 @@ def test_metadata_overrules_folders_that_mix_its_classes_and_is_otherwise_named(
     [
         ("train/_classes.csv", "filename,a,b\n1.jpg,1,1\n", "line 2: 1.jpg is marked as a, b"),
         ("train/metadata.jsonl", '{"file_name": "1.jpg", "label": [0, 1]}', 'line 1: .* one "label"'),
+        ("train/_classes.csv", "filename,a,b\n1.jpg,1,0\n2.jpg,?,1\n", 'line 3: the column "a" has "\\?"'),
         ("train/metadata.jsonl", "[1]", "line 1: this is not a JSON object"),
         ("list.txt", "train/1.jpg 0\ntrain/2.jpg 0 1\n", "line 2: .* is not a path and then one label"),
         ("list.csv", "path,width,height\ntrain/1.jpg,64,48\n", "no column of labels among width, height"),

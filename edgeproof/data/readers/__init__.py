@@ -49,7 +49,8 @@ def list_dataset(dataset: Dataset) -> Listing:
         return read_tree(walk(path), dataset)
     if not path.exists():
         raise InputError(
-            f"The dataset {path} does not exist. {nearest_path(path)} Name a folder of images or a CSV manifest."
+            f"The dataset {path} does not exist. {nearest_path(path)} "
+            "Name a folder of images or a CSV manifest."
         )
     if path.suffix.lower() not in (*tables.SUFFIXES, ".parquet"):
         raise InputError(

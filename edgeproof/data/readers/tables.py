@@ -99,10 +99,22 @@ def _labelled_by_other_columns(sheet: Sheet, warnings: list[str]) -> Sheet:
     if all(labels) and 1 < len(set(labels)) <= len(labels) / 2:
         warnings.append(f'The labels are taken from the column "{some(others)}" of {sheet.path.name}.')
         return Sheet(sheet.path, kept | {"label": labels}, sheet.lines)
-    if len(others) < 2 or any(cell.lower() not in _FLAGS for cells in others.values() for cell in cells):
+    odd = [
+        (row, name)
+        for name, cells in others.items()
+        for row, c in enumerate(cells)
+        if c.lower() not in _FLAGS
+    ]
+    if len(others) < 2 or len(odd) > len(others) * len(sheet.lines) / 2:
         raise InputError(
             f"{sheet.path} has no column of labels{f' among {some(others)}' if others else ''}. "
             'Call the column that has each image\'s class "label".'
+        )
+    if odd:
+        row, name = min(odd)
+        raise InputError(
+            f'{sheet.where(row)}: the column "{name}" has "{others[name][row]}". Write 0 or 1 under '
+            'each class. Otherwise call the column of classes "label".'
         )
     others.pop("Unlabeled", None)  # Roboflow's name for no class
     chosen = {}
