@@ -68,7 +68,11 @@ def _may_be_dict(name: str) -> bool:
     return name.lower().endswith(("dict", "cfgnode", "munch")) and not name.startswith("torch.nn")
 
 
-class _Inert:
+class _Inert(list[Any]):
+    """A list, so that the loader can append to it where it stands for one, such as a deque."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
     def __init__(self, *_: Any) -> None:
         pass
 

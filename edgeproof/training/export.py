@@ -8,12 +8,14 @@ from itertools import pairwise
 
 import numpy as np
 import onnx
+import onnx_ir
 import torch
 from numpy.typing import NDArray
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 from torch import nn
 
 from edgeproof.errors import StageError, first_line
-from edgeproof.models.graphs import BATCH, INPUT, OPSET, OUTPUT, TOLERANCE, finished, largest_error
+from edgeproof.models.graphs import BATCH, INPUT, OPSET, OUTPUT, TOLERANCE, finished, largest_error, open_session
 from edgeproof.models.networks import LearnedRange, NetworkSpec
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.training.inference import Inference
@@ -42,6 +44,7 @@ def export_network(
             ranges = _take_out_marks(model, spec.learned_ranges)
             model = finished(model, spec.classes, preprocessing)
             _name_weights(model)
+            model = _with_resized_weights(model, images)
             error = largest_error(model, images, expected)
         except Exception as fault:  # the exporters and ONNX Runtime raise many types
             faults.append(f"{exporter}: {first_line(fault)}")
@@ -111,6 +114,27 @@ def _name_weights(model: onnx.ModelProto) -> None:
                     tensors[old].name = renamed[old] = new
     for node in model.graph.node:
         node.input[:] = [renamed.get(name, name) for name in node.input]
+
+
+def _with_resized_weights(model: onnx.ModelProto, images: NDArray[np.float32]) -> onnx.ModelProto:
+    """Some transformers resize their position embeddings on every pass. Do that once, here."""
+    from_pixels = {INPUT}
+    for node in model.graph.node:
+        if node.op_type != "Shape" and not from_pixels.isdisjoint(node.input):
+            from_pixels.update(node.output)
+    nodes = [node for node in model.graph.node if node.op_type == "Resize" and node.output[0] not in from_pixels]
+    if not nodes:
+        return model
+    names = [node.output[0] for node in nodes]
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
+    values = open_session(model).run(names, {INPUT: images[:1]})
+    del model.graph.output[1:]
+    for node in nodes:
+        model.graph.node.remove(node)
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, values, names))
+    pruned = onnx_ir.from_proto(model)
+    RemoveUnusedNodesPass()(pruned)
+    return onnx_ir.to_proto(pruned)
 
 
 def _take_out_marks(

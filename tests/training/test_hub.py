@@ -80,6 +80,7 @@ def test_a_transformers_model_scores_as_in_its_library(tmp_path, kind, settings,
     save_tensors(tmp_path / "stored", network.state_dict(), spec)
     inference = Inference(load_network(tmp_path / "stored")[0], weights.preprocessing.image_size, False, [1])
     graph = export_network(inference, spec, weights.preprocessing, images).model
+    assert "Resize" not in {node.op_type for node in graph.graph.node}
     options = {"interpolate_pos_encoding": True} if kind == "vit" else {}
     expected = theirs(torch.from_numpy(images), **options).logits.detach().numpy()
     np.testing.assert_allclose(logits_of(graph, images), expected, atol=1e-4)

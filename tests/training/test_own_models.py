@@ -89,6 +89,7 @@ HARMLESS = {
     "when": datetime.datetime(2020, 1, 1),
     "settings": Settings(),
     "history": collections.defaultdict(list, loss=[0.5]),
+    "recent": collections.deque([0.5, 0.4]),
     "optimizer": {"state": {0: {"exp_avg": torch.zeros(4, 4)}}},
 }
 FORMS = {
