@@ -75,7 +75,8 @@ class NetworkSpec(BaseModel):
                 if self.image_size is None:
                     raise
                 raise InputError(
-                    f"timm cannot build {name} for {in_pixels(self.image_size)} ({error}). Remove `image_size`."
+                    f"timm cannot build {name} for {in_pixels(self.image_size)} ({error}). "
+                    "Remove `image_size`."
                 ) from None
             return network
 
@@ -86,9 +87,7 @@ class NetworkSpec(BaseModel):
             options |= {"aux_logits": False, "transform_input": True, "init_weights": False}
         if self.architecture.startswith("vit_"):
             if not isinstance(self.image_size, int):
-                raise InputError(
-                    f"torchvision's {self.architecture} is square only. Choose timm's."
-                )
+                raise InputError(f"torchvision's {self.architecture} is square only. Choose timm's.")
             options["image_size"] = self.image_size
         network = get_model(self.architecture, **options)
         if self.n_channels == 1:

@@ -15,7 +15,16 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from torch import nn
 
 from edgeproof.errors import StageError, first_line
-from edgeproof.models.graphs import BATCH, INPUT, OPSET, OUTPUT, TOLERANCE, finished, largest_error, open_session
+from edgeproof.models.graphs import (
+    BATCH,
+    INPUT,
+    OPSET,
+    OUTPUT,
+    TOLERANCE,
+    finished,
+    largest_error,
+    open_session,
+)
 from edgeproof.models.networks import LearnedRange, NetworkSpec
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.training.inference import Inference
@@ -122,7 +131,9 @@ def _with_resized_weights(model: onnx.ModelProto, images: NDArray[np.float32]) -
     for node in model.graph.node:
         if node.op_type != "Shape" and not from_pixels.isdisjoint(node.input):
             from_pixels.update(node.output)
-    nodes = [node for node in model.graph.node if node.op_type == "Resize" and node.output[0] not in from_pixels]
+    nodes = [
+        node for node in model.graph.node if node.op_type == "Resize" and node.output[0] not in from_pixels
+    ]
     if not nodes:
         return model
     names = [node.output[0] for node in nodes]

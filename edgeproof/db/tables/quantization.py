@@ -1,5 +1,6 @@
 """What calibration and quantization publish."""
 
+from pydantic import Field
 from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
 
 from edgeproof.db.info import Info
@@ -52,9 +53,10 @@ int8_layer = Table(
 class Int8Info(Info):
     """The graph that was chosen."""
 
-    method: str
-    equalized_layers: list[str]
-    float_layers: list[str]
-    int8_share: float
-    estimated_fp32_kept: float
-    collapsed: bool
+    # A user's own INT8 graph stores none of these. It is its own reference, so it reads as lossless.
+    method: str = "own"
+    equalized_layers: list[str] = Field([])
+    float_layers: list[str] = Field([])
+    int8_share: float = 1.0
+    estimated_fp32_kept: float = 1.0
+    collapsed: bool = False
