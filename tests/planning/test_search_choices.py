@@ -74,7 +74,8 @@ def test_a_model_that_is_too_slow_teaches_one_that_is_not():
 def test_qat_is_tried_where_int8_is_needed_and_loses_too_much(keeps, tries_qat):
     configs = [{"name": "few", "epochs": 7}]
     run = World(MODELS, int8_keeps=keeps).search(600, configs=configs, targets=INT8_ONLY)
-    assert bool(run.places("qat")) == tries_qat == run.finalists[0].config.endswith("-qat")
+    best = max(run.finalists, key=lambda one: one.val_top1)
+    assert bool(run.places("qat")) == tries_qat == best.config.endswith("-qat")
 
 
 @pytest.mark.parametrize("kind", ["fetch", "sketch", "fine_tune", "export", "build"])
