@@ -24,7 +24,19 @@ from tests.support import QUICK_TIMING, make_dataset, rows, run_study, tiny_stud
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 # These start servers or train. Here they are only parsed: other tests and `make wheel` run them.
-RUN_ELSEWHERE = {"demo", "run", "retry", "up", "worker", "deploy", "doctor", "migrate", "find"}
+RUN_ELSEWHERE = {
+    "demo",
+    "run",
+    "retry",
+    "up",
+    "worker",
+    "deploy",
+    "doctor",
+    "migrate",
+    "find",
+    "promote",
+    "score",
+}
 
 
 def blocks(*languages):

@@ -10,10 +10,10 @@ from edgeproof.tasks.stage import Place
 
 
 def p99_status(
-    protocol: Protocol, findings: Findings, engine: Place
+    protocol: Protocol, findings: Findings, engine: Place, last: str = "retime"
 ) -> tuple[Literal["met", "missed", "open"] | None, float | None]:
-    """By its last timing, with that timing's p99. The status is None with no timing or no limit."""
-    timings = (findings.info(Goal(kind, engine), BenchmarkInfo) for kind in ("retime", "benchmark"))
+    """By its `last` timing or else its first, with that p99. No timing or no limit gives no status."""
+    timings = (findings.info(Goal(kind, engine), BenchmarkInfo) for kind in (last, "benchmark"))
     timing, needs = next(filter(None, timings), None), protocol.requirements
     if timing is None or timing.p99_ms is None or timing.p99_low_ms is None:
         return None, None

@@ -45,6 +45,7 @@ def load_timing(connection: Connection, result_id: int) -> Timing:
         best_batch_size=best.batch_size,
         percentiles_ms=dict(zip(map(str, PERCENTILES), np.percentile(raw, PERCENTILES), strict=True)),
         joules_per_image=single.joules_per_image,
+        gpu_mhz=single.gpu_mhz,
         power_mode=conditions.power_mode,
         flags=[name for name, raised in flags.items() if raised],
     )

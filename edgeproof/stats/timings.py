@@ -31,7 +31,3 @@ def relative_margin(round_means: Sequence[float]) -> float:
         return 0.0
     error = np.std(round_means, ddof=1) / math.sqrt(count) / np.mean(round_means)
     return float(special.stdtrit(count - 1, 1 - ALPHA) * error)
-
-
-def p99_lower_bound(timings: Array) -> float:
-    return p99_bounds(timings, ALPHA)[0]

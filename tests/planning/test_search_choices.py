@@ -86,7 +86,7 @@ def test_the_search_goes_on_without_a_model_that_fails(kind):
 
 
 def test_a_file_that_its_full_timing_rules_out_is_no_finalist():
-    run = World(MODELS, tail=2).search(60, requirements={"p99_ms": 30})
+    run = World(MODELS, tail=3).search(60, requirements={"p99_ms": 30})
     assert run.finalists and all(one.p99_ms <= 30 for one in run.finalists)
     assert "Timed in full" in " ".join(map(run.reasons, MODELS))
 

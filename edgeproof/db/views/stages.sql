@@ -5,7 +5,7 @@ SELECT s.run_id, s.stage_id, s.kind, s.name, s.state, s.reused,
        a.host, s.error,
        s.model, s.config, s.seed, s.target, s.precision, s.split, s.pool,
        a.device, a.libraries, a.edgeproof_version, u.git_commit, a.started_at, a.progress,
-       r.key, a.stage_id AS computed_by, s.retry_helps
+       r.key, a.stage_id AS computed_by, s.retry_helps, s.ssh
 FROM ep_stage s
 JOIN ep_run u ON u.run_id = s.run_id
 LEFT JOIN ep_result r ON r.result_id = s.result_id

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.db.tables.quantization import Int8Info
 from edgeproof.db.tables.scores import ValidationInfo
-from edgeproof.planning.latency import p99_status, retiming
+from edgeproof.planning.latency import p99_status
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.climb import Climb
 from edgeproof.planning.search.ledger import Ledger
 from edgeproof.planning.search.lines import FIRST_IMAGES, SIZES, Line, Move, Step
 from edgeproof.planning.search.speed import Speed, size_name
 from edgeproof.study.config import Config
+from edgeproof.tasks.retime import LONGER
 from edgeproof.tasks.stage import Place
 
 MOST_FINALISTS = 3
@@ -112,15 +113,26 @@ def _best_size(climb: Climb, line: Line, step: Step) -> tuple[Config, Speed]:
 def _finished(ledger: Ledger, places: list[Place]) -> list[File]:
     """Those that can be built, and that a full timing does not rule out."""
     ledger.need(*map(_validation, places), *(Goal("benchmark", place) for place in places))
-    files = []
+    files, firsts = (
+        [],
+        {place: p99_status(ledger.protocol, ledger.findings, place, "benchmark") for place in places},
+    )
     for place in places:
-        score = ledger.get(_validation(place), ValidationInfo)
-        ledger.need(*retiming(ledger.protocol, ledger.findings, [place]))
-        status, p99_ms = p99_status(ledger.protocol, ledger.findings, place)
+        score, (status, p99_ms) = ledger.get(_validation(place), ValidationInfo), firsts[place]
+        # A second timing is worth exceeding the budget only where no other file is sure to be fast enough.
+        price = LONGER * ledger.seconds(Goal("benchmark", place))
+        is_given_up = (
+            status == "open" and price > ledger.left and "met" in [one for one, _ in firsts.values()]
+        )
+        if status == "open" and not is_given_up:
+            ledger.need(Goal("retime", place))
+            status, p99_ms = p99_status(ledger.protocol, ledger.findings, place)
         reason = None
         if score is None or p99_ms is None:
             cause = ledger.cause(_validation(place)) or ledger.cause(Goal("benchmark", place))
             reason = f"It could not be built or run: {cause}"
+        elif is_given_up:
+            reason = f"Its p99 of {p99_ms:.3g} ms is too near the limit to settle in the time that was left."
         elif status == "missed":
             reason = f"Timed in full, its p99 of {p99_ms:.3g} ms is over the limit."
         else:

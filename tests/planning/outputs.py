@@ -1,0 +1,154 @@
+"""A fingerprint of what each kind of stage makes of fixed inputs.
+
+To record today's: python -m tests.planning.outputs
+
+Bytes differ from one CPU to the next in their last bits. So a fingerprint has two parts: the structure, which
+must be equal, and sums of the numbers, which must be close.
+"""
+
+import hashlib
+import io
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from safetensors.numpy import load as load_safetensors
+from sqlalchemy import select
+
+from edgeproof.db import attempts, plans, stages
+from edgeproof.db.connect import connect
+from edgeproof.db.store import Store
+from edgeproof.db.tables import metadata
+from edgeproof.db.tables.core import result
+from edgeproof.planning.plan import stages_for
+from edgeproof.planning.policy import Goal
+from edgeproof.scheduler.freeze import freeze
+from edgeproof.scheduler.machine import Machine
+from edgeproof.study.load import load_study
+from edgeproof.tasks import stage_kind
+from edgeproof.tasks.stage import Place
+from tests.support import QUICK_TIMING, finish_run, make_dataset, start_run, write_study
+
+RECORD = Path(__file__).with_suffix(".json")
+ENGINE = Place("net", "c", 0, "cpu", "int8")
+# SGD at a low rate, because Adam would turn a difference in the last bits into a whole step.
+CONFIG = {
+    "name": "c",
+    "epochs": 2,
+    "image_size": 32,
+    "optimizer": "sgd",
+    "lr": 0.002,
+    "mixed_precision": False,
+}
+KEYS = {
+    "configs": [CONFIG | {"batch_size": 24}, CONFIG | {"name": "q", "batch_size": 24, "qat_epochs": 1}],
+    "only": ["net/c"],
+    "targets": [{"name": "cpu", "precisions": ["int8"], "timing": QUICK_TIMING, "threads": 1}],
+    "calibration": {"images": 24, "method": "minmax"},
+}
+EXTRA_GOALS = [Goal("qat", Place("net", "q", 0)), Goal("retime", ENGINE), Goal("probe", ENGINE)]
+# Their numbers are times, or hang on INT8's kernels, which differ from one CPU to the next.
+STRUCTURE_ONLY = ("build", "sketch_build", "benchmark", "retime", "probe", "validate", "evaluate")
+
+
+def fingerprints(folder, dataset):
+    db, study = connect(), write_study(folder, dataset, **KEYS)
+    with Machine() as machine:
+        run_id, protocol = start_run(study, machine), freeze(load_study(study), "study", machine)
+        with db.write() as connection:
+            plans.extend(connection, run_id, stages_for(protocol, EXTRA_GOALS, None))
+        assert finish_run(run_id, machine) == "done"
+    found = {}
+    with db.read() as connection:
+        done = stages.in_states(connection, run_id, "done")
+        for stage in (stage for stage in done if stage_kind(stage.kind).reusable):
+            blank = {"version": stage_kind(stage.kind).version, "after": [], "structure": [], "numbers": []}
+            entry = found.setdefault(stage.kind, blank)
+            sources = [
+                found_input.result_id for found_input in stages.inputs(connection, stage.stage_id).values()
+            ]
+            entry["after"] = sorted(
+                {*entry["after"], *(one.kind for one in done if one.result_id in sources)}
+            )
+            info = connection.scalar(select(result.c.info).where(result.c.result_id == stage.result_id))
+            tables = [
+                name
+                for name, table in sorted(metadata.tables.items())
+                if "result_id" in table.c
+                and connection.execute(select(table).filter_by(result_id=stage.result_id)).first()
+            ]
+            entry["structure"].append([sorted(info), tables])
+            for name, sha256 in sorted(attempts.outputs(connection, stage.result_id).items()):
+                structure, numbers = _contents(Store(db).fetch(sha256).read_bytes())
+                entry["structure"].append([name, structure])
+                entry["numbers"] += [float(f"{number:.6g}") for number in numbers] * (
+                    stage.kind not in STRUCTURE_ONLY
+                )
+    for entry in found.values():
+        entry["structure"] = hashlib.sha256(json.dumps(entry["structure"]).encode()).hexdigest()[:16]
+    return found
+
+
+def differs(old, new):
+    return old["structure"] != new["structure"] or not np.allclose(
+        old["numbers"], new["numbers"], rtol=2e-3, atol=1e-6
+    )
+
+
+def unexplained(recorded, found):
+    """The kinds whose output has changed, though neither their version nor any of their inputs has."""
+    changed = {kind for kind in recorded.keys() & found.keys() if differs(recorded[kind], found[kind])}
+    return sorted(
+        kind
+        for kind in changed
+        if recorded[kind]["version"] == found[kind]["version"]
+        and not changed & set(found[kind]["after"]) - {kind}
+    )
+
+
+def _contents(data):
+    if data.startswith(b"\x93NUMPY"):
+        return _arrays({"": np.load(io.BytesIO(data))})
+    if data.startswith(b"PK"):
+        return _arrays(np.load(io.BytesIO(data)))
+    if data[8:9] == b"{" and data[:1] != b"{":
+        return _arrays(load_safetensors(data))
+    if data.startswith(b"{"):
+        numbers = []
+        return sorted(json.loads(data, parse_float=lambda text: numbers.append(abs(float(text))))), [
+            sum(numbers)
+        ]
+    if len(data) == 64:  # a hash of other outputs
+        return None, []
+    graph = onnx.load_from_string(data).graph
+    structure, numbers = _arrays({one.name: onnx.numpy_helper.to_array(one) for one in graph.initializer})
+    return [structure, [node.op_type for node in graph.node]], numbers
+
+
+def _arrays(arrays):
+    """Each name, type and shape; and the sizes of the numbers, summed apart for vectors and for the rest."""
+    arrays = dict(sorted(arrays.items()))
+    floats = [array for array in arrays.values() if array.dtype.kind == "f" or array.dtype == np.uint8]
+    sums = [
+        sum(np.abs(array.astype(float)).sum() for array in floats if (array.ndim < 2) == is_vector)
+        for is_vector in (True, False)
+    ]
+    return [[name, str(array.dtype), array.shape] for name, array in arrays.items()], sums
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ |= {"EDGEPROOF_HOME": f"{folder}/home", "OMP_NUM_THREADS": "1"}
+        found = fingerprints(folder, make_dataset(Path(folder, "data")))
+    if RECORD.exists() and (kinds := unexplained(json.loads(RECORD.read_text()), found)):
+        raise SystemExit(f"Raise the `version` of {', '.join(kinds)} first, or old results would be reused.")
+    RECORD.write_text(
+        "{\n" + ",\n".join(f'"{kind}": {json.dumps(one)}' for kind, one in found.items()) + "\n}\n"
+    )
+
+
+if __name__ == "__main__":
+    main()
