@@ -20,7 +20,8 @@ ROWS_IN_TERMINAL = 12
 DIRECTIONS = {
     "brightness": ("darker", "brighter"),
     "contrast": ("lower in contrast", "higher in contrast"),
-    "sharpness": ("more blurred", "sharper or noisier"),
+    "sharpness": ("more blurred", "sharper"),
+    "fine detail": ("softer", "grainier"),
     "saturation": ("paler", "more colourful"),
     "warmth": ("bluer", "redder"),
     "tint": ("more purple", "greener"),
@@ -109,7 +110,7 @@ def tables(report: FieldReport) -> list[Table]:
     found = [
         _parts("By class, the worst first", "class", report.classes),
         _parts("By slice, against the whole test split", "slice", report.slices),
-        Table("Drift", ["measure", "test median", "field median", "images moved, %", "finding"], shifts),
+        Table("Drift", ["measure", "in the test", "in the field", "images moved, %", "finding"], shifts),
     ]
     return [table.trimmed() for table in found if table.rows]
 

@@ -9,6 +9,7 @@ from edgeproof.errors import InputError
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.protocol import Protocol
 from edgeproof.study.release import PRODUCTION, ShippedFile
+from edgeproof.study.requirements import Requirements
 from edgeproof.study.schema import Study
 
 
@@ -97,7 +98,9 @@ def field_protocol(file: ShippedFile, made_by: Protocol, photographs: Path, *, h
     if here:
         list_photographs(photographs, file.classes)  # a mistake should show before any stage starts
     target = made_by.target(file.target)
-    if target.runtime != "onnxruntime" and not (target.pool or target.ssh):
+    if file.engine is None:  # a bundle's ONNX file needs none of the machines that made it
+        target = target.model_copy(update={"pool": None, "ssh": None})
+    elif target.runtime != "onnxruntime" and not (target.pool or target.ssh):
         target = target.model_copy(update={"pool": made_by.pool})  # that is where its engine was built
     changes = {
         "name": field_study(file.study),
@@ -105,6 +108,8 @@ def field_protocol(file: ShippedFile, made_by: Protocol, photographs: Path, *, h
         "targets": [target],
         "pool": None if here else made_by.pool,
         "baseline": None,
+        "search": None,
+        "requirements": Requirements(),
         "production": {file.target: file},
         "scores_the_field": True,
     }

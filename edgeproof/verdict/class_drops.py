@@ -46,10 +46,11 @@ def class_drop_check(drops: Sequence[ClassChange], limit: float) -> Check:
     """Missed by a class that is clearly worse, and by more than `limit`.
 
     To demand a bound on every class would take thousands of test images of each, so a drop that noise
-    explains passes. One that is beyond noise only when its class is looked at alone leaves the check open.
+    explains passes. The check stays open where a drop is shown to exceed the limit only if its class is
+    looked at alone: among many classes, one such is often luck.
     """
     clear = max((-one.change.value for one in drops if one.clearly_worse), default=0.0)
-    doubtful = max((-one.change.value for one in drops if one.change.high < 0), default=0.0)
+    doubtful = max((-one.change.value for one in drops if one.change.high < -limit), default=0.0)
     check = Check(requirement="max_class_drop", limit=limit, status="met", value=clear)
     if clear > limit + 1e-12:
         check.status = "missed"

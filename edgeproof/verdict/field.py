@@ -18,6 +18,8 @@ from edgeproof.verdict.schema import Figure
 TO_LABEL = 48
 MISTAKES = 24
 EXAMPLES = 6
+SLACK = 0.005
+"""A measure may move this far unnoticed. A fixed camera's frames are so alike that any trifle would show."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,9 @@ def _shifts(field: Field, test: Profile) -> Iterator[Shift]:
         # Both are rounded alike, or a value that most images share would seem to have moved.
         now, then = (rounded(values) for values in columns_of_both)
         gap = distribution_gap(now, n_field, then, n_test, alpha)
-        drifted = gap.matters and (measure != "confidence" or gap.value < 0)  # being surer is no trouble
+        beyond = distribution_gap(now - np.sign(gap.value) * SLACK, n_field, then, n_test, alpha)
+        is_harmless = measure == "confidence" and gap.value > 0
+        drifted = beyond.matters and beyond.value * gap.value > 0 and not is_harmless
         furthest = np.argsort(-np.sign(gap.value) * now, kind="stable")[: EXAMPLES * drifted]
         yield Shift(
             measure=measure,

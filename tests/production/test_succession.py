@@ -1,0 +1,147 @@
+"""When a candidate replaces production, on known answers."""
+
+import numpy as np
+import pytest
+
+from edgeproof.queries.news import _has_changed
+from edgeproof.report.build import build_verdict
+from edgeproof.study.release import ShippedFile
+from edgeproof.verdict.class_drops import class_drop_check, class_drops
+from edgeproof.verdict.evidence import Outputs
+from tests.verdict.synthetic import (
+    PREPROCESSING,
+    make_evidence,
+    make_holdout,
+    make_protocol,
+    make_trial,
+    right_on,
+)
+
+N = 3000
+HOLDOUT = make_holdout(N)
+CLASSES = list(HOLDOUT.classes)
+BEFORE = right_on(0.85, N)
+
+
+def judged(candidates, known=10, outputs=CLASSES, p99_ms=10.0, scored=True, sha256="new", **keys):
+    """Production knows the first `known` classes, and is right on `BEFORE` among them."""
+    file = ShippedFile(
+        **dict.fromkeys(("sha256", "engine", "graph", "profile"), "old"),
+        study="shelf",
+        run_id=1,
+        release=4,
+        candidate="a/base/orin/fp32",
+        seed=0,
+        target="orin",
+        runtime="onnxruntime",
+        precision="fp32",
+        preprocessing=PREPROCESSING,
+        classes=CLASSES[:known],
+        top1=0.85,
+        p50_ms=8,
+        p99_ms=10,
+        size_mb=12,
+    )
+    protocol = make_protocol(
+        list(candidates), **{"baseline": "production", "production": {"orin": file}} | keys
+    )
+    trials = [make_trial(HOLDOUT, name, right, p99_ms) for name, right in candidates.items()]
+    fields = {
+        "production_right": {"orin": BEFORE & (HOLDOUT.labels < known)} if scored else {},
+        "outputs": {trial.key: Outputs(outputs, sha256) for trial in trials},
+    }
+    return build_verdict(make_evidence(HOLDOUT, trials, protocol, fields)).targets[0]
+
+
+def harmed(right, share, label=3):
+    right = right.copy()
+    right[np.flatnonzero(right & (HOLDOUT.labels == label))[: round(share * N / 10)]] = False
+    return right
+
+
+BETTER, LEVEL, WORSE = (right_on(top1, N, 1) for top1 in (0.92, 0.85, 0.8))
+
+
+@pytest.mark.parametrize(
+    ("right", "keys", "replaces"),
+    [
+        (BETTER, {}, "more_accurate"),
+        (LEVEL, {}, None),
+        (BEFORE, {"p99_ms": 5}, "faster"),
+        (BEFORE, {"p99_ms": 5, "sha256": "old"}, None),
+        (LEVEL, {"known": 8}, "new_classes"),
+        (WORSE, {"known": 8}, None),
+        (harmed(right_on(0.87, N, 1), 0.2), {"known": 8}, None),
+        (
+            harmed(right_on(0.87, N, 1), 0.2),
+            {"known": 8, "requirements": {"max_class_drop": 0.3}},
+            "new_classes",
+        ),
+        (harmed(BETTER, 0.25), {"requirements": {"max_class_drop": 0.05}}, None),
+        (harmed(BETTER, 0.25), {"requirements": {"max_class_drop": 0}}, None),
+        (WORSE, {"p99_ms": 5, "requirements": {"p99_ms": 8}}, "production_misses"),
+        (BETTER, {"p99_ms": 20, "prefer": "speed"}, None),
+    ],
+)
+def test_a_candidate_replaces_production_only_for_a_reason(right, keys, replaces):
+    target = judged({"a": right}, **keys)
+    assert target.candidates[0].against_production.replaces == replaces
+    assert target.decision.answer == ("ship" if replaces else "keep_production")
+
+
+def test_a_class_that_got_worse_is_named_even_where_the_candidate_ships():
+    decision = judged({"a": harmed(BETTER, 0.25)}).decision
+    assert decision.answer == "ship" and "class3 (from" in decision.alarms[-1].text
+
+
+def test_the_best_of_those_that_may_replace_production_ships():
+    candidates = {"a": harmed(right_on(0.96, N, 1), 0.3), "b": right_on(0.9, N, 2), "c": LEVEL}
+    target = judged(candidates, requirements={"max_class_drop": 0.05})
+    assert target.recommended.model == "b"
+    assert [one.remark.split(" max_")[0].split(" drop in")[0] for one in target.candidates] == [
+        "More accurate, but it misses",
+        "Recommended.",
+        "It qualifies, but is not shown to beat production by 0.5 points.",
+    ]
+
+
+def test_nothing_ships_while_production_has_no_result():
+    decision = judged({"a": BETTER}, scored=False).decision
+    assert (decision.answer, decision.code) == ("cannot_tell", "baseline_has_no_result")
+
+
+def test_moved_outputs_are_in_the_headline_with_or_without_a_baseline():
+    decision = judged(
+        {"a": BETTER}, known=9, outputs=[*CLASSES[:8], "class9", "class8"], baseline=None
+    ).decision
+    assert "beware" in decision.headline and "class8 from 8 to 9" in decision.alarms[0].text
+
+
+def test_a_model_called_production_is_still_the_baseline_and_class_drops_are_from_it():
+    target = judged({"production": BEFORE, "b": harmed(BETTER, 0.25)}, requirements={"max_class_drop": 0.05})
+    assert target.production is None and target.recommended.model == "production"
+
+
+def test_equal_models_seldom_have_a_class_called_worse():
+    holdout, rng = make_holdout(1500, 50), np.random.default_rng(0)
+    named = missed = 0
+    for _ in range(60):
+        now, before = rng.normal(0.8, 1, 1500) + rng.normal(0, 0.8, (2, 1, 1500)) > 0
+        drops = class_drops(holdout.classes, holdout.everything(), now, before)
+        named += any(one.clearly_worse for one in drops)
+        missed += class_drop_check(drops, 0.05).status != "met"
+    assert named <= 3 and missed <= 6
+
+
+def test_only_a_verdict_that_says_something_new_has_changed():
+    ship, kept = judged({"a": BETTER}), judged({"a": LEVEL})
+    worse = judged({"a": harmed(LEVEL, 0.3)})
+    pairs = [
+        (ship, ship),
+        (ship, kept),
+        (worse, worse),
+        (kept, worse),
+        (kept, ship),
+        (judged({"b": BETTER}), kept),
+    ]
+    assert [_has_changed(*pair) for pair in pairs] == [False, False, False, True, True, True]
