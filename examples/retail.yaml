@@ -10,7 +10,7 @@ configs:
   - {name: light, epochs: 10, augment: light}
 seeds: [0, 1, 2]
 targets:
-  - {name: orin, runtime: tensorrt, pool: jetson, precisions: [fp32, fp16, int8], batch_sizes: [1, 4]}
+  - {name: orin, runtime: tensorrt, ssh: me@orin.local, precisions: [fp32, fp16, int8], batch_sizes: [1, 4]}
 calibration: {images: 500, method: auto}
 requirements: {top1: 0.90, p99_ms: 30}
 baseline: resnet50

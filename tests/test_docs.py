@@ -133,7 +133,8 @@ def test_every_view_is_in_the_manual():
     ("example", "trainings", "engines"),
     [("retail", 6, 18), ("rank-stability", 27, 27), ("resnet50-weights", 3, 3)],
 )
-def test_the_examples_plan(machine, example, trainings, engines):
+def test_the_examples_plan(machine, example, trainings, engines, monkeypatch):
+    monkeypatch.setattr(machine, "device", lambda runtime, ssh: None)  # no board is asked
     study = load_study(CHECKOUT / "examples" / f"{example}.yaml")
     kinds = Counter(stage.kind for stage in plan(freeze(study, example, machine)))
     assert (kinds["fine_tune"], kinds["build"], kinds["benchmark"]) == (trainings, engines, engines)

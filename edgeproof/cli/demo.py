@@ -4,13 +4,21 @@ from edgeproof.cli.output import JsonFlag, err
 
 
 def demo(*, json: JsonFlag = False) -> int:
-    """Run a small, complete study on handwritten digits. It downloads nothing."""
+    """Run a small, complete study on handwritten digits, and write its report. It downloads nothing."""
     from edgeproof import settings
     from edgeproof.cli.run import run
+    from edgeproof.db import runs
+    from edgeproof.db.connect import connect
+    from edgeproof.queries.verdicts import load_thumbnails, load_verdict
+    from edgeproof.report.html import render
     from edgeproof.study.demo import write_demo
 
     study = write_demo(settings.home() / "demo")
-    err.print(f"Two small networks, three seeds, FP32 and INT8. The study is {study}")
-    status = run(study, json=json)
-    err.print('\nNext: edgeproof report demo --html demo.html, or edgeproof sql "SELECT * FROM results"')
+    err.print(f"Two small networks, three seeds, FP32 and INT8. The study is {study}", soft_wrap=True)
+    status, db = run(study, json=json), connect()
+    if verdict := load_verdict(db, runs.find(db, "demo").run_id):
+        page = study.with_name("report.html")
+        page.write_text(render(verdict, load_thumbnails(db, verdict.run_id)), "utf-8")
+        err.print(f"\nThe report: {page.as_uri()}", soft_wrap=True)
+    err.print("Next, on your own images: edgeproof find FOLDER --top1 0.9 --p99-ms 30", soft_wrap=True)
     return status
