@@ -1,5 +1,5 @@
 # Fifty products on a Jetson: is the small model good enough, and in which precision?
-# It needs a worker on the board (docs/jetson.md), and your photographs in data/shelf, beside this file.
+# It needs a board that you can ssh to (docs/ssh.md), and your photographs in data/shelf, beside this file.
 name: retail
 dataset:
   path: data/shelf
