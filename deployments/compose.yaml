@@ -31,6 +31,8 @@ services:
       PREFECT_SERVER_ANALYTICS_ENABLED: "false"
       PREFECT_SERVER_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING:?set it to user:password}
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://postgres:${POSTGRES_PASSWORD}@postgres/prefect
+      # edgeproof stops a cancelled study's stages itself. Prefect's sweep would also cancel a retried one.
+      PREFECT_SERVER_SERVICES_CANCELLATION_CLEANUP_LOOP_SECONDS: "86400"
       PREFECT_SERVER_UI_API_URL: /api
     ports: ["${LISTEN:-127.0.0.1}:4200:4200"]
 

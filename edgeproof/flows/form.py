@@ -19,7 +19,6 @@ from edgeproof.study.section import accepted
 
 Schema = dict[str, Any]
 
-_ALWAYS_OPEN = ("requirements",)  # any other optional section starts folded
 _OPTIONAL = ("models",)  # a search brings its own
 _WORDS = {True: "yes", False: "no"}
 
@@ -58,7 +57,7 @@ def _section(schema: Schema, definitions: Schema) -> Schema:
     for key, field in schema["properties"].items():
         title = key.replace("_", " ").title()
         control = _control(field, definitions)
-        if "properties" in control and key not in (*required, *_ALWAYS_OPEN):
+        if "properties" in control and key not in required:
             control = _folded(control, field, definitions)
         labels = {"title": title, "description": _help(field), "position": field.get("position", 0)}
         properties[key] = control | labels

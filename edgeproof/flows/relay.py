@@ -12,7 +12,6 @@ from prefect import Task, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import LogCreate
 from prefect.client.schemas.objects import State
-from prefect.events import emit_event
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Completed, Failed, Pending, Running
 
@@ -23,6 +22,7 @@ from edgeproof.db.rows import RunRow, StageRow
 from edgeproof.db.tables.core import stage as stage_table
 from edgeproof.errors import TransientError
 from edgeproof.flows.alerts import send_alerts
+from edgeproof.flows.engine import send_heartbeat
 from edgeproof.flows.names import LOCAL_POOL, STAGE_FLOW, TAG, device_queue
 from edgeproof.flows.summary import closing_words, publish_artifacts
 from edgeproof.scheduler.advance import Step, Ticket, able_workers, advance
@@ -88,22 +88,13 @@ def reconcile(db: Database, run_id: int) -> None:
             if runs.read(db, run_id).state != "running":  # it ended just now, and we have overwritten that
                 _force(client, run.flow_run_id, final_state(db, run_id))
         if shown and not is_driven:
-            _send_heartbeat(str(run.flow_run_id))
+            send_heartbeat(str(run.flow_run_id))  # or our automation would call it crashed
         states = {stage.flow_run_id: _state(client, stage.flow_run_id) for stage in on_workers}
         for flow_run_id, state in {run.flow_run_id: shown, **states}.items():
             if state and state.is_paused():
                 _announce(client, flow_run_id, Running(message=_NO_PAUSE))
         for stage in queued:
             _follow_up(db, client, stage)
-
-
-def _send_heartbeat(flow_run_id: str) -> None:
-    """On behalf of a study whose own process is gone, so that our automation does not call it crashed."""
-    emit_event(
-        "prefect.flow-run.heartbeat",
-        resource={"prefect.resource.id": f"prefect.flow-run.{flow_run_id}"},
-        related=[{"prefect.resource.id": f"prefect.tag.{TAG}", "prefect.resource.role": "tag"}],
-    )
 
 
 def reopen(db: Database, stage_id: int, flow_run_id: str) -> None:
@@ -214,6 +205,8 @@ def _announce(client: SyncPrefectClient, flow_run_id: str | None, state: State[A
             logging.ERROR if state.is_failed() else logging.INFO,
         )
         client.set_flow_run_state(UUID(flow_run_id), state, force=True)
+        if state.is_final():
+            send_heartbeat(str(flow_run_id), is_last=True)
 
 
 def _force(client: SyncPrefectClient, flow_run_id: str | None, state: State[Any]) -> None:

@@ -63,6 +63,9 @@ def _server(
         "PREFECT_SERVER_UI_API_URL": "/api",  # whichever address the browser came by
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # We stop a cancelled study's stages ourselves. Prefect's sweep, every 20 s by default, would also
+        # cancel a stage of it that has just been retried, before that stage could reopen the study.
+        "PREFECT_SERVER_SERVICES_CANCELLATION_CLEANUP_LOOP_SECONDS": "86400",
         **({"PREFECT_SERVER_API_AUTH_STRING": password} if password else {}),
     }
     if not _has_database_setting():

@@ -143,7 +143,7 @@ def test_a_frozen_worker_wakes_too_late_to_publish(on_postgres, undisturbed, tra
 
 
 def test_a_study_goes_on_through_fifty_submits_and_a_restart(home, traps, browser, shared_dataset, tmp_path):  # noqa: F811
-    port, hold = free_port(), traps.set("verdict")
+    port, hold = free_port(), traps.set("fine_tune")
     up, url, form = start_up(tmp_path / "first.log", port)
     with up, prefect_ui(browser, url) as ui:
         started = start_study(url, tiny_study(shared_dataset))

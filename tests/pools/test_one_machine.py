@@ -118,8 +118,7 @@ def test_the_untouched_form_is_short_and_its_refusal_names_what_is_missing(hub, 
     _, url, form, _ = hub
     ui.page.goto(f"{form}/run")
     ui.shows("Requirements (Optional)")
-    ui.page.locator("form").screenshot(path=tmp_path / "form.png")
-    assert ui.page.locator("form").bounding_box()["height"] < 5000
+    assert ui.page.locator("form").bounding_box()["height"] < 4500
     started = ui.submit()
     ui.wait_until(started, "FAILED")
     log = logged(url, started, "Finished in state")

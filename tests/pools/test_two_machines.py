@@ -81,6 +81,7 @@ def test_a_study_completes_across_two_workers(home, postgres, shared_dataset, tm
     stages = {stage["kind"]: stage for stage in rows("SELECT * FROM stages WHERE run_id = 1")}
     assert {kind for kind, stage in stages.items() if stage["pool"] == "jetson"} == {
         "build",
+        "validate",
         "evaluate",
         "benchmark",
     }
