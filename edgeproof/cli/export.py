@@ -26,7 +26,7 @@ def export(
     candidate: str | None = None,
     weights: bool = False,
     application: ApplicationName | None = None,
-    images: bool = True,
+    no_images: bool = False,
     json: JsonFlag = False,
 ) -> int:
     """Write the recommended model, with all that is needed to use it, to a folder.
@@ -39,7 +39,7 @@ def export(
         candidate: Another candidate, as model/config/target/precision. All but the model may be left out.
         weights: Also write the PyTorch weights, as weights.safetensors.
         application: Write the bundle for this program. If the run was not for it, the file is scored again.
-        images: Whether the self-test of a bundle for an application may hold some of the dataset's images.
+        no_images: Draw the self-test's pictures, so that the bundle holds none of the dataset's images.
     """
     import onnx
 
@@ -80,7 +80,7 @@ def export(
     files |= bundle.describe(
         db, evidence, verdict, shipment, loads(metadata["classes"]), "model.engine" in files, warnings
     )
-    added, notes = handover_files(db, evidence, shipment, files, images=images)
+    added, notes = handover_files(db, evidence, shipment, files, images=not no_images)
     files |= added
     bundle.write(to, files)
 

@@ -37,14 +37,13 @@ def read(db: Database, run_id: int) -> RunRow:
 def find(db: Database, name: str | None, *, any_kind: bool = False) -> RunRow:
     """The run that a command's RUN names: an id, a study's latest run or, with no name, the latest of all.
 
-    That last is a study's run, unless `any_kind` lets it be one that scored field photographs.
+    That last is a study's run, unless `any_kind` lets it be one that `score` or `export` started.
     """
     latest = select(run).order_by(run.c.run_id.desc()).limit(1)
     queries = [latest] if name is None else [latest.where(run.c.study == name)]
     if name is None and not any_kind:
-        queries.insert(
-            0, latest.where(exists().where(stage.c.run_id == run.c.run_id, stage.c.kind == "verdict"))
-        )
+        judges = exists().where(stage.c.run_id == run.c.run_id, stage.c.kind == "verdict")
+        queries.insert(0, latest.where(judges, run.c.protocol["adapted", "run_id"].as_integer().is_(None)))
     if name and name.isdecimal() and len(name) < 10:
         queries.insert(0, latest.where(run.c.run_id == int(name)))
     with db.read() as connection:

@@ -29,7 +29,7 @@ def application_files(
     bundle: Mapping[str, bytes],
     shipment: Shipment,
     metadata: Mapping[str, str],
-    max_batch: int,
+    fixed_batch: bool,
     scalers: Sequence[ScalerResult],
 ) -> dict[str, bytes]:
     """The files to add to `bundle`, or to replace in it. `metadata` is its graph's."""
@@ -59,7 +59,7 @@ def application_files(
     if view.application == "deepstream":
         files |= serving.nvinfer_files(view, classes, rule and rule["threshold"])
     if view.application == "triton":
-        files |= serving.triton_files(view, len(classes), bundle, tensorrt, 1 if tensorrt else max_batch)
+        files |= serving.triton_files(view, len(classes), bundle, tensorrt, fixed_batch)
     return files
 
 

@@ -9,6 +9,7 @@ from edgeproof.runtimes.interface import INPUT
 from edgeproof.study.application import PROBABILITIES
 from edgeproof.study.preprocessing import Preprocessing
 
+CPU_BATCH = 16  # as many as ONNX Runtime is given when it is scored
 _MODEL = "model_repository/classifier"
 FILES = (
     *("nvinfer.txt", "nvinfer_labels.txt"),
@@ -51,20 +52,21 @@ classifier-threshold={above:.9g}
 
 
 def triton_files(
-    view: Preprocessing, n_classes: int, bundle: Mapping[str, bytes], tensorrt: bool, max_batch: int
+    view: Preprocessing, n_classes: int, bundle: Mapping[str, bytes], tensorrt: bool, fixed_batch: bool
 ) -> dict[str, bytes]:
-    """`max_batch` is what the graph takes. A measured engine's own profiles overrule it."""
+    """With `fixed_batch`, the graph takes one image at a time, so Triton must not batch for it."""
+    max_batch = 1 if tensorrt else CPU_BATCH
     profiles = json.loads(bundle["engine.json"])["profiles"] if "engine.json" in bundle else [max_batch]
     numbers = json.dumps([str(number) for number in range(len(profiles))])
     # Unless its profiles are listed, Triton uses only the first, which takes a batch of one.
     instance = f"kind: KIND_GPU profile: {numbers}" if tensorrt else "kind: KIND_CPU"
-    height, width = view.shape
+    (height, width), one = view.shape, [1] * fixed_batch
     config = f"""\
 name: "classifier"
 platform: "{"tensorrt_plan" if tensorrt else "onnxruntime_onnx"}"
-max_batch_size: {profiles[-1]}
-input [{{ name: "{INPUT}" data_type: TYPE_UINT8 dims: [{height}, {width}, 3] }}]
-output [{{ name: "{PROBABILITIES}" data_type: TYPE_FP32 dims: [{n_classes}] label_filename: "labels.txt" }}]
+max_batch_size: {0 if fixed_batch else profiles[-1]}
+input [{{ name: "{INPUT}" data_type: TYPE_UINT8 dims: {[*one, height, width, 3]} }}]
+output [{{ name: "{PROBABILITIES}" data_type: TYPE_FP32 dims: {[*one, n_classes]} label_filename: "labels.txt" }}]
 instance_group [{{ count: 1 {instance} }}]
 """
     files = {"config.pbtxt": config.encode(), "labels.txt": bundle["labels.txt"]}

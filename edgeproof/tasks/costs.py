@@ -106,6 +106,7 @@ COSTS: dict[str, Callable[[Workload], Cost]] = {
     "export": lambda load: Cost(1 + load.weights_bytes / 2e7, load.weights_bytes),
     "calibrate": lambda load: _unless_shared(load, 2 + 2 * load.n_calibration * load.infer),
     "quantize": lambda load: Cost(3 + 3 * min(load.counts["val"], 256) * load.infer, load.weights_bytes / 4),
+    "wrap": lambda load: Cost(1 + min(load.counts["val"], 2000) * load.engine_seconds, load.weights_bytes),
     "build": lambda load: Cost(0.3 + load.weights_bytes / 6e7),
     "validate": _score,
     "evaluate": _score,

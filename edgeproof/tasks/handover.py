@@ -30,7 +30,6 @@ from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.shipment import Shipment
 
 SCALER_IMAGES = 500
-TRITONS_BATCH = 16  # as many as ONNX Runtime is given when it is scored
 
 
 def wrapped_graph(db: Database, evidence: Evidence, shipment: Shipment, network: bytes) -> bytes:
@@ -79,8 +78,8 @@ def handover_files(
                 f"The dataset cannot be read, so the self-test's pictures are drawn{unmeasured}. {error}"
             )
             photographs = []
-        max_batch = model.graph.input[0].type.tensor_type.shape.dim[0].dim_value or TRITONS_BATCH
-        files = application_files(bundle, shipment, metadata, max_batch, scalers)
+        fixed_batch = session.get_inputs()[0].shape[0] == 1
+        files = application_files(bundle, shipment, metadata, fixed_batch, scalers)
     readme = files.get("README.md", bundle["README.md"]).rstrip(b"\n") + b"\n" + selftest.instructions()
     return files | selftest.selftest_files(view, photographs, run) | {"README.md": readme}, notes
 

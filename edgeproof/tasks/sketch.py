@@ -26,19 +26,21 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
     if place.precision == "int8":
         style = RUNTIMES[protocol.target(place.target).runtime].int8_style
         params |= {"int8": style, "float": protocol.calibration.tensorrt_float}
-    return params
+    return params | ({"precision": place.precision} if protocol.application else {})
 
 
 def _work(job: Job) -> Output:
     from edgeproof.models.networks import NetworkSpec
+    from edgeproof.models.wrapping import wrapped
     from edgeproof.quantize.calibration import calibrate
+    from edgeproof.quantize.fp16 import to_fp16
     from edgeproof.quantize.int8 import to_int8
     from edgeproof.training.export import export_network
     from edgeproof.training.inference import Inference
     from edgeproof.training.untrained import cost_of, untrained_network
 
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
-    preprocessing = config.preprocessing(weights)
+    preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
     spec = NetworkSpec.of(weights, preprocessing.image_size, Manifest.read(job.input("classes")).classes)
     images = next(job.pack("sample").batches(export.CHECKED_IMAGES))
     network = untrained_network(spec, images)
@@ -47,6 +49,10 @@ def _work(job: Job) -> Output:
     if style := _params(job.protocol, job.place).get("int8"):
         half = job.protocol.calibration.tensorrt_float == "fp16"
         graph = to_int8(graph, calibrate(graph, [images]), style, "minmax", half=half)
+    if preprocessing.application:
+        graph = wrapped(
+            to_fp16(graph) if job.place.precision == "fp16" else graph, preprocessing, 2
+        )  # not 1, which a runtime skips
     macs, seconds = cost_of(network, images)
     return Output(files={"onnx": graph.SerializeToString()}, info=SketchInfo(macs=macs, cpu_seconds=seconds))
 

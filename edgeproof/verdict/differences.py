@@ -12,6 +12,7 @@ from edgeproof.hashing import hash_json
 from edgeproof.images.manifest import Item
 from edgeproof.stats.noise import Array, units_from_pairs
 from edgeproof.study.model import PreprocessingKeys
+from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.verdict import words
 from edgeproof.verdict.evidence import Evidence, Key
 from edgeproof.verdict.settings import changed_settings, config_settings
@@ -116,7 +117,11 @@ def data_differences(a: StoredRun, b: StoredRun) -> Iterator[Difference]:
 def candidate_differences(a: Evidence, key_a: Key, b: Evidence, key_b: Key) -> Iterator[Difference]:
     sides = (a, key_a), (b, key_b)
     used = (run.protocol.preprocessing(key.model, key.config).model_dump(mode="json") for run, key in sides)
-    yield from _changes("preprocessing", *used)
+    # Some settings are left out of the stored form while they are at their defaults.
+    defaults = {
+        name: one.default for name, one in Preprocessing.model_fields.items() if not one.is_required()
+    }
+    yield from _changes("preprocessing", *(defaults | settings for settings in used))
     yield from _changes("training", *(_start(*side) for side in sides))
     before, after = (config_settings(run.protocol.config(key.config)) for run, key in sides)
     for name in changed_settings(before, after):

@@ -19,13 +19,14 @@ from google.protobuf import text_format
 from PIL import Image
 
 from edgeproof.cli.app import main
+from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.flows import api
 from edgeproof.planning.rounds import record
 from edgeproof.scheduler.machine import Machine
 from tests.runtimes import boards
 from tests.runtimes.support import STANDIN
-from tests.support import QUICK_TIMING, computed, finish_run, run_study, write_study
+from tests.support import QUICK_TIMING, computed, finish_run, rows, run_study, write_study
 
 CPU = {"name": "cpu", "precisions": ["int8"], "timing": QUICK_TIMING, "threads": 1}
 ORIN = {
@@ -39,19 +40,24 @@ CONFIG = {"name": "quick", "epochs": 8, "image_size": 32, "batch_size": 12}
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, shared_dataset):
+def machine():
+    return Machine()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, shared_dataset, machine):
     """A finished study for OpenCV, on pictures that are not square."""
     folder = tmp_path_factory.mktemp("applications")
     for path in shutil.copytree(shared_dataset, folder / "data").rglob("*.png"):
         Image.open(path).resize((71, 50)).save(path)
-    with pytest.MonkeyPatch.context() as patch, Machine() as machine:
+    with pytest.MonkeyPatch.context() as patch, machine:
         patch.setenv("EDGEPROOF_HOME", str(folder / "home"))
         patch.setenv("PYTHONPATH", str(STANDIN))
         patch.setenv("STANDIN_BOARD", str(boards.orin_nano(folder / "jetson")))
 
         def without_prefect(protocol):
             with connect().write() as connection:
-                run_id = record(connection, protocol)
+                run_id = record(connection, protocol, remeasure=False)
             return api.Run(run_id, finish_run(run_id, machine))
 
         patch.setattr(api, "run_protocol", without_prefect)
@@ -128,6 +134,7 @@ def test_nvinfers_formula_reproduces_the_verdict_and_nothing_is_trained_again(ex
     bundle, printed = export("deepstream", "--application", "deepstream")
     assert not any(name.startswith("fine_tune") for name in computed(printed["run_id"]))
     assert printed["change"]["after"]["requirements"] == {"size_mb": "met"}
+    assert runs.find(connect(), None).study == "tiny"  # a bare command still means the study's own run
     before = scored(export("opencv")[0])
     changed = np.mean([before[path][0] != predicted for path, (predicted, _) in scored(bundle).items()])
     assert printed["change"]["answers_changed"] == pytest.approx(changed)
@@ -175,3 +182,12 @@ def test_no_images_leaves_the_dataset_out_and_an_unmeasured_graph_is_wrapped_too
         for one in (bundle, export("opencv")[0])
     ]
     assert [(71, 50) in found for found in sizes] == [False, True]
+
+
+def test_a_search_times_sketches_that_take_the_applications_frames(folder, machine):
+    (folder / "search").mkdir()
+    keys = {"targets": [CPU | {"precisions": ["fp32"]}], "configs": [CONFIG | {"epochs": 1, "lr": 0.003}]}
+    keys |= {"name": "found", "search": {"minutes": 60}, "requirements": {"p99_ms": 5000}}
+    run_id = run_study(write_study(folder / "search", folder / "data", application="opencv", **keys), machine)
+    done = rows(f"SELECT kind FROM stages WHERE run_id = {run_id} AND state = 'done'")
+    assert {"probe", "wrap", "evaluate"} <= {row["kind"] for row in done}

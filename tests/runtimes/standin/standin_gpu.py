@@ -41,10 +41,10 @@ class Memory:
         self.bytes[: array.nbytes] = array.reshape(-1).view(np.uint8)
         self.written = array.nbytes
 
-    def read(self, shape):
-        size = 4 * int(np.prod(shape))
+    def read(self, shape, dtype=np.float32):
+        size = np.dtype(dtype).itemsize * int(np.prod(shape))
         require(size == self.written, f"wrong buffer size: {size} bytes read, {self.written} written")
-        return self.bytes[:size].view(np.float32).reshape(shape)
+        return self.bytes[:size].view(dtype).reshape(shape)
 
 
 class Gpu(threading.local):

@@ -113,7 +113,7 @@ def mem_alloc(size):
 
 def pagelocked_empty(shape, dtype):
     gpu.need_context()
-    array = np.full(shape, np.nan, dtype)
+    array = np.full(shape, 255 if dtype == np.uint8 else np.nan, dtype)
     gpu.pinned[next(gpu.handles)] = array
     return array
 
