@@ -32,9 +32,14 @@ class Adaptation:
 def adapt(db: Database, evidence: Evidence, before: Shipment, name: ApplicationName) -> Adaptation:
     from edgeproof.flows import api
 
-    # With `--for` another runtime, the run's own target can only stand in, and does so in FP32.
+    # With `--for` another runtime, the run's own target can only stand in, and does so in FP32
+    # unless the model is a user's graph in another precision.
     hosts = evidence.protocol.target(before.key.target).runtime == before.runtime
-    key = before.key if hosts else before.key._replace(precision="fp32")
+    key = (
+        before.key
+        if hosts
+        else before.key._replace(precision=evidence.protocol.weights[before.key.model].precision)
+    )
     protocol = adapted_protocol(db, evidence, key, before.seed, name)
     assert protocol.adapted
     err.print(f"Scoring {evidence.label(before.key)}, seed {before.seed}, as {TITLES[name]} will run it.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from edgeproof.cli.output import JsonFlag, err, out, print_json
+from edgeproof.errors import InputError
 from edgeproof.study.application import ApplicationName
 from edgeproof.study.runtimes import RUNTIMES, RuntimeName
 
@@ -26,7 +27,7 @@ def export(
     candidate: str | None = None,
     weights: bool = False,
     application: ApplicationName | None = None,
-    no_images: bool = False,
+    images: Annotated[bool, Parameter(negative="--no-images", show_default=False)] = True,
     json: JsonFlag = False,
 ) -> int:
     """Write the recommended model, with all that is needed to use it, to a folder.
@@ -39,7 +40,7 @@ def export(
         candidate: Another candidate, as model/config/target/precision. All but the model may be left out.
         weights: Also write the PyTorch weights, as weights.safetensors.
         application: Write the bundle for this program. If the run was not for it, the file is scored again.
-        no_images: Draw the self-test's pictures, so that the bundle holds none of the dataset's images.
+        images: --no-images draws the self-test's pictures, so that the bundle holds none of yours.
     """
     import onnx
 
@@ -80,7 +81,7 @@ def export(
     files |= bundle.describe(
         db, evidence, verdict, shipment, loads(metadata["classes"]), "model.engine" in files, warnings
     )
-    added, notes = handover_files(db, evidence, shipment, files, images=not no_images)
+    added, notes = handover_files(db, evidence, shipment, files, images=images)
     files |= added
     bundle.write(to, files)
 
@@ -107,10 +108,23 @@ def _graph(db: "Database", run: "RunRow", shipment: "Shipment") -> tuple[bytes, 
     from edgeproof.db import runs
     from edgeproof.db.store import Store
     from edgeproof.quantize.fp16 import to_fp16
+    from edgeproof.study.protocol import Protocol
     from edgeproof.tasks.int8_graph import int8_graph
 
     key, seed = shipment.key, shipment.seed
-    if key.precision == "int8":
+    weights = Protocol.model_validate(run.protocol).weights[key.model]
+    is_lowered = weights.precision != "fp32"  # a user's FP16 or INT8 graph, which ships as it is
+    if is_lowered and key.precision != weights.precision:
+        raise InputError(
+            f"{weights.name} is already {weights.precision.upper()}, and has no other precision. "
+            "Leave out --precision."
+        )
+    if is_lowered and weights.tensorrt_fault and shipment.runtime == "tensorrt":
+        raise InputError(
+            f"TensorRT cannot build {weights.name}, because {weights.tensorrt_fault}. "
+            "Run a study on the FP32 model."
+        )
+    if key.precision == "int8" and not is_lowered:
         if shipment.trial is None:
             err.print(f"Writing the INT8 graph for {shipment.runtime}. This may take a few minutes.")
         graph, info = int8_graph(
@@ -120,7 +134,7 @@ def _graph(db: "Database", run: "RunRow", shipment: "Shipment") -> tuple[bytes, 
     sha256 = runs.artifact(db, run.run_id, "export", "onnx", model=key.model, config=key.config, seed=seed)
     assert sha256  # Some engine of this seed was evaluated.
     graph = Store(db).fetch(sha256).read_bytes()
-    if key.precision == "fp16":
+    if key.precision == "fp16" and not is_lowered:
         graph = to_fp16(onnx.load_from_string(graph)).SerializeToString()
     return graph, []
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from importlib import resources
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jinja2 import StrictUndefined, Template
 
@@ -112,7 +112,7 @@ def _script() -> str:
     """The template, with the functions that prepared the scored images in place of their imports."""
     from edgeproof.study import frames
 
-    functions = [value for value in vars(frames).values() if inspect.isfunction(value)]
+    functions: list[Any] = [value for value in vars(frames).values() if inspect.isfunction(value)]
     sources = map(inspect.getsource, [*functions, application.takes_bytes, application.as_input])
     template = (_TEMPLATES / "classify_frames.py").read_text("utf-8")
     return re.sub(r"(from edgeproof\..*\n)+", lambda _: "\n" + "\n\n".join(sources) + "\n", template)

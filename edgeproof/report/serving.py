@@ -61,12 +61,13 @@ def triton_files(
     # Unless its profiles are listed, Triton uses only the first, which takes a batch of one.
     instance = f"kind: KIND_GPU profile: {numbers}" if tensorrt else "kind: KIND_CPU"
     (height, width), one = view.shape, [1] * fixed_batch
+    dims = [*one, n_classes]
     config = f"""\
 name: "classifier"
 platform: "{"tensorrt_plan" if tensorrt else "onnxruntime_onnx"}"
 max_batch_size: {0 if fixed_batch else profiles[-1]}
 input [{{ name: "{INPUT}" data_type: TYPE_UINT8 dims: {[*one, height, width, 3]} }}]
-output [{{ name: "{PROBABILITIES}" data_type: TYPE_FP32 dims: {[*one, n_classes]} label_filename: "labels.txt" }}]
+output [{{ name: "{PROBABILITIES}" data_type: TYPE_FP32 dims: {dims} label_filename: "labels.txt" }}]
 instance_group [{{ count: 1 {instance} }}]
 """
     files = {"config.pbtxt": config.encode(), "labels.txt": bundle["labels.txt"]}

@@ -39,7 +39,8 @@ def wrapped_graph(db: Database, evidence: Evidence, shipment: Shipment, network:
     if shipment.trial and sha256:
         return Store(db).fetch(sha256).read_bytes()
     validation = pack_of(db, evidence.run_id, evidence.protocol, key.model, key.config, "val")
-    return for_application(onnx.load_from_string(network), validation, shipment.runtime).SerializeToString()
+    model = for_application(onnx.load_from_string(network), validation, shipment.runtime)
+    return bytes(model.SerializeToString())
 
 
 def handover_files(
@@ -78,6 +79,15 @@ def handover_files(
                 f"The dataset cannot be read, so the self-test's pictures are drawn{unmeasured}. {error}"
             )
             photographs = []
+        if (view.application, shipment.runtime, shipment.key.precision) == (
+            "deepstream",
+            "onnxruntime",
+            "int8",
+        ):
+            notes.append(
+                "This INT8 graph is ONNX Runtime's, and DeepStream runs TensorRT, which needs its own. "
+                "Give the study a TensorRT target, or add --for tensorrt."
+            )
         fixed_batch = session.get_inputs()[0].shape[0] == 1
         files = application_files(bundle, shipment, metadata, fixed_batch, scalers)
     readme = files.get("README.md", bundle["README.md"]).rstrip(b"\n") + b"\n" + selftest.instructions()
