@@ -137,13 +137,14 @@ def main():
     parser.add_argument(
         "--bf16", action="store_true", help="train in 16 bits, as edgeproof does on a CPU that has them"
     )
+    parser.add_argument("--seeds", type=int, default=len(SEEDS), help="run only the first few")
     arguments = parser.parse_args()
     classes = ImageFolder(arguments.data / "train").classes
     results = []
     for name, config in CONFIGS[arguments.work].items():
         view = centre(config["augment"])
         test = loader(split(arguments.data, "test", classes, view))
-        for seed in SEEDS:
+        for seed in SEEDS[: arguments.seeds]:
             with tempfile.TemporaryDirectory() as folder:
                 model = train(arguments.data, classes, seed, arguments.bf16, **config)
                 sessions = deploy(model, split(arguments.data, "train", classes, view), Path(folder))

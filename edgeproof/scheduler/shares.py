@@ -26,7 +26,7 @@ class Share:
 
     threads: int | None = None  # None for a timing, which has the whole machine
     gpu: int | None = None  # the one that PyTorch uses
-    holds: str | None = None  # a GPU or a board, which serves one stage at a time
+    holds: str | None = None  # what serves one stage at a time, such as a GPU or a board
 
 
 def cores() -> int:
@@ -53,7 +53,15 @@ def options(stage: StageRow, protocol: Protocol, machine: Facts) -> list[Share]:
     with suppress(StageError):  # without PyTorch, the stage itself fails and says so
         if gpus := machine.trainer().gpus:
             return [Share(max(1, cores() // (gpus + 1)), gpu, f"GPU {gpu}") for gpu in range(gpus)]
-    return [Share(training_threads(protocol))]
+    # The seeds of a frozen backbone share its features, so a second one would only wait for the first.
+    frozen = [one for one in protocol.configs if one.name == stage.config and one.freeze_backbone]
+    is_shared = frozen and not frozen[0].recipe(stage.model).augmentation.changes_images
+    return [
+        Share(
+            training_threads(protocol),
+            holds=f"{stage.kind} {stage.model}/{stage.config}" if is_shared else None,
+        )
+    ]
 
 
 def training_threads(protocol: Protocol) -> int:

@@ -5,7 +5,7 @@ from edgeproof.tasks.stage import Output, StageKind
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.models.start import download
+    from edgeproof.models.downloads import download
 
     download(job.protocol.weights[str(job.place.model)])
     return Output()
