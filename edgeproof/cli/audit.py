@@ -113,7 +113,7 @@ def _as_json(result: "Audit", remove: list[str]) -> dict[str, Any]:
         "findings": [finding._asdict() for finding in result.findings],
         "warnings": result.warnings,
         "remove": remove,
-    }
+    } | ({"unknown": result.unknown_counts} if result.unknown else {})
 
 
 def _worst_first(leak: "Leak") -> tuple[bool, bool, float]:
@@ -134,6 +134,9 @@ def _print_summary(result: "Audit", sentences: list[str]) -> None:
             if n
         ],
     )
+    if result.unknown:
+        choose, judge = result.unknown_counts.values()
+        sentences.append(f"Unknown objects: {choose:,} help to choose a threshold, and {judge:,} judge it.")
     out.print("", *sentences, sep="\n", soft_wrap=True)
     worst = sorted(result.leaks, key=_worst_first)
     if worst:

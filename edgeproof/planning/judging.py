@@ -8,6 +8,7 @@ from edgeproof.db.plans import PlannedCandidate
 from edgeproof.planning.latency import retiming
 from edgeproof.planning.policy import Findings, Goal
 from edgeproof.planning.production import production_goals
+from edgeproof.study.dataset import UNKNOWN_PARTS
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks import conventions
 from edgeproof.tasks.stage import Place
@@ -42,6 +43,8 @@ def judging(
         if conventions.applies(protocol, engine):
             goals.append(Goal("conventions", engine))
         goals += [Goal("validate", replace(engine, split="val")), Goal("evaluate", engine)]
+        if protocol.dataset.unknown and protocol.requirements.limits_on_answers:
+            goals += [Goal("unknown", replace(engine, split=part)) for part in UNKNOWN_PARTS]
     return [
         *goals,
         *production_goals(protocol),

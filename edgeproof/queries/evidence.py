@@ -21,6 +21,7 @@ from edgeproof.db.tables.timing import EngineInfo
 from edgeproof.db.tables.training import TrainingInfo, epoch
 from edgeproof.errors import StageError
 from edgeproof.images.manifest import Manifest
+from edgeproof.queries.outputs import StoredOutputs
 from edgeproof.queries.production import with_history
 from edgeproof.queries.timings import load_timing
 from edgeproof.stats.noise import Array, units_from_pairs
@@ -81,6 +82,7 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         short_side=AuditInfo(**audit.info).short_side if audit else None,
         git_commit=run.git_commit,
         curves=reader.curves(),
+        logits=StoredOutputs(db, run_id, reader.logits(), protocol.dataset.unknown is not None),
     )
     return with_history(db, evidence)
 
@@ -192,6 +194,14 @@ class _Reader:
             for model, config, seed, top1, loss in connection.execute(query):
                 points[model, config, seed].append((top1, loss))
         return {place: Curve(*zip(*found, strict=True)) for place, found in points.items()}
+
+    def logits(self) -> dict[tuple[Key, int | None, str | None], str | None]:
+        found = {}
+        for row in self.stages:
+            if row.state == "done" and row.kind in ("validate", "evaluate", "unknown"):
+                key = Key(*map(str, (row.model, row.config, row.target, row.precision)))
+                found[key, row.seed, row.split] = self.outputs.get((row.result_id, "logits"))
+        return found
 
     def trial(self, key: Key, seeds: Sequence[int]) -> Trial:
         def by_seed(kind: str) -> dict[int, _Stage]:

@@ -14,7 +14,7 @@ from sqlalchemy import Table, select
 from edgeproof.db.connect import Database
 from edgeproof.db.tables.scores import class_score, prediction
 from edgeproof.errors import InputError
-from edgeproof.report import phrases, reasons, selftest, serving
+from edgeproof.report import not_sure, phrases, reasons, selftest, serving
 from edgeproof.report.classify_script import classify_script
 from edgeproof.report.production import moved_warning
 from edgeproof.report.spreadsheet import csv_line
@@ -27,7 +27,7 @@ from edgeproof.verdict.shipment import Shipment
 APPEARANCE, WEIGHTS = "appearance.json", "weights.safetensors"
 FILES = (
     *("model.onnx", "model.engine", "engine.json", "labels.txt", "preprocessing.json", "classify.py"),
-    *("metrics.json", "classes.csv", "predictions.csv", "protocol.json", "README.md"),
+    *("metrics.json", "classes.csv", "predictions.csv", "protocol.json", "README.md", "threshold.json"),
     *(APPEARANCE, WEIGHTS),
     *selftest.FILES,
     *serving.FILES,
@@ -50,6 +50,7 @@ def describe(
     readme = Template(
         (templates / "README.md.j2").read_text("utf-8"), undefined=StrictUndefined, trim_blocks=True
     )
+    threshold = shipment.own.threshold if shipment.own else None
     files = {
         # A line break inside a name would shift every later label. The graph's metadata has the exact names.
         "labels.txt": "".join(" ".join(name.splitlines()) + "\n" for name in classes),
@@ -64,9 +65,12 @@ def describe(
             engine=engine,
             words=words,
             phrases=phrases,
+            not_sure=not_sure.instructions(threshold),
             warnings=map(_markdown, warnings),
         ),
     }
+    if threshold and threshold.rule:
+        files["threshold.json"] = _json(threshold.rule.model_dump())
     if shipment.trial and evidence.holdout:
         evaluation_id = shipment.trial.scored[0].evaluation_id
         files["classes.csv"] = _csv(_rows(db, class_score, evaluation_id))
@@ -81,8 +85,12 @@ def warnings_for(verdict: Verdict, shipment: Shipment) -> Iterator[str]:
             f"This graph was not measured: run {verdict.run_id} has no {shipment.key.precision.upper()} "
             f"result on {shipment.runtime} for it. Add such a target to the study before you rely on it."
         )
+        if any(one.threshold for target in verdict.targets for one in target.candidates):
+            yield 'It has no threshold, so it never says "not sure": each precision needs its own.'
         return
     target = next(target for target in verdict.targets if target.name == shipment.key.target)
+    if text := not_sure.trouble(own.threshold):
+        yield text
     if not shipment.recommended:
         yield f"This is not the recommended candidate. The verdict: {target.decision.headline}"
     if own.status != "met":
@@ -145,7 +153,7 @@ def write(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _rows(db: Database, table: Table, evaluation_id: int) -> list[dict[str, Any]]:
-    columns = [column for column in table.c if column is not table.c.result_id]
+    columns = [column for column in table.c if not column.name.startswith(("result_id", "runner_up"))]
     query = select(*columns).where(table.c.result_id == evaluation_id).order_by(columns[0])
     with db.read() as connection:
         return [row._asdict() for row in connection.execute(query)]

@@ -92,7 +92,7 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
         ]
         _place_labels(axes, labels, bool(target.recommended and target.recommended.judged.timing))
 
-    return _render(draw, 4.4, 4.6)
+    return render(draw, 4.4, 4.6)
 
 
 def latency_spread(target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
@@ -121,7 +121,7 @@ def latency_spread(target: TargetVerdict, colours: dict[str, str]) -> Chart | No
         _time_axis(axes, "latency without preprocessing, ms", _limit(target, "p99_ms"))
 
     height = 0.8 + 0.3 * len(rows)
-    return _render(draw, height, height)
+    return render(draw, height, height)
 
 
 def class_recalls(classes: Sequence[ClassScore]) -> Chart:
@@ -131,7 +131,7 @@ def class_recalls(classes: Sequence[ClassScore]) -> Chart:
         axes.stairs(recalls, baseline=None, color=COLOURS[0], lw=1.5)
         axes.set(xlim=(0, len(classes)), ylim=(0, 103), xlabel="classes, worst first", ylabel="recall, %")
 
-    return _render(draw, 2.0, 2.0)
+    return render(draw, 2.0, 2.0)
 
 
 def _limit(target: TargetVerdict, requirement: str) -> float | None:
@@ -216,7 +216,7 @@ def _place_labels(axes: Axes, labels: Sequence[tuple[str, float, float]], first_
         taken.append(label.get_window_extent())
 
 
-def _render(draw: Callable[[Axes, bool], None], height: float, narrow_height: float) -> Chart:
+def render(draw: Callable[[Axes, bool], None], height: float, narrow_height: float) -> Chart:
     def picture(size: tuple[float, float], narrow: bool) -> str:
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from edgeproof.report import charts, pages, phrases, tables
+from edgeproof.report import charts, not_sure, pages, phrases, tables, threshold_charts
 from edgeproof.verdict import words
 from edgeproof.verdict.schema import Focus, Verdict
 
@@ -31,6 +31,8 @@ def render(verdict: Verdict, thumbnails: Mapping[str, str]) -> str:
         phrases=phrases,
         tables=tables,
         charts=charts,
+        not_sure=not_sure,
+        threshold_charts=threshold_charts,
         confusion_matrix=confusion_matrix,
         verdict=verdict,
         thumbnails=thumbnails,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from edgeproof.report import phrases, production
+from edgeproof.report import not_sure, phrases, production
 from edgeproof.verdict import words
 from edgeproof.verdict.cautions import beside_published, cautions
 from edgeproof.verdict.choose import clearly_faster
@@ -15,7 +15,9 @@ def collect(evidence: Evidence, test: TestImages | None, targets: Sequence[Targe
     found = [*(_test_images(test, targets) if test else ()), *production.notes(evidence, targets)]
     for target in targets:
         where = f" on {target.name}" * (len(targets) > 1)
-        found += [*_engines(target, where), *_clocks(target, where)]
+        found += [*_engines(target, where), *_clocks(target, where), *not_sure.notes(target)]
+    if evidence.protocol.dataset.unknown and not evidence.protocol.requirements.limits_on_answers:
+        found.append(Note(text="The unknown objects were not scored. Set requirements.max_unknown_accepted."))
     found += [
         *_claims(evidence, targets),
         *_untested_classes(evidence),
@@ -131,7 +133,11 @@ def _weights(evidence: Evidence) -> Iterator[Note]:
         for config in map(protocol.config, configs):
             for caution in cautions(model, weights, config, evidence.short_side, n_classes):
                 yield Note(text=caution)
-            if holdout and (scored := evidence.references.get((model, config.name))):
+            if (
+                holdout
+                and not protocol.application
+                and (scored := evidence.references.get((model, config.name)))
+            ):
                 top1, top5 = (float((scored[0].label_rank <= top).mean()) for top in (1, 5))
                 size = {"n_images": len(holdout.paths), "n_classes": n_classes}
                 if text := beside_published(weights, config, top1=top1, top5=top5, **size):

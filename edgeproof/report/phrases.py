@@ -10,7 +10,10 @@ REQUIREMENTS = {
     "macro_top1": "macro top-1",
     "worst_class_recall": "worst-class recall",
     "fp32_kept": "FP32 accuracy kept",
-    "max_class_drop": "drop in a class",
+    "max_class_drop": "max_class_drop",
+    "max_error": "error when it answers",
+    "min_answered": "share answered",
+    "max_unknown_accepted": "share of unknown objects accepted",
     "p99_ms": "p99 latency",
     "images_per_s": "throughput",
     "size_mb": "size",
@@ -31,6 +34,8 @@ OBSTACLES: dict[Obstacle, str] = {
     "few_timings": "There are too few timings to bound it: raise the target's timing.timings to 1000.",
     "few_class_images": "That drop may be noise. More test images of the class would settle it.",
     "no_size": "Its engine's size is not on record.",
+    "no_threshold": "No threshold could be chosen.",
+    "nothing_answered": "It answered none of the test images.",
 }
 
 
@@ -96,7 +101,9 @@ def scores(verdict: Verdict, candidate: Candidate) -> str:
 def obstacle(check: Check) -> str:
     """What keeps a requirement open, or what would settle it."""
     if check.obstacle == "too_close" and check.requirement not in UNITS:
-        return words.advice(Remedy(check.more_seeds, check.more_images, check.needs_both))
+        advice = words.advice(Remedy(check.more_seeds, check.more_images, check.needs_both))
+        of_unknown = check.requirement == "max_unknown_accepted"
+        return advice.replace("test image", "unknown picture") if of_unknown else advice
     return OBSTACLES[check.obstacle] if check.obstacle else ""
 
 

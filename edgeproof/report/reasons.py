@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edgeproof.report import phrases, production
+from edgeproof.report import not_sure, phrases, production
 from edgeproof.stats.classic import ALPHA
 from edgeproof.verdict import words
 from edgeproof.verdict.choose import clearly_faster
@@ -95,7 +95,8 @@ def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
         "at_chance": "No candidate is shown to do better than guessing.",
         "unfinished": "Every candidate that finished misses a requirement, and others did not finish.",
     }.get(str(code), "Every candidate misses a requirement.")
-    return f"{opening} {nearest.label} is nearest. {phrases.shortfall(nearest, advise=False)}"
+    shortfall = f"{phrases.shortfall(nearest, advise=False)} {not_sure.trouble(nearest.threshold)}"
+    return f"{opening} {nearest.label} is nearest. {shortfall.strip()}"
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,13 @@ class _Recommendation:
             one.remark = "Recommended." if one is self.winner else self._passed_over(one)
         for found in decision.alarms:
             found.text = alarm(found, self.winner)
-        decision.reason = " ".join(filter(None, [self._credentials(), self._why(), self._baseline()]))
+        sentences = (
+            self._credentials(),
+            not_sure.summary(self.winner.threshold),
+            self._why(),
+            self._baseline(),
+        )
+        decision.reason = " ".join(filter(None, sentences))
         decision.also = [_line(one) for one in self._tempting()]
 
     def _credentials(self) -> str:

@@ -1,4 +1,4 @@
-"""The verdict as rows, for the views verdicts, candidates, requirements and ranks."""
+"""The verdict as rows, for the views verdicts, candidates, requirements, thresholds and ranks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 from sqlalchemy import Table
 
 from edgeproof.db.tables import verdict as tables
+from edgeproof.db.tables.threshold import threshold
+from edgeproof.report import not_sure
 from edgeproof.verdict.schema import Candidate, TargetVerdict, Verdict
 
 Row = dict[str, Any]
@@ -17,6 +19,7 @@ def rows(verdict: Verdict) -> dict[Table, list[Row]]:
         tables.decision: [_decision(verdict, target) for target in verdict.targets],
         tables.candidate: [_candidate(target, one) for target, one in everyone],
         tables.requirement: [row for _, one in everyone for row in _requirements(one)],
+        threshold: [not_sure.row(one) for _, one in everyone if one.threshold],
         tables.rank: list(_ranks(verdict)),
     }
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from edgeproof.report import phrases, production
+from edgeproof.report import not_sure, phrases, production
 from edgeproof.verdict import words
 from edgeproof.verdict.schema import (
     Answer,
@@ -40,6 +40,7 @@ def for_target(verdict: Verdict, target: TargetVerdict, brief: bool = False) -> 
         results(verdict, target),
         requirements(target, brief),
         against_production(target),
+        thresholds(target),
         steps(target),
         confusions(target),
         slices(target),
@@ -105,6 +106,12 @@ def requirements(target: TargetVerdict, brief: bool = False) -> Table:
         for index, check in enumerate(one.checks)
     ]
     return Table("Requirements", ["candidate", "requirement", "found", "status"], rows)
+
+
+def thresholds(target: TargetVerdict) -> Table:
+    rows = [not_sure.cells(one) for one in target.candidates if one.threshold]
+    caption = "Each threshold was chosen on validation images. The shares are of the test split."
+    return Table("Thresholds", list(rows[0]) if rows else [], [list(row.values()) for row in rows], caption)
 
 
 def steps(target: TargetVerdict) -> Table:

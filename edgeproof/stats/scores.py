@@ -33,6 +33,15 @@ def predict(logits: NDArray[np.float32], labels: Integers) -> tuple[Integers, Fl
     return logits.argmax(axis=1), confidence, rank
 
 
+def runner_up(logits: NDArray[np.float32]) -> tuple[Integers, Floats]:
+    """Each image's second class, and that class's softmax probability."""
+    weights = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
+    rows, others = np.arange(len(logits)), logits.copy()
+    others[rows, logits.argmax(axis=1)] = -np.inf
+    second = others.argmax(axis=1)
+    return second, weights[rows, second] / weights.sum(axis=1)
+
+
 def class_scores(labels: Integers, predicted: Integers) -> ClassScores:
     from sklearn.metrics import precision_recall_fscore_support
 

@@ -10,6 +10,8 @@ from edgeproof.study.section import Fraction, Section, UserPath
 
 Subfolders = Literal["stop", "merge", "classes"]
 SplitBy = Literal["copies", "group", "time", "name"]
+UNKNOWN_PARTS = ("unknown_val", "unknown_test")
+"""The first part of `unknown` helps to choose a threshold, and the second judges it."""
 
 
 def _number_as_text(value: Any) -> Any:
@@ -34,6 +36,8 @@ ClassName = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_cla
 class Dataset(Section):
     path: UserPath
     """A folder of images, a CSV manifest, or CIFAR or ImageNet as distributed."""
+    unknown: UserPath | None = None
+    """A folder of pictures of objects that belong to no class, to which the model should say "not sure"."""
     on_leak: Literal["stop", "drop", "keep"] = "stop"
     """What to do about identical images across splits. `drop` keeps the test copy."""
     on_unreadable: Literal["stop", "skip"] = "stop"

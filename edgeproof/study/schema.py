@@ -91,6 +91,17 @@ class Study(Section):
                 )
         return only
 
+    @field_validator("requirements")
+    @classmethod
+    def _has_unknown_objects(cls, needs: Requirements, info: ValidationInfo) -> Requirements:
+        dataset = info.data.get("dataset")
+        if needs.max_unknown_accepted is not None and dataset and not dataset.unknown:
+            raise ValueError(
+                "max_unknown_accepted needs pictures of objects of no class. Name their folder as "
+                "`unknown` under `dataset`."
+            )
+        return needs
+
     @field_validator("dataset", mode="before")
     @classmethod
     def _path_alone(cls, value: Any) -> Any:

@@ -18,6 +18,7 @@ KINDS = (
     "build",
     "validate",
     "evaluate",
+    "unknown",
     "benchmark",
     "retime",
     "fetch",

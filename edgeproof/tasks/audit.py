@@ -37,7 +37,8 @@ def _work(job: Job) -> Output:
         for name, value in (*sample.slices, ("group", sample.group))
         if value
     )
-    manifests = {name: result.manifest(name).model_dump_json().encode() for name in (*SPLITS, VAL_COPIES)}
+    names = (*SPLITS, VAL_COPIES, *result.unknown_counts)
+    manifests = {name: result.manifest(name).model_dump_json().encode() for name in names}
     return Output(
         files=manifests | result.draws,
         rows={
@@ -65,10 +66,10 @@ def _image_rows(job: Job, result: Audit) -> dict[Table, list[dict[str, Any]]]:
     from edgeproof.db.tables.audit import image, image_list
 
     lists, images = [], []
-    for split in result.counts:
+    for split in result.counts | result.unknown_counts:
         rows = [
             {"split": split, "path": s.path, "sha256": s.sha256, "label": s.label, "group": s.group or None}
-            for s in result.samples
+            for s in (*result.samples, *result.unknown)
             if s.split == split
         ]
         if not rows:

@@ -14,6 +14,7 @@ from edgeproof.images.manifest import Item, Manifest
 from edgeproof.images.packs import PackedImage, PackIndex, shard_ranges
 from edgeproof.images.sampling import spread_over_classes
 from edgeproof.runtimes.onnxruntime.cpu import granted_threads
+from edgeproof.study.dataset import UNKNOWN_PARTS
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
@@ -49,12 +50,12 @@ def work(job: Job) -> Output:
 
     preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
     images = _images(job)
+    unknown = job.protocol.dataset.unknown if job.place.split in UNKNOWN_PARTS else None
+    folder = unknown or job.image_folder
     shard, shards = job.scratch / "shard.npy", []
     with ThreadPoolExecutor(granted_threads()) as threads:
         for rows in shard_ranges([image.path for image in images], preprocessing.image_size):
-            crops = threads.map(
-                lambda row: preprocessing.crop(open_image(job.image_folder, images[row])), rows
-            )
+            crops = threads.map(lambda row: preprocessing.crop(open_image(folder, images[row])), rows)
             np.save(shard, np.stack(list(crops)))
             shards.append(job.store(shard))
             job.progress(rows.stop / len(images), f"{rows.stop} of {len(images)} images")

@@ -1,7 +1,8 @@
 """Scoring a model on a pack, whichever runtime computes its logits."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from edgeproof.db.tables import scores as tables
 from edgeproof.errors import InputError, StageError
 from edgeproof.images.packs import Pack
-from edgeproof.stats.scores import class_scores, predict
+from edgeproof.stats.scores import class_scores, predict, runner_up
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output
 
@@ -21,27 +22,21 @@ def score(
     batches: Iterable[NDArray[np.float32]],
     runtime: str,
     emulated: bool = False,
+    keep_logits: bool = False,
 ) -> Output:
     """From batches of logits in the pack's order: rows for SQL, and the same as arrays for the verdict."""
     from scipy.special import log_softmax
 
     labels = _labels(pack, classes)
-    parts, losses, done = [], [], 0
-    for logits in batches:
-        if logits.shape[1:] != (len(classes),):
-            raise StageError(f"The model gave logits of shape {logits.shape} for {len(classes)} classes.")
-        if not np.isfinite(logits).all():
-            raise StageError(
-                "The model's outputs hold NaN or infinity. Check its training curve in `curves`."
-            )
+    parts, losses, kept, done = [], [], [], 0
+    for logits in checked(job, pack, classes, batches):
         truth = labels[done : done + len(logits)]
-        parts.append(predict(logits, truth))
+        parts.append((*predict(logits, truth), *runner_up(logits)))
         losses.append(-log_softmax(logits, axis=1)[np.arange(len(truth)), truth])
         done += len(logits)
-        job.progress(done / len(pack), f"{done} of {len(pack)} images")
-    if done != len(pack):
-        raise StageError(f"The model gave {done} rows of logits for {len(pack)} images.")
-    predicted, confidence, rank = (np.concatenate(column) for column in zip(*parts, strict=True))
+        if keep_logits:
+            kept.append(logits.copy())  # A runtime may reuse its output buffer.
+    predicted, confidence, rank, second, second_confidence = map(np.concatenate, zip(*parts, strict=True))
 
     arrays = job.scratch / "predictions.npz"
     np.savez_compressed(
@@ -84,12 +79,14 @@ def score(
             "predicted": classes[predicted[i]],
             "confidence": float(confidence[i]),
             "label_rank": int(rank[i]),
+            "runner_up": classes[second[i]] if len(classes) > 1 else None,
+            "runner_up_confidence": float(second_confidence[i]) if len(classes) > 1 else None,
         }
         for i, image in enumerate(pack.images)
     )
     job.log(f"top-1 {summary['top1']:.2%} on {len(pack)} images")
     return Output(
-        files={"predictions": arrays},
+        files={"predictions": arrays} | ({"logits": logits_file(job, pack, kept, labels)} if kept else {}),
         rows={
             tables.evaluation: [summary],
             tables.class_score: class_rows,
@@ -97,6 +94,34 @@ def score(
             tables.prediction: prediction_rows,
         },
     )
+
+
+def checked(
+    job: Job, pack: Pack, classes: Sequence[str], batches: Iterable[NDArray[np.float32]]
+) -> Iterator[NDArray[np.float32]]:
+    """The same batches, as long as they give one row of finite logits for each image."""
+    done = 0
+    for logits in batches:
+        if logits.shape[1:] != (len(classes),):
+            raise StageError(f"The model gave logits of shape {logits.shape} for {len(classes)} classes.")
+        if not np.isfinite(logits).all():
+            raise StageError(
+                "The model's outputs hold NaN or infinity. Check its training curve in `curves`."
+            )
+        yield logits
+        done += len(logits)
+        job.progress(done / len(pack), f"{done} of {len(pack)} images")
+    if done != len(pack):
+        raise StageError(f"The model gave {done} rows of logits for {len(pack)} images.")
+
+
+def logits_file(
+    job: Job, pack: Pack, batches: Sequence[NDArray[np.float32]], labels: NDArray[np.int64]
+) -> Path:
+    """What a threshold is fitted or judged on."""
+    file, paths = job.scratch / "logits.npz", np.array([image.path for image in pack.images])
+    np.savez_compressed(file, logits=np.concatenate(batches), label=labels, paths=paths)
+    return file
 
 
 def _labels(pack: Pack, classes: Sequence[str]) -> NDArray[np.int64]:

@@ -1,6 +1,7 @@
 """One candidate's scores, and each requirement as met, missed or not established."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 
 import numpy as np
@@ -9,6 +10,7 @@ from edgeproof.stats.bounds import Estimate, Kept, Share, WorstClass, against_fl
 from edgeproof.stats.classic import ALPHA, wilson
 from edgeproof.stats.settle import remedy
 from edgeproof.study.requirements import COLLAPSE_BELOW, Requirements
+from edgeproof.verdict import not_sure
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Trial, pair_up
 from edgeproof.verdict.schema import (
     CEILINGS,
@@ -22,6 +24,7 @@ from edgeproof.verdict.schema import (
     Timing,
     WeakClass,
 )
+from edgeproof.verdict.threshold import Threshold
 
 NEAR_CHANCE, NEAR_CHANCE_TAIL = 1.5, 0.001
 """A score under 1.5 times chance must beat it at this stricter level, or one guesser in 20 would pass."""
@@ -29,6 +32,8 @@ NEAR_CHANCE, NEAR_CHANCE_TAIL = 1.5, 0.001
 
 def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, rivals: int) -> Candidate:
     """`rivals` counts the candidates tried on the requirements: the best of many looks better than it is."""
+    if adapted := evidence.protocol.adapted:  # Its file was picked among an earlier run's candidates.
+        rivals = max(rivals, adapted.rivals)
     subject, tail = evidence.judged(trial), ALPHA / rivals
     shares, kept = _shares(holdout, subject, images), _kept(evidence, subject, images)
     judged = _scores(holdout, subject, shares, tail)
@@ -45,6 +50,8 @@ def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, r
         for name, estimate in estimates.items()
         if (floor := getattr(needs, name)) is not None
     ]
+    threshold, answering = _threshold(evidence, trial.file(), images, tail)
+    checks += answering
     checks += _device_checks(needs, judged.timing, judged.size_mb)
     chance = _chance(holdout, images)
     at_chance = _at_chance(shares["macro_top1"], chance, tail)
@@ -74,6 +81,7 @@ def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, r
         status="missed" if at_chance and not accepts_chance else _overall(checks),
         collapsed=trial.key.precision != "fp32" and kept is not None and kept.value < COLLAPSE_BELOW,
         at_chance=at_chance,
+        threshold=threshold,
         weak_classes=_weak_classes(holdout, trial.file(), images),
     )
 
@@ -81,7 +89,7 @@ def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, r
 def void_for_leaks(candidate: Candidate) -> None:
     """Where every test image is a leak, its scores establish nothing."""
     candidate.status, candidate.checks, candidate.versus = "not_established", [], None
-    candidate.at_chance = False
+    candidate.at_chance, candidate.threshold = False, None
 
 
 def figure(share: Share, tail: float = ALPHA / 2) -> Figure:
@@ -166,13 +174,37 @@ def _kept(evidence: Evidence, trial: Trial, images: Images) -> Kept | None:
     return Kept.of(images.right(own), reference, images.units)
 
 
+def _threshold(
+    evidence: Evidence, file: Trial, images: Images, tail: float
+) -> tuple[Threshold | None, list[Check]]:
+    """A threshold belongs to one file, so that file is judged even where the study judges recipes."""
+    if not (limits := evidence.protocol.requirements.limits_on_answers):
+        return None, []
+    threshold = Threshold(fit="unfinished")
+    rates: Mapping[str, Estimate] = {}
+    if parts := evidence.logits(file.key, file.scored[0].seed):
+        validation, test = parts
+        known = replace(test.known.take(images.chosen), units=images.units)
+        threshold = not_sure.fit(validation, limits, evidence.protocol.application)
+        threshold, rates = not_sure.tested(threshold, replace(test, known=known))
+    checks = []
+    for name, limit in limits.items():
+        if name not in rates:
+            checks.append(_unmeasured(name, limit, "nothing_answered" if rates else "no_threshold"))
+            continue
+        # Of the unknown pictures that a user adds, only half go to the part that judges.
+        n_images = 2 * len(test.unknown) if name == "max_unknown_accepted" else len(images)
+        checks.append(_accuracy_check(name, limit, rates[name], file, n_images, tail))
+    return threshold, checks
+
+
 def _accuracy_check(
     name: str, floor: float, estimate: Estimate | None, trial: Trial, n_images: int, tail: float
 ) -> Check:
     if estimate is None:
         return _unmeasured(name, floor, "no_fp32")
     low, high = estimate.bounds(tail)
-    status = against_floor(low, high, floor)
+    status = _status(name, low, high, floor)
     check = Check(requirement=name, limit=floor, status=status, value=estimate.value, low=low, high=high)
     if trial.missing_seeds and len(trial.scored) == 1:
         # One seed shows no seed noise, so losing the others would otherwise make the floor easier to clear.
@@ -181,7 +213,7 @@ def _accuracy_check(
 
         def settled(image_factor: float, more_seeds: int) -> bool:
             bounds = estimate.projected(image_factor, more_seeds).bounds(tail)
-            return against_floor(*bounds, floor) != "not_established"
+            return _status(name, *bounds, floor) != "not_established"
 
         needed = remedy(settled, n_images)
         check.more_seeds, check.more_images = needed.more_seeds, needed.more_images
@@ -222,8 +254,12 @@ def _latency_check(limit: float, timing: Timing | None, include_preprocessing: b
     return check
 
 
+def _status(name: str, low: float, high: float, limit: float) -> Status:
+    return against_floor(-high, -low, -limit) if name in CEILINGS else against_floor(low, high, limit)
+
+
 def _measured(name: str, limit: float, value: float, low: float, high: float) -> Check:
-    status = against_floor(-high, -low, -limit) if name in CEILINGS else against_floor(low, high, limit)
+    status = _status(name, low, high, limit)
     check = Check(requirement=name, limit=limit, status=status, value=value, low=low, high=high)
     if status == "not_established":
         check.obstacle = "too_close"

@@ -1,6 +1,6 @@
 """What a run found, as plain values. `edgeproof.queries.evidence` reads it from the database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from edgeproof.stats.bounds import subset_units
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.study.protocol import Protocol
+from edgeproof.verdict.not_sure import Part
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
 
 
@@ -160,6 +161,8 @@ class Evidence:
     short_side: float | None = None  # the median over the images, in pixels
     git_commit: str | None = None
     curves: Mapping[tuple[str, str, int], Curve] = field(default_factory=dict)  # by model, config and seed
+    # A seed's logits for validation and for the test. Only a study with limits on answers keeps them.
+    logits: Callable[[Key, int], tuple[Part, Part] | None] = lambda key, seed: None
     earlier_runs: int = 0  # that were judged on the same test images
     # Both are filled once the study has a release. The first has, by target, the images that it gets right.
     production_right: Mapping[str, Array] = field(default_factory=dict)

@@ -9,13 +9,14 @@ from edgeproof.errors import InputError
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import times
+from edgeproof.study.requirements import ON_ANSWERS
 from edgeproof.verdict.decide import shortfall
 from edgeproof.verdict.evidence import Curve, Evidence, Key
 from edgeproof.verdict.schema import Candidate, Check, Decision, Focus, NextStep
 
 MOST_STEPS = 4
 MOST_CLASSES = 5
-ACCURACIES = ("top1", "top5", "macro_top1", "worst_class_recall")
+ACCURACIES = ("top1", "top5", "macro_top1", "worst_class_recall", *ON_ANSWERS)
 SPEEDS = ("p99_ms", "images_per_s")
 SPARE = 0.8
 """A new size aims at this share of the time allowed, since time only roughly follows the pixel count."""
@@ -29,6 +30,7 @@ def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, foc
     case = _Case(evidence, candidate, focus)
     steps = []
     lost = any(check.obstacle in ("not_timed", "one_seed_left") for check in candidate.checks)
+    lost |= candidate.threshold is not None and candidate.threshold.fit == "unfinished"
     if lost or decision.code in ("unfinished", "baseline_has_no_result"):
         steps.append(NextStep(code="retry"))
     if candidate.at_chance:
@@ -78,6 +80,10 @@ class _Case:
         return Key(*self.candidate.name.split("/"))
 
     def steps_for(self, check: Check) -> Iterator[NextStep]:
+        if check.requirement == "max_class_drop":
+            standing = self.candidate.against_production
+            drops = [one.name for one in standing.drops if one.change.high < 0] if standing else []
+            return iter([NextStep(code="more_photographs", classes=drops[:MOST_CLASSES])] * bool(drops))
         if check.requirement in ACCURACIES:
             return self._more_accurate(check)
         if check.requirement in (*SPEEDS, "size_mb"):
@@ -105,7 +111,7 @@ class _Case:
         yield from self._more_evidence(check)
         if classes := self._costly_classes(check):
             yield NextStep(code="more_photographs", classes=classes)
-        if check.value is not None and check.value < check.limit:
+        if shortfall(check, check.value):
             yield NextStep(code="stronger_model")
 
     def _lighter(self, check: Check) -> Iterator[NextStep]:

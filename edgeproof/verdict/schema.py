@@ -13,6 +13,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, model_validator
 
+from edgeproof.verdict.threshold import Threshold
+
 FORMAT = 1
 RULE = 2
 
@@ -48,11 +50,13 @@ Obstacle = Literal[
     "preprocessing_not_timed",
     "few_timings",
     "no_size",
+    "no_threshold",
+    "nothing_answered",
     "few_class_images",
 ]
 Succession = Literal["more_accurate", "new_classes", "faster", "smaller", "production_misses"]
 
-CEILINGS = ("p99_ms", "size_mb", "max_class_drop")
+CEILINGS = ("p99_ms", "size_mb", "max_error", "max_unknown_accepted", "max_class_drop")
 """The requirements that set a most. All others set a least."""
 
 
@@ -221,6 +225,8 @@ class Candidate(Scores):
     at_chance: bool = False
     """Not shown to beat guessing. It then misses, unless the study's floor on top-1 is itself that low."""
     weak_classes: list[WeakClass] = []
+    threshold: Threshold | None = None
+    """When its file says "not sure". None where the study sets no limit on answers."""
     pareto: bool = False
     versus: Versus | None = None
     against_production: AgainstProduction | None = None

@@ -1,6 +1,7 @@
 """What an audit works on, and what it finds."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -44,7 +45,7 @@ class Finding(NamedTuple):
     """Something about one image. With any kind but `label_conflict`, the image is in no split."""
 
     path: str
-    kind: Literal["unreadable", "dropped", "set_aside", "copy_in_train", "label_conflict"]
+    kind: Literal["unreadable", "dropped", "set_aside", "copy_in_train", "label_conflict", "not_unknown"]
     detail: str
 
 
@@ -60,10 +61,12 @@ class Audit:
     draws: dict[str, bytes]  # the record of the made splits, if any, under the name to ask for it by
     val_copies: list[DatasetImage]  # left out of `samples`, because train has a copy of each
     near_duplicates_sought: bool
+    unknown: Sequence[DatasetImage] = ()  # their paths start from `dataset.unknown`
 
     def manifest(self, split: str) -> Manifest:
-        """Of a split, or of VAL_COPIES."""
-        chosen = self.val_copies if split == VAL_COPIES else (s for s in self.samples if s.split == split)
+        """Of a split, of a part of the unknown objects, or of VAL_COPIES."""
+        everything = (*self.samples, *self.unknown)
+        chosen = self.val_copies if split == VAL_COPIES else (s for s in everything if s.split == split)
         images = [Item(path=s.path, label=s.label, sha256=s.sha256) for s in chosen]
         return Manifest(classes=self.classes, images=images)
 
@@ -71,6 +74,10 @@ class Audit:
     def counts(self) -> dict[str, int]:
         tally = Counter(sample.split for sample in self.samples)
         return {split: tally[split] for split in SPLITS}
+
+    @property
+    def unknown_counts(self) -> dict[str, int]:
+        return dict(sorted(Counter(sample.split for sample in self.unknown).items(), reverse=True))
 
     @property
     def n_leaked(self) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from edgeproof import settings
-from edgeproof.data.audit import checks, frames, leaks, sources, splits
+from edgeproof.data.audit import checks, frames, leaks, sources, splits, unknown
 from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress
 from edgeproof.data.audit.records import Audit, DatasetImage, Finding
@@ -38,6 +38,7 @@ def audit(
     """Identical images across splits are reported, or dropped. Stopping for them is up to the caller."""
     listing = list_dataset(dataset)
     class_names(listing.entries, dataset.classes)  # refuses a wrong class before the slow part
+    others = unknown.list_unknown(dataset.unknown, listing.root, listing.entries) if dataset.unknown else []
     with _cache(dataset.path) as connection:
         fingerprints = Fingerprints(connection)
         samples, findings = _decode(listing.root, listing.entries, fingerprints, progress)
@@ -72,6 +73,7 @@ def audit(
         if dataset.split_by in ("time", "name"):
             samples = frames.blocks_within_splits(samples, as_listed)
         pairs = leaks.pair_up(samples, _near_duplicates(samples, finder))
+        objects = _audit_unknown(dataset, others, samples, fingerprints, progress)
 
     findings += checks.label_conflicts(samples)
     if dataset.on_leak == "drop":
@@ -93,6 +95,8 @@ def audit(
         *checks.warnings(samples, classes, findings),
         *checks.validation_size(samples, len(moved), dataset.min_val_images, len(copied)),
     ]
+    findings += objects.findings
+    warnings += objects.warnings
     made = tuple(fractions)
     return Audit(
         listing.root,
@@ -105,7 +109,28 @@ def audit(
         draws.made,
         val_copies,
         finder.by_look,
+        objects.samples,
     )
+
+
+def _audit_unknown(
+    dataset: Dataset,
+    entries: Sequence[Entry],
+    known: Sequence[DatasetImage],
+    fingerprints: Fingerprints,
+    progress: Progress,
+) -> unknown.Unknown:
+    if not (folder := dataset.unknown):
+        return unknown.Unknown([], [], [])
+    with _cache(folder, "-unknown") as connection:
+        found, unreadable = _decode(folder, entries, Fingerprints(connection), progress)
+        if unreadable and dataset.on_unreadable == "stop":
+            raise _unreadable(folder, unreadable)
+        objects = unknown.divide(found, known, dataset, connection, fingerprints, progress)
+    objects.findings.extend(one._replace(path=str(folder / one.path)) for one in unreadable)
+    if unreadable:
+        objects.warnings.append(f"Pictures of unknown objects that cannot be read: {len(unreadable):,}.")
+    return objects
 
 
 def _for_frames(dataset: Dataset, samples: Sequence[DatasetImage], draws_test: bool) -> tuple[Dataset, str]:
@@ -163,9 +188,9 @@ class _Draws:
 
 
 @contextmanager
-def _cache(dataset: Path) -> Iterator[sqlite3.Connection]:
+def _cache(dataset: Path, role: str = "") -> Iterator[sqlite3.Connection]:
     """Its lock also guards the dataset's stored splits."""
-    path = settings.home() / "audit" / f"{hash_json([path_key(dataset), CACHE_VERSION])[:16]}.db"
+    path = settings.home() / "audit" / f"{hash_json([path_key(dataset), CACHE_VERSION])[:16]}{role}.db"
     path.parent.mkdir(exist_ok=True)
     path.touch()
     for other in path.parent.glob("*.db"):

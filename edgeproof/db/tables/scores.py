@@ -49,6 +49,8 @@ prediction = Table(
     Column("predicted", Text, nullable=False),
     Column("confidence", Double, nullable=False),
     Column("label_rank", Integer, nullable=False),  # 1 where the prediction is right
+    Column("runner_up", Text),  # the class with the second highest probability
+    Column("runner_up_confidence", Double),
     sqlite_with_rowid=False,
 )
 

@@ -157,6 +157,32 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("result_id", "split", name=op.f("pk_ep_image_list")),
     )
     op.create_index(op.f("ix_ep_image_list_digest"), "ep_image_list", ["digest"], unique=False)
+    op.create_table(
+        "ep_threshold",
+        sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("candidate", sa.Text(), nullable=False),
+        sa.Column("seed", sa.Integer(), nullable=False),
+        sa.Column("fit", sa.Text(), nullable=False),
+        sa.Column("score", sa.Text(), nullable=True),
+        sa.Column("temperature", sa.Double(), nullable=True),
+        sa.Column("threshold", sa.Double(), nullable=True),
+        sa.Column("val_n_images", sa.Integer(), nullable=True),
+        sa.Column("val_n_unknown", sa.Integer(), nullable=True),
+        sa.Column("n_images", sa.Integer(), nullable=True),
+        sa.Column("n_unknown", sa.Integer(), nullable=True),
+        sa.Column("val_answered", sa.Double(), nullable=True),
+        sa.Column("val_error", sa.Double(), nullable=True),
+        sa.Column("val_unknown_accepted", sa.Double(), nullable=True),
+        sa.Column("answered", sa.Double(), nullable=True),
+        sa.Column("error", sa.Double(), nullable=True),
+        sa.Column("unknown_accepted", sa.Double(), nullable=True),
+        sa.Column("more_validation_images", sa.Integer(), nullable=True),
+        sa.Column("more_unknown_images", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_threshold_result_id")
+        ),
+        sa.PrimaryKeyConstraint("result_id", "candidate", name=op.f("pk_ep_threshold")),
+    )
     op.add_column("ep_candidate", sa.Column("seed_to_ship", sa.Integer(), nullable=True))
     op.add_column("ep_candidate", sa.Column("judged_top1", sa.Double(), nullable=True))
     op.add_column("ep_candidate", sa.Column("judged_top1_low", sa.Double(), nullable=True))
@@ -176,6 +202,8 @@ def upgrade() -> None:
     op.add_column("ep_export", sa.Column("channels", sa.Text(), nullable=True))
     op.add_column("ep_export", sa.Column("n_outputs", sa.Integer(), nullable=True))
     op.add_column("ep_mode_timing", sa.Column("enqueue_p50_ms", sa.Double(), nullable=True))
+    op.add_column("ep_prediction", sa.Column("runner_up", sa.Text(), nullable=True))
+    op.add_column("ep_prediction", sa.Column("runner_up_confidence", sa.Double(), nullable=True))
     op.add_column("ep_requirement", sa.Column("preprocess_ms", sa.Double(), nullable=True))
     op.add_column("ep_requirement", sa.Column("includes_preprocessing", sa.Boolean(), nullable=True))
     op.add_column("ep_stage", sa.Column("ssh", sa.Text(), nullable=True))

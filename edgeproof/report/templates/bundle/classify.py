@@ -3,7 +3,8 @@
     pip install numpy pillow onnxruntime
     python classify.py IMAGE...
 
-It prints one line for each image: its path, its class and the confidence, separated by tabs.
+It prints one line for each image: its path, its class and the confidence, separated by tabs. With a
+threshold.json beside it, the class is "not sure" wherever the score is below the threshold.
 """
 
 import json
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from edgeproof.stats.sureness import sureness
 from edgeproof.study.pixels import crop, normalize
 
 
@@ -44,14 +46,17 @@ def main(paths: list[str]) -> None:
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
     classes, settings = json.loads(metadata["classes"]), json.loads(metadata["preprocessing"])
+    rule_file = Path(__file__).with_name("threshold.json")
+    rule = json.loads(rule_file.read_text("utf-8")) if rule_file.exists() else None
     for path in paths:
         try:
             images = preprocess(read(path), settings)
         except OSError as error:
             sys.exit(f"Cannot read {path}: {error}")
-        logits = session.run(["logits"], {"images": images})[0][0]
-        confidence = 1 / np.exp(logits - logits.max()).sum()
-        print(path, classes[logits.argmax()], f"{confidence:.4f}", sep="\t")
+        logits = session.run(["logits"], {"images": images})[0]
+        confidence = sureness(logits, "probability", rule["temperature"] if rule else 1)[0]
+        sure = not rule or sureness(logits, rule["score"], rule["temperature"])[0] >= rule["threshold"]
+        print(path, classes[logits.argmax()] if sure else "not sure", f"{confidence:.4f}", sep="\t")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,127 @@
+"""A threshold in words, as a table, and as rows for SQL."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from edgeproof.verdict import words
+from edgeproof.verdict.schema import Candidate, Note, TargetVerdict
+from edgeproof.verdict.threshold import Rates, Rule, Threshold
+
+SCORES = {"probability": "top probability", "margin": "margin", "energy": "energy"}
+FITS = {
+    "holds": "holds",
+    "thin": "too few images",
+    "none": "no threshold works",
+    "no_validation": "no images",
+    "unfinished": "did not finish",
+}
+_FORMULAS = {
+    "probability": "the largest of {p}",
+    "margin": "the largest of {p} minus the second largest",
+    "energy": "log(sum(exp(logits / {t})))",
+}
+
+
+def in_words(rule: Rule) -> str:
+    return f"{SCORES[rule.score]} is at least {rule.threshold:.4g}"
+
+
+def outcome(rates: Rates) -> str:
+    """Such as "answers 81.0% of the images, with 1.2% of those wrong"."""
+    text = f"answers {words.percent(rates.answered)} of the images"
+    if rates.error is not None:
+        text += f", with {words.percent(rates.error)} of those wrong"
+    if rates.unknown_accepted is not None:
+        text += f", and accepts {words.percent(rates.unknown_accepted)} of the unknown objects"
+    return text
+
+
+def summary(threshold: Threshold | None) -> str:
+    if not (threshold and threshold.rule and threshold.test):
+        return ""
+    return (
+        f'It says "not sure" unless its {in_words(threshold.rule)}. '
+        f"On the test split it then {outcome(threshold.test)}."
+    )
+
+
+def trouble(threshold: Threshold | None) -> str:
+    """What kept the threshold from being chosen with a margin. Empty if nothing did."""
+    if threshold is None or threshold.fit == "holds":
+        return ""
+    if threshold.fit == "unfinished":
+        return "It has no threshold, because scoring the validation images or unknown objects did not finish."
+    if threshold.validation is None:
+        return (
+            "It has no threshold, because there are no validation images to choose one on. "
+            f"It needs at least {threshold.more_validation_images:,}: set dataset.min_val_images."
+        )
+    if threshold.fit == "none":
+        return (
+            "No threshold meets the limits on the validation images. "
+            f"The nearest {outcome(threshold.validation)}."
+        )
+    needs, n_images = [], threshold.validation.n_images
+    if more := threshold.more_validation_images:
+        needs.append(f"about {n_images + more:,} validation images (dataset.min_val_images)")
+    if more := threshold.more_unknown_images:
+        needs.append(f"about {more:,} more pictures of unknown objects")
+    opening = (
+        f"Its threshold meets the limits on the {n_images:,} validation images, but with no safe margin."
+    )
+    return f"{opening} If the scores hold, that needs {words.listed(needs)}." if needs else opening
+
+
+def notes(target: TargetVerdict) -> Iterator[Note]:
+    """About the recommended candidate, or else the nearest. The table has the others."""
+    one = target.recommended or target.named(target.decision.nearest)
+    if one and one.threshold:
+        if one is target.recommended and (text := trouble(one.threshold)):
+            yield Note(text=text, about=[one.label])
+        limited = any(check.requirement == "min_answered" for check in one.checks)
+        if not limited and one.threshold.test and one.threshold.test.answered < 0.5:
+            text = 'It says "not sure" to most images. Set requirements.min_answered to rule that out.'
+            yield Note(text=text, about=[one.label])
+
+
+def instructions(threshold: Threshold | None) -> str:
+    """A paragraph of Markdown for a bundle's README."""
+    if not (threshold and (rule := threshold.rule) and threshold.test):
+        return ""
+    temperature = f"{rule.temperature:.6g}"
+    probabilities = "the probabilities" if rule.temperature == 1 else f"softmax(logits / {temperature})"
+    score = _FORMULAS[rule.score].format(p=probabilities, t=temperature)
+    return (
+        f'Give an answer only if {score} is at least {rule.threshold:.8g}. Otherwise say "not sure". '
+        f"`threshold.json` has these figures. On the test split, this file then {outcome(threshold.test)}."
+    )
+
+
+def cells(one: Candidate) -> dict[str, str]:
+    """Its row in the table of thresholds."""
+    assert one.threshold
+    rule, test = one.threshold.rule, one.threshold.test
+    shares = (test.answered, test.error, test.unknown_accepted) if test else (None,) * 3
+    return {
+        "candidate": one.label,
+        "score": SCORES[rule.score] if rule else "",
+        "temperature": f"{rule.temperature:.3g}" if rule and rule.temperature != 1 else "",
+        "threshold": f"{rule.threshold:.4g}" if rule else "",
+        "on validation": FITS[one.threshold.fit],
+        **{
+            name: "" if share is None else words.percent(share)
+            for name, share in zip(("answered", "error", "unknown accepted"), shares, strict=True)
+        },
+    }
+
+
+def row(one: Candidate) -> dict[str, Any]:
+    """Its row in the view `thresholds`."""
+    assert one.threshold
+    found = one.threshold
+    values = {"candidate": one.name, "seed": one.seed_to_ship}
+    values |= found.model_dump(include={"fit", "more_validation_images", "more_unknown_images"})
+    values |= dict(found.rule or dict.fromkeys(Rule.model_fields))
+    for prefix, rates in (("val_", found.validation), ("", found.test)):
+        values |= {prefix + name: getattr(rates, name, None) for name in Rates.model_fields}
+    return values

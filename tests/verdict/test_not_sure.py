@@ -1,0 +1,162 @@
+"""Thresholds, on made-up logits whose true rates are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edgeproof.report import html
+from edgeproof.report.build import build_verdict
+from edgeproof.stats.sureness import sureness
+from edgeproof.stats.thresholds import Rate
+from edgeproof.verdict import not_sure
+from edgeproof.verdict.not_sure import Outputs, Part
+from tests.verdict.synthetic import make_evidence, make_holdout, make_trial, shipped
+
+CLASSES = 5
+
+
+def known(rng, n, skill=3.0, heat=1.0, group=1):
+    """With a `heat` of 1 the probabilities are exact. Each picture is there `group` times."""
+    labels = np.arange(n // group) % CLASSES
+    logits = skill * (rng.normal(size=(len(labels), CLASSES)) + skill * np.eye(CLASSES)[labels]) * heat
+    units = np.tile(np.arange(len(labels)), group)
+    return Outputs(logits[units], labels[units], units if group > 1 else None)
+
+
+def unknown(rng, n, skill=3.0, shift=0.0):
+    return Outputs(skill * rng.normal(size=(n, CLASSES)) + shift, np.full(n, -1))
+
+
+def part(seed, n, n_unknown=0, **keys):
+    rng = np.random.default_rng(seed)
+    return Part(known(rng, n, **keys), unknown(rng, n_unknown))
+
+
+def evidence_of(validation, test, rivals=1, **requirements):
+    holdout = make_holdout(len(test.known), CLASSES, units=test.known.units)
+    trials = [make_trial(holdout, f"net{index}", ~test.known.wrong) for index in range(rivals)]
+    fields = {"logits": lambda key, seed: (validation, test)}
+    dataset = {"path": "/data/shelf", "unknown": "/data/other"}
+    return make_evidence(holdout, trials, fields=fields, requirements=requirements, dataset=dataset)
+
+
+def judged(*parts, **keys):
+    target = build_verdict(evidence_of(*parts, **keys)).targets[0]
+    return target, {check.requirement: check for check in target.candidates[0].checks}
+
+
+@pytest.mark.parametrize(("n_test", "group"), [(150, 1), (1000, 1), (2000, 8)])
+def test_a_limit_that_is_truly_missed_is_rarely_called_met(n_test, group):
+    """The model is bolder in the field than on validation, so most thresholds truly miss, and by little."""
+    rng, limits = np.random.default_rng(0), {"max_error": 0.02}
+    field = known(rng, 50_000, skill=2.7, heat=1.5)
+    confidence = sureness(field.logits, "probability", 1)
+    missed = fooled = 0
+    for _ in range(200):
+        validation = Part(known(rng, 1500, skill=2.7), unknown(rng, 0))
+        threshold = not_sure.fit(validation, limits, "deepstream")
+        rate = not_sure.measure(Part(known(rng, n_test, 2.7, 1.5, group), unknown(rng, 0)), threshold.rule)
+        if field.wrong[confidence >= threshold.rule.threshold].mean() > 0.02:
+            missed += 1
+            fooled += rate["max_error"][0].bounds(0.05)[1] <= 0.02
+    assert missed > 100
+    assert fooled <= 0.05 * missed
+
+
+@pytest.mark.parametrize("limit", [0.005, 0.02, 0.1])
+def test_at_the_very_limit_no_number_of_images_is_fooled_more_than_once_in_twenty(limit):
+    from scipy.stats import binom
+
+    for n in range(10, 1000, 7):
+        passing = [k for k in range(int(n * limit) + 1) if Rate(k / n, n).bounds(0.05)[1] <= limit]
+        assert binom.pmf(passing, n, limit).sum() <= 0.05
+
+
+def test_a_model_that_can_meet_the_limits_is_mostly_shown_to():
+    """At its best threshold, this one is wrong on 0.5% of the 75% that it answers."""
+    met = 0
+    for seed in range(40):
+        limits = {"max_error": 0.02, "min_answered": 0.75}
+        threshold = not_sure.fit(part(seed, 1000), limits, "deepstream")
+        rates = not_sure.tested(threshold, part(100 + seed, 2000))[1]
+        met += rates["max_error"].bounds(0.05)[1] <= 0.02 and rates["min_answered"].bounds(0.05)[0] >= 0.75
+    assert met >= 32
+
+
+def test_the_temperature_undoes_overconfidence_and_the_test_split_has_no_say():
+    validation = part(0, 3000, heat=3)
+    first, second = (
+        judged(validation, part(1, n, skill=skill, heat=3), max_error=0.02)[0].candidates[0].threshold
+        for n, skill in ((4000, 3), (500, 1))
+    )
+    assert first.rule == second.rule
+    assert first.rule.temperature == pytest.approx(3, rel=0.1)
+    assert max(abs(one.confidence - one.accuracy) for one in first.calibration) < 0.05
+    assert max(abs(one.confidence - one.accuracy) for one in first.calibration_before) > 0.1
+
+
+def test_energy_is_chosen_only_where_it_helps_and_the_application_has_it():
+    rng, limits = np.random.default_rng(0), {"max_unknown_accepted": 0.05}
+    validation = Part(known(rng, 500), unknown(rng, 300, shift=-20))
+    assert not_sure.fit(validation, limits).rule.score == "energy"
+    assert not_sure.fit(validation, limits, "opencv").rule.score != "energy"
+    rule = not_sure.fit(validation, limits, "deepstream").rule
+    assert (rule.score, rule.temperature) == ("probability", 1)
+    useless = replace(validation, unknown=unknown(rng, 300, shift=20))
+    assert not_sure.fit(useless, limits).rule.score == "probability"
+
+
+def test_tied_scores_are_answered_or_refused_together():
+    validation = part(0, 2000)
+    coarse = replace(validation, known=replace(validation.known, logits=validation.known.logits // 4 * 4))
+    threshold = not_sure.fit(coarse, {"max_error": 0.02})
+    assert not_sure.tested(threshold, coarse)[0].test == threshold.validation
+
+
+def test_bounds_allow_for_groups_and_for_rivals():
+    def reach(test, rivals=1):
+        check = judged(part(0, 2000), test, rivals=rivals, max_error=0.03)[1]["max_error"]
+        return check.high - check.value
+
+    assert reach(part(1, 2000, group=10)) > 2 * reach(part(1, 2000))
+    assert reach(part(1, 2000), rivals=8) > 1.3 * reach(part(1, 2000))
+
+
+def test_it_says_when_no_threshold_works_and_keeps_the_error_low():
+    parts = part(0, 1000, skill=1.8), part(1, 2000, skill=1.8)
+    target, checks = judged(*parts, max_error=0.05, min_answered=0.9)
+    assert target.decision.answer == "none_qualifies"
+    assert "No threshold meets the limits" in target.decision.reason
+    assert (checks["max_error"].status, checks["min_answered"].status) == ("met", "missed")
+    assert "stronger_model" in [step.code for step in target.decision.next_steps]
+
+
+def test_it_asks_for_as_many_validation_images_as_give_a_margin():
+    thin = not_sure.fit(part(0, 60), {"max_error": 0.02})
+    assert thin.fit == "thin"
+    assert not_sure.fit(part(0, 60 + thin.more_validation_images), {"max_error": 0.02}).fit == "holds"
+    target, checks = judged(part(0, 0), part(1, 500), max_error=0.02)
+    assert checks["max_error"].obstacle == "no_threshold"
+    assert "It needs at least 270" in target.decision.reason
+
+
+def test_a_lost_stage_establishes_nothing():
+    evidence = replace(evidence_of(part(0, 500), part(1, 500), max_error=0.1), logits=lambda key, seed: None)
+    decision = build_verdict(evidence).targets[0].decision
+    assert (decision.answer, decision.next_steps[0].code) == ("cannot_tell", "retry")
+
+
+@pytest.mark.parametrize("judge", ["file", "recipe"])
+def test_the_page_and_the_shipment_have_the_verdicts_threshold(judge):
+    limits = {"max_error": 0.02, "min_answered": 0.5, "max_unknown_accepted": 0.3}
+    evidence = evidence_of(part(0, 1000, 400), part(1, 2000, 400), judge=judge, **limits)
+    verdict = build_verdict(evidence)
+    winner, own = verdict.targets[0].recommended, shipped(evidence)[0].own
+    assert [check.requirement for check in winner.checks] == list(limits)
+    assert (own.threshold, [one.high for one in own.checks]) == (
+        winner.threshold,
+        [one.high for one in winner.checks],
+    )
+    if judge == "file":
+        assert "What refusing buys" in html.render(verdict, {})
