@@ -10,7 +10,8 @@ from edgeproof.data.audit.records import Audit
 from edgeproof.images.manifest import Item
 from edgeproof.report.suspects import Suspect, summary
 from edgeproof.stats.labels import doubt_labels
-from edgeproof.stats.noise import Array, units_from_pairs
+from edgeproof.stats.noise import Array
+from edgeproof.stats.units import units_of
 
 SHOWN = 10
 FEWEST_GROUPS = 5
@@ -49,10 +50,7 @@ def _units(audit: Audit) -> Array:
     samples = audit.samples
     groups = Counter(label for label, group in {(one.label, one.group) for one in samples} if group)
     place = {one.path: at for at, one in enumerate(samples)}
-    first: dict[tuple[str, str], int] = {}
-    links = [(place[leak.path], place[leak.match]) for leak in audit.leaks if {*leak[:2]} <= place.keys()]
-    for at, one in enumerate(samples):
-        links.append((first.setdefault(("", one.pixels), at), at))
-        if one.group and groups[one.label] >= FEWEST_GROUPS:
-            links.append((first.setdefault((one.label, one.group), at), at))
-    return np.asarray(units_from_pairs(links, len(samples)))
+    copies = [(place[leak.path], place[leak.match]) for leak in audit.leaks if {*leak[:2]} <= place.keys()]
+    frames = [one.group and groups[one.label] >= FEWEST_GROUPS and (one.label, one.group) for one in samples]
+    units = units_of([one.pixels for one in samples], frames, pairs=copies)
+    return np.arange(len(samples)) if units is None else units

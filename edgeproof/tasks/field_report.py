@@ -97,18 +97,11 @@ def _work(job: Job) -> Output:
 def _field(job: Job, file: ShippedFile, photographs: Photographs, unreadable: dict[str, str]) -> Field:
     import numpy as np
 
-    from edgeproof.stats.noise import units_from_pairs
+    from edgeproof.stats.units import units_of
     from edgeproof.verdict.field import Field
 
     rows = [at for at, item in enumerate(photographs.images) if item.path not in unreadable]
     images = [photographs.images[row] for row in rows]
-    # Identical files count as one, as the photographs of one group do.
-    links = []
-    for names in ([item.sha256 for item in images], [photographs.groups[row] for row in rows]):
-        first: dict[str, int] = {}
-        links += [
-            (first[name], at) for at, name in enumerate(names) if name and first.setdefault(name, at) != at
-        ]
     with np.load(job.input("answers")) as answers:
         return Field(
             paths=[item.path for item in images],
@@ -116,7 +109,7 @@ def _field(job: Job, file: ShippedFile, photographs: Photographs, unreadable: di
             predicted=np.array(file.classes, object)[answers["predicted"]],
             confidence=answers["confidence"],
             looks=np.load(job.input("looks")),
-            units=units_from_pairs(links, len(images)),
+            units=units_of([item.sha256 for item in images], [photographs.groups[row] for row in rows]),
             slices={name: np.array(cells, object)[rows] for name, cells in photographs.slices.items()},
         )
 

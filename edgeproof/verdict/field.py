@@ -12,6 +12,7 @@ from edgeproof.stats.bounds import Share, subset_units
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.drift import FALSE_ALARMS, distribution_gap, share_gap, varied_choice
 from edgeproof.stats.noise import Array, effective_count
+from edgeproof.stats.units import units_of
 from edgeproof.verdict.field_schema import Answer, FieldFindings, Part, Profile, Shift
 from edgeproof.verdict.schema import Figure
 
@@ -45,13 +46,6 @@ class Field:
             predicted=self.predicted[at],
             confidence=float(self.confidence[at]),
         )
-
-
-def units_of(groups: Sequence[str]) -> Array | None:
-    """Equal numbers for images of one group. An image with no group stands alone."""
-    numbers: dict[str | int, int] = {}
-    units = [numbers.setdefault(group or row, len(numbers)) for row, group in enumerate(groups)]
-    return np.array(units) if len(numbers) < len(units) else None
 
 
 def judge_field(field: Field, test: Profile, classes: Sequence[str]) -> FieldFindings:

@@ -1,5 +1,6 @@
 """A whole study. Its device stages run on the stand-in GPU, with Python 3.10, numpy 1.26 and no torch."""
 
+import hashlib
 import json
 import re
 import subprocess
@@ -15,6 +16,7 @@ from edgeproof.cli.app import main
 from edgeproof.quantize.rules import tensorrt_faults
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.target import Target, Timing
+from tests.production.support import score
 from tests.runtimes import boards
 from tests.runtimes.support import CHECKOUT, QUICK, STANDIN, device_python
 from tests.support import computed, rows, run_study, write_study
@@ -63,7 +65,7 @@ def study(tmp_path_factory, shared_dataset):
             machine.forget_devices()
             return run_study(write_study(folder, shared_dataset, targets=targets, configs=[CONFIG]), machine)
 
-        run.board = folder / "jetson"
+        run.machine, run.board = machine, folder / "jetson"
         yield run
 
 
@@ -171,3 +173,14 @@ def test_the_manuals_query_and_targets_work(run_id):
     assert [target.runtime for target in targets] == ["tensorrt"] * 3 + ["onnxruntime"]
     keys = [*Target.model_fields.keys() - {"timing"}, *(f"timing.{key}" for key in Timing.model_fields)]
     assert [key for key in keys if f"| `{key}` |" not in pages] == []
+
+
+def test_a_promoted_engine_and_its_bundle_are_scored_on_the_device(study, run_id, shared_dataset, tmp_path):
+    """It comes last, since the study has a release from here on."""
+    assert main(["promote", str(run_id), "--candidate", "net/orin/fp16"]) == 0
+    assert main(["export", str(run_id), "--to", str(tmp_path)]) == 0
+    shipped = hashlib.sha256((tmp_path / "model.engine").read_bytes()).hexdigest()
+    for source in (run_id, tmp_path):
+        _, report = score(source, shared_dataset / "test", study.machine)
+        assert (report.runtime, report.release, report.sha256) == ("tensorrt", 1, shipped)
+        assert report.change.value == pytest.approx(0) and "built anew" not in str(report.notes)
