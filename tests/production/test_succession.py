@@ -98,8 +98,8 @@ def test_the_best_of_those_that_may_replace_production_ships():
     candidates = {"a": harmed(right_on(0.96, N, 1), 0.3), "b": right_on(0.9, N, 2), "c": LEVEL}
     target = judged(candidates, requirements={"max_class_drop": 0.05})
     assert target.recommended.model == "b"
-    assert [one.remark.split(" max_")[0].split(" drop in")[0] for one in target.candidates] == [
-        "More accurate, but it misses",
+    assert [one.remark.split(" (")[0] for one in target.candidates] == [
+        "More accurate, but it misses max_class_drop",
         "Recommended.",
         "It qualifies, but is not shown to beat production by 0.5 points.",
     ]
