@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from edgeproof import settings
-from edgeproof.processes import is_alive_here, is_dead
+from edgeproof.processes import is_alive_here, is_dead, this_process
 
 # SQLite must write to its log before it can delete anything, so this much is set aside for `gc`.
 RESERVE_BYTES = 2 << 20
@@ -47,7 +47,7 @@ def idle_cache_files() -> dict[Path, int]:
     oldest_start = time.time()
     for owner in _scratch_folders().values():
         with contextlib.suppress(psutil.NoSuchProcess):
-            if is_alive_here(owner):
+            if owner != this_process() and is_alive_here(owner):
                 oldest_start = min(oldest_start, psutil.Process(int(owner.split("_")[-2])).create_time() - 1)
     found = {}
     for path in (path for name in _CACHES for path in (settings.home() / name).rglob("*")):

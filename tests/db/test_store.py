@@ -19,7 +19,6 @@ from edgeproof.db.store import LostArtifactError, Store
 from edgeproof.db.tables.release import released_blob
 from edgeproof.errors import InputError
 from edgeproof.file_cache import FileCache
-from edgeproof.scratch import scratch_folder
 from tests.db.plans import claim, found, new_run, publish, put
 from tests.servers import minio
 from tests.support import rows
@@ -168,7 +167,11 @@ def test_gc_never_frees_a_released_file_and_check_reads_it(home, tmp_path, capsy
 
 def test_gc_leaves_the_cached_files_that_a_running_stage_may_be_using(home):
     (home / "training-cache").mkdir(parents=True)
-    with scratch_folder():
+    code = "import edgeproof.scratch as s\nwith s.scratch_folder(): print(flush=True); open(0).read()"
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as stage:
+        stage.stdout.readline()
         for name in ("in use", "idle"):
             (home / "training-cache" / name).write_bytes(b"pixels")
         os.utime(home / "training-cache" / "idle", (0, 0))
