@@ -67,8 +67,8 @@ def check_shift(file: Path, labels: Array, predicted: Array) -> str | None:
         never, foreign = set(labels) - set(predicted.flat), set(predicted.flat) - set(labels)
         if never and foreign:
             raise InputError(
-                f'{finding} "{min(never)}" is never predicted, and "{min(foreign)}" is no label. A background '
-                "class, or counting from 1, does that. Number the classes the same way in both columns."
+                f'{finding} "{min(never)}" is never predicted, and "{min(foreign)}" is no label. '
+                "A background class, or counting from 1, does that. Number both columns the same way."
             )
         return f"{finding} Check how the file was made before you trust this comparison."
     return None

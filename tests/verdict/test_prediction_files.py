@@ -92,7 +92,8 @@ def table(header, rows):
         "filename,label,prob\n1.jpg,NA,.9\n2.jpg,007,.9\n3.jpg,=b,.9\n4.jpg,007,.9\n",
         "filename,index,prob\n1.jpg,2,.9\n2.jpg,0,.9\n3.jpg,1,.9\n4.jpg,0,.9\n",
         "filename,index,logit\n1.jpg,[2 0],[3 1]\n2.jpg,[0 1],[3 1]\n3.jpg,[1 0],[3 1]\n4.jpg,[0 2],[3 1]\n",
-        "filename,label,prob\n1.jpg,['NA' 'b'],1\n2.jpg,['007' 'b'],1\n3.jpg,['=b' 'b'],1\n4.jpg,['b' 'NA'],1\n",
+        "filename,label,prob\n1.jpg,['NA' 'b'],1\n2.jpg,['007' 'b'],1\n"
+        "3.jpg,['=b' 'b'],1\n4.jpg,['b' 'NA'],1\n",
         "filename,label_0,label_1,prob_0\n1.jpg,NA,b,1\n2.jpg,007,b,1\n3.jpg,=b,b,1\n4.jpg,b,NA,1\n",
         "file,label,prob,truth\n1.jpg,NA,1,NA\n2.jpg,007,1,007\n3.jpg,=b,1,=b\n4.jpg,007,1,NA\n",
         A.replace("x/", "/home/me/data/x/"),
