@@ -15,9 +15,8 @@ def conclude(run_id: int, json: bool, gate: bool = False) -> int:
     if json:
         print_json(status | {"verdict": verdict and verdict.model_dump(mode="json")})
     else:
-        if verdict and any(
-            stage["kind"] == "evaluate" and stage["state"] == "done" for stage in status["stages"]
-        ):
+        scored = any(stage["kind"] == "evaluate" and stage["state"] == "done" for stage in status["stages"])
+        if verdict and (scored or verdict.search):
             out.print()
             terminal.show(verdict, out)
         out.print(f"\n{tally(status)}", soft_wrap=True)

@@ -63,6 +63,7 @@ class Round:
     candidates: Sequence[PlannedCandidate] = ()  # one with a `reason` is dropped
     configs: Sequence[Config] = ()  # those that the policy made up, and that its goals name
     forgiven: Sequence[Goal] = ()  # failed stages that it has gone on without
+    ran_out: bool | None = None  # once a search has ended, whether its budget stopped it
 
 
 @dataclass(frozen=True)

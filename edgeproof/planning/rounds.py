@@ -43,7 +43,14 @@ def next_round(connection: Connection, run_id: int, default_pool: str | None) ->
     if plans.set_candidates(connection, run_id, number, decided.candidates) or added:
         saw = {ended.stage_id: ended.state for ended in findings.stages.values()}
         plans.add_round(
-            connection, run_id, number, policy=policy.name, summary=decided.summary, saw=saw, added=added
+            connection,
+            run_id,
+            number,
+            policy=policy.name,
+            summary=decided.summary,
+            saw=saw,
+            added=added,
+            ran_out=decided.ran_out,
         )
     return bool(added)
 

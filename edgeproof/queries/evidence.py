@@ -23,6 +23,7 @@ from edgeproof.errors import StageError
 from edgeproof.images.manifest import Manifest
 from edgeproof.queries.outputs import StoredOutputs
 from edgeproof.queries.production import with_history
+from edgeproof.queries.search import load_search
 from edgeproof.queries.timings import load_timing
 from edgeproof.stats.noise import Array, units_from_pairs
 from edgeproof.study.protocol import Protocol
@@ -82,6 +83,7 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         short_side=AuditInfo(**audit.info).short_side if audit else None,
         git_commit=run.git_commit,
         curves=reader.curves(),
+        search=load_search(db, run_id, protocol),
         logits=StoredOutputs(db, run_id, reader.logits(), protocol.dataset.unknown is not None),
     )
     return with_history(db, evidence)
@@ -155,7 +157,8 @@ class _Reader:
             ).all()
             cells = connection.execute(select(image_slice).where(image_slice.c.result_id == audit)).all()
         pairs = sorted(
-            (pair for pair in pairs if pair.path in position), key=lambda pair: (pair.path, pair.match)
+            (pair for pair in pairs if pair.path in position),
+            key=lambda pair: (pair.path, -(pair.similarity or 0), pair.kind, pair.match),
         )
         leaks = [LeakPair(path=pair.path, match=pair.match, kind=pair.kind) for pair in pairs if pair.leaked]
         leaked = np.zeros(len(position), bool)

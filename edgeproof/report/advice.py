@@ -32,6 +32,13 @@ def sentence(step: NextStep, evidence: Evidence, candidate: Candidate) -> str:
     config = evidence.protocol.config(candidate.config)
     if step.code == "retry":
         return f"Finish what failed. `edgeproof status {evidence.run_id}` lists the stages to retry."
+    if step.code == "larger_budget":
+        return (
+            f"Give the search more time, such as `minutes: {step.minutes:g}`. It reuses what it has trained, "
+            "and goes on to longer trainings and other models."
+        )
+    if step.code == "stronger_model" and evidence.search:
+        return "List a stronger model under `models`: the search had nothing more to gain from these."
     if step.code == "train_longer":
         return (
             f"Train for {step.settings['epochs']} epochs instead of {config.epochs}: "
@@ -64,10 +71,12 @@ def next_study(evidence: Evidence, target: TargetVerdict) -> str | None:
     steps = [
         step
         for step in target.decision.next_steps
-        if step.settings or step.weights or step.code in ("int8", "more_timings")
+        if step.settings or step.weights or step.minutes or step.code in ("int8", "more_timings")
     ]
     if candidate is None or not steps:
         return None
+    if evidence.search:
+        return _as_file(_next_search(evidence, steps), evidence, candidate, steps)
 
     old = protocol.config(candidate.config)
     baseline = Key(*target.baseline.split("/")) if target.baseline else None
@@ -103,10 +112,33 @@ def next_study(evidence: Evidence, target: TargetVerdict) -> str | None:
         if baseline.model not in kept or baseline.config not in configs:
             del study["baseline"]
 
+    return _as_file(
+        study, evidence, candidate, steps, lost_baseline=bool(baseline) and "baseline" not in study
+    )
+
+
+def _next_search(evidence: Evidence, steps: Sequence[NextStep]) -> dict[str, Any]:
+    """With the same models and configs, so that it reuses every step of this one."""
+    protocol = evidence.protocol
+    assert evidence.search
+    return protocol.model_dump(mode="json", exclude_defaults=True, include=set(Study.model_fields)) | {
+        "search": {"minutes": max(step.minutes or evidence.search.minutes for step in steps)},
+        "configs": [_written(config) for config in protocol.configs],
+        "targets": _targets(evidence, steps),
+    }
+
+
+def _as_file(
+    study: dict[str, Any],
+    evidence: Evidence,
+    candidate: Candidate,
+    steps: Sequence[NextStep],
+    lost_baseline: bool = False,
+) -> str:
     text = io.StringIO()
     text.write(f"# What run {evidence.run_id} suggests for {candidate.label}:\n")
     text.writelines(f"# - {step.text}\n" for step in steps)
-    if baseline and "baseline" not in study:
+    if lost_baseline:
         text.write(
             "# The baseline cannot take these settings. Use `edgeproof compare` to hold them together.\n"
         )

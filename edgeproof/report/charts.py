@@ -3,12 +3,15 @@
 import base64
 import io
 import itertools
+import math
+import textwrap
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -48,7 +51,7 @@ class Chart:
 
 
 def model_colours(models: Sequence[str]) -> dict[str, str]:
-    return dict(zip(models, itertools.cycle(COLOURS)))
+    return dict(zip(dict.fromkeys(models), itertools.cycle(COLOURS)))
 
 
 def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
@@ -60,10 +63,16 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
     floor, ceiling = _limit(target, "top1"), _limit(target, "p99_ms")
 
     def draw(axes: Axes, narrow: bool) -> None:
-        front = sorted((timing.p99_ms, one.judged.top1.value * 100) for one, timing in shown if one.pareto)
-        axes.plot(*zip(*front, strict=True), drawstyle="steps-post", color=MUTED, lw=1, ls=":", zorder=1)
+        places = {
+            one.name: (timing.p99_ms + _added(one), one.judged.top1.value * 100) for one, timing in shown
+        }
+        times, scores = zip(*sorted(places.values()), strict=True)
+        best_so_far = list(itertools.accumulate(scores, max))
+        end = best_so_far.index(best_so_far[-1]) + 1
+        axes.plot(times[:end], best_so_far[:end], drawstyle="steps-post", color=MUTED, lw=1, ls=":", zorder=1)
         for one, timing in shown:
-            x, y, colour = timing.p99_ms, one.judged.top1.value * 100, colours[one.model]
+            (x, y), colour = places[one.name], colours[one.model]
+            bounds = [ms + _added(one) for ms in (timing.p99_low_ms, timing.p99_upper_ms or timing.p99_ms)]
             axes.plot(
                 [x, x],
                 [one.judged.top1.low * 100, one.judged.top1.high * 100],
@@ -71,28 +80,30 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
                 lw=1.3,
                 alpha=0.45,
             )
-            axes.plot([timing.p99_low_ms, timing.p99_upper_ms or x], [y, y], color=colour, lw=1.3, alpha=0.45)
+            axes.plot(bounds, [y, y], color=colour, lw=1.3, alpha=0.45)
             face = colour if one.status == "met" else "white"
             axes.plot(x, y, MARKERS[one.precision], ms=7, mec=colour, mfc=face, mew=1.6, zorder=3)
             if one is target.recommended:
                 axes.plot(x, y, "o", ms=19, mec=GOOD, mfc="none", mew=1.6, zorder=2)
-        _time_axis(axes, "p99 latency without preprocessing, ms", ceiling)
+        time_axis(axes, "p99 latency", any(_added(one) for one, _ in shown), ceiling)
         if floor is not None:
-            _shade_below(axes, floor * 100)
+            shade_below(axes, floor * 100)
         axes.set_ylabel("top-1, %")
-        _legend(axes, [one for one, _ in shown], colours, narrow)
+        marks = {
+            name.upper(): Line2D([], [], color=MUTED, marker=marker, ls="")
+            for name, marker in MARKERS.items()
+            if any(one.precision == name for one, _ in shown)
+        }
+        marks["Pareto front"] = Line2D([], [], color=MUTED, lw=1, ls=":")
+        legend(axes, {one.model: colours[one.model] for one, _ in shown}, marks, narrow)
         named = not narrow and len(shown) <= MOST_NAMED
         labels = [
-            (
-                one.label if named else str(target.candidates.index(one) + 1),
-                timing.p99_ms,
-                one.judged.top1.value * 100,
-            )
-            for one, timing in sorted(shown, key=lambda entry: entry[0] is not target.recommended)
+            (one.label if named else str(target.candidates.index(one) + 1), *places[one.name])
+            for one, _ in sorted(shown, key=lambda entry: entry[0] is not target.recommended)
         ]
-        _place_labels(axes, labels, bool(target.recommended and target.recommended.judged.timing))
+        place_labels(axes, labels, bool(target.recommended and target.recommended.judged.timing))
 
-    return render(draw, 4.4, 4.6)
+    return render(draw, 4.2, 4.2)
 
 
 def latency_spread(target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
@@ -103,25 +114,32 @@ def latency_spread(target: TargetVerdict, colours: dict[str, str]) -> Chart | No
     ]
     if not rows:
         return None
-    rows.sort(key=lambda row: -row[1].p50_ms)
+    rows.sort(key=lambda row: -row[1].p50_ms - _added(row[0]))
 
     def draw(axes: Axes, narrow: bool) -> None:
         for y, (one, timing) in enumerate(rows):
-            at, colour = timing.percentiles_ms, colours[one.model]
+            at = {name: ms + _added(one) for name, ms in timing.percentiles_ms.items()}
+            colour = colours[one.model]
             for low, high, width, alpha in (("0", "100", 1, 0.5), ("5", "95", 9, 0.3), ("25", "75", 9, 1)):
                 axes.plot(
                     [at[low], at[high]], [y, y], color=colour, lw=width, alpha=alpha, solid_capstyle="butt"
                 )
-            axes.plot(timing.p50_ms, y, "|", ms=14, mew=1.4, color=INK)
-            axes.plot(timing.p99_ms, y, "D", ms=5, mec=INK, mfc="white")
-        names = [one.label if len(one.label) < 27 or not narrow else f"…{one.label[-25:]}" for one, _ in rows]
+            axes.plot(timing.p50_ms + _added(one), y, "|", ms=14, mew=1.4, color=INK)
+            axes.plot(timing.p99_ms + _added(one), y, "D", ms=5, mec=INK, mfc="white")
+        names = [wrapped(one.label, narrow) for one, _ in rows]
         axes.set_yticks(range(len(rows)), names, color=INK, fontsize=8 if narrow else 9.5)
         axes.set_ylim(-0.7, len(rows) - 0.3)
         axes.grid(False, axis="y")
-        _time_axis(axes, "latency without preprocessing, ms", _limit(target, "p99_ms"))
+        time_axis(axes, "latency", any(_added(one) for one, _ in rows), _limit(target, "p99_ms"))
+        axes.set_xlabel(
+            axes.get_xlabel(), loc="right" if narrow else "center"
+        )  # it may be wider than the plot
 
-    height = 0.8 + 0.3 * len(rows)
-    return render(draw, height, height)
+    def height(narrow: bool) -> float:
+        lines = max(wrapped(one.label, narrow).count("\n") + 1 for one, _ in rows)
+        return 0.8 + max(0.3, 0.16 * lines) * len(rows)
+
+    return render(draw, height(False), height(True))
 
 
 def class_recalls(classes: Sequence[ClassScore]) -> Chart:
@@ -135,22 +153,25 @@ def class_recalls(classes: Sequence[ClassScore]) -> Chart:
 
 
 def _limit(target: TargetVerdict, requirement: str) -> float | None:
-    """For p99, what the requirement leaves for the engine once any preprocessing is counted."""
-    limits = [
-        check.limit
-        - (check.value - one.judged.timing.p99_ms if requirement == "p99_ms" and one.judged.timing else 0)
-        for one in target.candidates
-        for check in one.checks
-        if check.requirement == requirement and check.value is not None
-    ]
-    return min(limits) if limits and min(limits) > 0 else None
+    checks = (check for one in target.candidates for check in one.checks)
+    return next((check.limit for check in checks if check.requirement == requirement), None) or None
 
 
-def _time_axis(axes: Axes, label: str, ceiling: float | None) -> None:
+def _added(candidate: Candidate) -> float:
+    """The milliseconds of preprocessing that the requirement on p99 adds to this candidate's own."""
+    return sum(check.preprocess_ms or 0 for check in candidate.checks if check.includes_preprocessing)
+
+
+def wrapped(name: str, narrow: bool) -> str:
+    return textwrap.fill(name, 22 if narrow else 44)
+
+
+def time_axis(axes: Axes, name: str, with_preprocessing: bool, ceiling: float | None) -> None:
+    label = f"{name} {'with' if with_preprocessing else 'without'} preprocessing, ms"
     low, high = axes.dataLim.intervalx
     # A limit far beyond every timing would leave most of the chart empty.
     if ceiling is not None and ceiling > 10 * high:
-        label, ceiling = f"{label} (limit {words.number(ceiling)})", None
+        label, ceiling = f"{label}\n(the limit is {words.ms(ceiling)})", None
     low, high = min(low, ceiling or low), max(high, ceiling or high)
     if high > 8 * low:
         axes.set_xscale("log")
@@ -170,7 +191,7 @@ def _time_axis(axes: Axes, label: str, ceiling: float | None) -> None:
         )
 
 
-def _shade_below(axes: Axes, floor: float) -> None:
+def shade_below(axes: Axes, floor: float) -> None:
     low, high = min(axes.dataLim.y0, floor), max(axes.dataLim.y1, floor)
     pad = 0.1 * (high - low) or 1
     axes.set_ylim(low - pad, high + pad / 2)
@@ -182,38 +203,62 @@ def _shade_below(axes: Axes, floor: float) -> None:
     )
 
 
-def _legend(axes: Axes, candidates: Sequence[Candidate], colours: dict[str, str], narrow: bool) -> None:
-    models = [model for model in colours if any(one.model == model for one in candidates)]
-    precisions = [name for name in MARKERS if any(one.precision == name for one in candidates)]
-    handles = [Line2D([], [], color=colours[model], lw=5) for model in models]
-    handles += [Line2D([], [], color=MUTED, marker=MARKERS[name], ls="") for name in precisions]
-    handles.append(Line2D([], [], color=MUTED, lw=1, ls=":"))
-    names = [*(f" {model}" for model in models), *(name.upper() for name in precisions), "Pareto front"]
-    columns = min(len(names), 3 if narrow else 8)
-    axes.figure.legend(handles, names, loc="outside lower center", ncols=columns, handlelength=1.2)
+def legend(axes: Axes, colours: Mapping[str, str], marks: Mapping[str, Line2D], narrow: bool) -> None:
+    """Under the chart, in as many columns as fit. The picture grows by its height."""
+    figure = axes.figure
+    assert isinstance(figure, Figure)
+    handles = [*(Line2D([], [], color=colour, lw=5) for colour in colours.values()), *marks.values()]
+    # The space keeps a name that starts with an underscore, which matplotlib would leave out.
+    names = [f" {wrapped(name, narrow)}" for name in (*colours, *marks)]
+    for columns in range(min(len(names), 3 if narrow else 10), 0, -1):
+        box = figure.legend(
+            handles, names, loc="outside lower center", ncols=columns, handlelength=1.2, columnspacing=1.2
+        )
+        # With room to spare, since the browser's font may be wider than the one that is measured here.
+        if columns == 1 or box.get_window_extent().width < 0.92 * figure.bbox.width:
+            break
+        box.remove()
+    figure.set_figheight(figure.get_figheight() + box.get_window_extent().height / figure.dpi)
 
 
-def _place_labels(axes: Axes, labels: Sequence[tuple[str, float, float]], first_is_ringed: bool) -> None:
-    """Each goes to the side or corner of its point where it covers the least."""
+def place_labels(
+    axes: Axes, labels: Sequence[tuple[str, float, float]], first_is_ringed: bool = False
+) -> None:
+    """Each goes to the nearest free place. A line joins it to its point, if there could be any doubt."""
     assert isinstance(axes.figure, Figure)
     axes.figure.draw_without_rendering()
+    point = axes.figure.dpi / 72  # in pixels, the unit of all that follows
     centres = axes.transData.transform([(x, y) for _, x, y in labels])
-    taken = [Bbox.from_bounds(x - 6, y - 6, 12, 12) for x, y in centres]
-    for index, (text, x, y) in enumerate(labels):
-        ringed = first_is_ringed and index == 0
-        label = axes.annotate(text, (x, y), (0, 0), textcoords="offset points", va="center", in_layout=False)
-        label.set(fontsize=9, fontweight="bold" if ringed else "normal")
+    taken = [Bbox.from_bounds(x, y, 0, 0).padded(6 * point) for x, y in centres]
+    if first_is_ringed:
+        taken[0] = taken[0].padded(4 * point)
+    taken += [text.get_window_extent() for text in axes.texts]
+    to_data = axes.transData.inverted().transform
+    for index, ((text, x, y), centre) in enumerate(zip(labels, centres, strict=True)):
+        label = axes.text(x, y, text, ha="center", va="center", fontsize=9, in_layout=False, zorder=4)
+        label.set_fontweight("bold" if first_is_ringed and index == 0 else "normal")
         label.set_bbox({"boxstyle": "square,pad=0.05", "color": "white", "alpha": 0.7, "lw": 0})
+        box = _free_place(axes.bbox, centre, label.get_window_extent().padded(point), taken, point)
+        taken.append(box)
+        label.set_position(tuple(to_data(box.get_points().mean(axis=0))))
+        gaps = np.linalg.norm(centres.clip(box.p0, box.p1) - centres, axis=1)
+        if gaps[index] > 14 * point or (gaps < 2 * gaps[index]).sum() > 1:
+            ends = to_data([centre, centre.clip(box.p0, box.p1)])
+            axes.plot(*ends.T, color=MUTED, lw=0.6, zorder=2, scalex=False, scaley=False)
 
-        def cost(offset: tuple[int, int], label: Any = label) -> int:
-            label.set(position=offset, ha="left" if offset[0] > 0 else "right")
-            box = label.get_window_extent()
-            outside = not (axes.bbox.contains(*box.p0) and axes.bbox.contains(*box.p1))
-            return int(box.count_overlaps(taken) + 3 * outside)
 
-        reach = 13 if ringed else 8
-        cost(min(((dx, dy) for dy in (9, -9, 0, 19, -19) for dx in (reach, -reach)), key=cost))
-        taken.append(label.get_window_extent())
+def _free_place(frame: Bbox, centre: Any, size: Bbox, taken: list[Bbox], point: float) -> Bbox:
+    """A box of that size in the frame, on rings around the centre. If none is free, the least covered."""
+    costs = []
+    for reach, angle in itertools.product((9, 14, 22, 32, 44, 58), (45, 135, -45, -135, 0, 180, 90, -90)):
+        direction = np.array([math.cos(math.radians(angle)), math.sin(math.radians(angle))])
+        corner = centre + reach * point * direction + (direction.round() - 1) * size.size / 2
+        box = Bbox([corner, corner + size.size])
+        cost = box.count_overlaps(taken) + 3 * (not (frame.contains(*box.p0) and frame.contains(*box.p1)))
+        if not cost:
+            return box
+        costs.append((cost, box))
+    return min(costs, key=lambda entry: entry[0])[1]
 
 
 def render(draw: Callable[[Axes, bool], None], height: float, narrow_height: float) -> Chart:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from edgeproof.report import charts, not_sure, pages, phrases, tables, threshold_charts
+from edgeproof.report import charts, not_sure, pages, phrases, search, search_chart, tables, threshold_charts
 from edgeproof.verdict import words
 from edgeproof.verdict.schema import Focus, Verdict
 
@@ -25,18 +25,21 @@ class Matrix:
 
 def render(verdict: Verdict, thumbnails: Mapping[str, str]) -> str:
     """`thumbnails` holds base64 JPEG files by path. An image without one is shown by its path."""
+    tried = verdict.search.tried if verdict.search else []
     return pages.fill(
         "verdict/page.html",
         words=words,
         phrases=phrases,
         tables=tables,
         charts=charts,
+        search=search,
+        search_chart=search_chart,
         not_sure=not_sure,
         threshold_charts=threshold_charts,
         confusion_matrix=confusion_matrix,
         verdict=verdict,
         thumbnails=thumbnails,
-        colours=charts.model_colours([weights.model for weights in verdict.weights]),
+        colours=charts.model_colours([one.model for one in verdict.weights] + [one.model for one in tried]),
         protocol=json.dumps(verdict.protocol, indent=2, ensure_ascii=False),
     )
 

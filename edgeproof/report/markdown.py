@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from edgeproof.report import tables
+from edgeproof.report import search, tables
 from edgeproof.verdict.schema import Verdict
 
 
@@ -20,6 +20,9 @@ def render(verdict: Verdict) -> str:
             blocks += ["### What to try next", _list(steps)]
         blocks.append(f"Target {_escape(target.name)}: {_escape(tables.subtitle(target))}")
         blocks += map(_table, tables.for_target(verdict, target))
+    if verdict.search:
+        blocks += ["## The search", _escape(verdict.search.account)]
+        blocks.append(_table(search.table(verdict, verdict.search)))
     if verdict.failures:
         blocks += ["## Failures", _list(tables.failures(verdict))]
     if verdict.notes:

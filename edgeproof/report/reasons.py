@@ -79,6 +79,8 @@ def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
             "Every test image has a copy in the training or validation split, so the scores show nothing. "
             "Test on new images."
         )
+    if code == "over_limits":
+        return "Nothing that the search timed is within the limits on speed and size."
     if code == "failed":
         stages = [one.stage for one in verdict.failures if one.target in (None, target.name)]
         return f"No candidate has a result, because {words.listed(stages, 3)} failed."

@@ -1,4 +1,4 @@
-"""The verdict as rows, for the views verdicts, candidates, requirements, thresholds and ranks."""
+"""The verdict as rows, for its views in SQL."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +20,7 @@ def rows(verdict: Verdict) -> dict[Table, list[Row]]:
         tables.candidate: [_candidate(target, one) for target, one in everyone],
         tables.requirement: [row for _, one in everyone for row in _requirements(one)],
         threshold: [not_sure.row(one) for _, one in everyone if one.threshold],
+        tables.class_recall: [row for target in verdict.targets for row in _classes(target)],
         tables.rank: list(_ranks(verdict)),
     }
 
@@ -73,6 +74,23 @@ def _requirements(one: Candidate) -> Iterator[Row]:
     for check in one.checks:
         same = check.model_dump(exclude={"limit", "value", "advice", "needs_both", "obstacle"})
         yield same | {"candidate": one.name, "required": check.limit, "measured": check.value}
+
+
+def _classes(target: TargetVerdict) -> Iterator[Row]:
+    if target.focus is None:
+        return
+    candidate = next(one.name for one in target.candidates if one.label == target.focus.label)
+    for one in target.focus.classes:
+        yield {
+            "target": target.name,
+            "candidate": candidate,
+            "class_name": one.name,
+            "support": one.support,
+            "class_recall": one.recall.value,
+            "recall_low": one.recall.low,
+            "recall_high": one.recall.high,
+            "class_precision": one.precision,
+        }
 
 
 def _ranks(verdict: Verdict) -> Iterator[Row]:

@@ -104,6 +104,8 @@ def _decision(verdict: Verdict, target: TargetVerdict, console: Console) -> None
         say(f"Warning: {alarm.text}", console, "yellow")
     if target.incomplete:
         say(f"This verdict is incomplete. {' '.join(target.incomplete)}", console, "yellow")
+    if verdict.search and verdict.search.target == target.name:
+        say(f"\n{verdict.search.account}", console)
     print_list("What to try next", tables.next_steps(verdict, target), console)
 
 

@@ -36,5 +36,5 @@ def _paths(verdict: Verdict) -> set[str]:
         examples = (
             one for other in focus.disagreements for one in other.missed_by_this + other.missed_by_other
         )
-        paths.update(mistake.path for mistake in (*focus.mistakes, *examples))
+        paths.update(mistake.path for mistake in (*focus.mistakes, *focus.worst_class_mistakes, *examples))
     return paths

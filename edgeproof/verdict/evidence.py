@@ -13,6 +13,7 @@ from edgeproof.stats.noise import Array, Sample
 from edgeproof.study.protocol import Protocol
 from edgeproof.verdict.not_sure import Part
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
+from edgeproof.verdict.search import Search
 
 
 class Key(NamedTuple):
@@ -108,7 +109,7 @@ class Holdout:
     leaked: Array
     units: Array | None = None  # equal for the images of one group, and for copies of one image
     slices: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, each image's value
-    leaks: Sequence[LeakPair] = ()
+    leaks: Sequence[LeakPair] = ()  # each image's closest copy comes first
     grouped: bool = False  # whether the dataset puts any two of them in one group
     n_seen: int = 0  # of the leaks, those that only the file in production has learned from
     n_foreign: int = 0  # the last of `classes`: outputs of a model that are no class of the dataset
@@ -163,6 +164,7 @@ class Evidence:
     curves: Mapping[tuple[str, str, int], Curve] = field(default_factory=dict)  # by model, config and seed
     # A seed's logits for validation and for the test. Only a study with limits on answers keeps them.
     logits: Callable[[Key, int], tuple[Part, Part] | None] = lambda key, seed: None
+    search: Search | None = None
     earlier_runs: int = 0  # that were judged on the same test images
     # Both are filled once the study has a release. The first has, by target, the images that it gets right.
     production_right: Mapping[str, Array] = field(default_factory=dict)

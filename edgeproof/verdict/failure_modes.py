@@ -14,6 +14,7 @@ from edgeproof.verdict.schema import ClassScore, Confusion, Disagreement, Figure
 
 MOST_CONFUSIONS = 2500
 MOST_MISTAKES = 24
+MOST_OF_WORST_CLASS = 12
 MOST_EXAMPLES = 6
 MOST_OPPONENTS = 4
 MOST_SLICES = 60
@@ -58,8 +59,10 @@ def focus(
     n_classes = len(holdout.classes)
     support = np.bincount(images.labels, minlength=n_classes)
     calls = np.bincount(predicted.ravel(), minlength=n_classes) / len(predicted)
-    fp32 = pair_up(trial.scored, evidence.fp32(trial.key))[1] if trial.key.precision != "fp32" else ()
-    fp32_hits = np.bincount(images.labels, images.right(fp32).mean(axis=0), n_classes) if fp32 else None
+    hits = {
+        precision: np.bincount(images.labels, images.right(scored).mean(axis=0), n_classes)
+        for precision, scored in _other_precisions(evidence, trial)
+    }
     recalls = WorstClass.of(right, images.labels, images.units).recalls
     classes = [
         ClassScore(
@@ -67,16 +70,21 @@ def focus(
             support=support[index],
             recall=figure(recall),
             precision=recall.value * support[index] / calls[index] if calls[index] else None,
-            fp32_recall=None if fp32_hits is None else fp32_hits[index] / support[index],
+            fp32_recall=hits["fp32"][index] / support[index] if "fp32" in hits else None,
+            other_recalls={precision: found[index] / support[index] for precision, found in hits.items()},
         )
         for index, recall in zip(np.flatnonzero(support).tolist(), recalls, strict=True)
     ]
+    classes.sort(key=lambda score: score.recall.value)
     (file,) = trial.file().scored
+    wrong = images.chosen[~images.right([file])[0]]
+    of_worst = wrong[holdout.labels[wrong] == list(holdout.classes).index(classes[0].name)]
     return Focus(
         label=evidence.label(trial.key),
-        classes=sorted(classes, key=lambda score: score.recall.value),
+        classes=classes,
         confusion=list(_confusion(holdout.classes, images.labels, predicted, support)),
-        mistakes=_mistakes(holdout, file, images.chosen[~images.right([file])[0]], MOST_MISTAKES),
+        mistakes=_mistakes(holdout, file, wrong, MOST_MISTAKES),
+        worst_class_mistakes=_mistakes(holdout, file, of_worst, MOST_OF_WORST_CLASS),
         disagreements=[
             _disagreement(holdout, images, file, other.file().scored[0], evidence.label(other.key))
             for other in others[:MOST_OPPONENTS]
@@ -98,6 +106,16 @@ def slices(evidence: Evidence, holdout: Holdout, trials: Sequence[Trial], images
                 for trial in trials
             }
             yield Slice(column=column, value=name, n_images=len(part), top1=scores)
+
+
+def _other_precisions(evidence: Evidence, trial: Trial) -> Iterator[tuple[str, Sequence[Scored]]]:
+    """The results of the same checkpoints, in each other precision that has them."""
+    key = trial.key
+    found = {"fp32": evidence.fp32(key)}
+    found |= {one.key.precision: one.scored for one in evidence.on(key.target) if one.key[:2] == key[:2]}
+    for precision, scored in found.items():
+        if precision != key.precision and (shared := pair_up(trial.scored, scored)[1]):
+            yield precision, shared
 
 
 def _class_losses(

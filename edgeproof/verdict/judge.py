@@ -19,6 +19,7 @@ from edgeproof.verdict.schema import (
     RULE,
     Candidate,
     Decision,
+    LeakPair,
     TargetVerdict,
     TestImages,
     Verdict,
@@ -40,6 +41,7 @@ def judge(evidence: Evidence) -> Verdict:
         targets=[_target(evidence, target.name) for target in evidence.protocol.targets],
         ranking=rank_models(evidence, holdout.judged()) if holdout and not holdout.leaked.all() else None,
         test=_test_images(holdout, evidence.earlier_runs) if holdout else None,
+        search=evidence.search,
         failures=list(evidence.failures),
         weights=list(_weights(evidence)),
         environments=list(evidence.environments),
@@ -101,6 +103,9 @@ def _target(evidence: Evidence, name: str) -> TargetVerdict:
         candidates=[],
     )
     if holdout is None or not trials:
+        search = evidence.search
+        if search and search.target == name and search.ruled_everything_out and not failed:
+            verdict.decision = Decision(answer="none_qualifies", code="over_limits")
         return verdict
 
     images = holdout.judged()
@@ -135,7 +140,10 @@ def _opponents(chosen: Trial, ranked: Sequence[Trial]) -> list[Trial]:
 
 def _test_images(holdout: Holdout, earlier_runs: int) -> TestImages:
     judged = holdout.judged()
-    examples = list({pair.path: pair for pair in holdout.leaks}.values())
+    closest: dict[str, LeakPair] = {}
+    for pair in holdout.leaks:
+        closest.setdefault(pair.path, pair)
+    examples = list(closest.values())
     return TestImages(
         n_images=len(holdout.paths),
         n_classes=len(np.unique(holdout.labels)),

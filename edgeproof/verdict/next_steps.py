@@ -22,6 +22,8 @@ SPARE = 0.8
 """A new size aims at this share of the time allowed, since time only roughly follows the pixel count."""
 SMALL_MODELS = {"mobilenetv3_large_100.ra_in1k": 17.0, "mobilenetv3_small_100.lamb_in1k": 6.0}
 """timm's names, with about the megabytes that each takes in FP32 once its last layer is replaced."""
+SEARCHED = ("train_longer", "unfreeze", "larger_size", "smaller_size", "quantization_aware", "stronger_model")
+"""The changes that a search makes by itself, as far as its budget goes."""
 BYTES_PER_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
 
 
@@ -35,7 +37,7 @@ def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, foc
         steps.append(NextStep(code="retry"))
     if candidate.at_chance:
         steps += [NextStep(code="check_inputs"), *case.train_more()]
-        return steps
+        return list(_after_a_search(evidence, steps))
     unmet = [check for check in candidate.checks if check.status != "met" and check.value is not None]
     for check in sorted(unmet, key=lambda check: -shortfall(check, check.value)):
         steps += case.steps_for(check)
@@ -43,9 +45,28 @@ def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, foc
         names = [one.name for one in candidate.weak_classes[:MOST_CLASSES]]
         steps.append(NextStep(code="more_photographs", classes=names))
     first_of_each: dict[str, NextStep] = {}
-    for step in steps:
+    for step in _after_a_search(evidence, steps):
         first_of_each.setdefault(step.code, step)
     return list(first_of_each.values())[:MOST_STEPS]
+
+
+def _after_a_search(evidence: Evidence, steps: Sequence[NextStep]) -> Iterator[NextStep]:
+    """A search writes its own configs, so it gets more time in place of changes to one, if it ran out."""
+    search = evidence.search
+    if search is None:
+        yield from steps
+        return
+    offered = not search.ran_out
+    for step in steps:
+        if step.code == "smaller_model":
+            yield NextStep(code="smaller_model")  # naming one would replace the search's models
+        elif step.code not in SEARCHED:
+            yield step
+        elif not offered and step.code != "smaller_size":
+            offered = True
+            yield NextStep(code="larger_budget", minutes=2 * search.minutes)
+        elif step.code == "stronger_model" and not search.ran_out:
+            yield step
 
 
 def still_improving(curve: Curve) -> bool:

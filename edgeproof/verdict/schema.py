@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, model_validator
 
+from edgeproof.verdict.search import Search
 from edgeproof.verdict.threshold import Threshold
 
 FORMAT = 1
@@ -32,6 +33,7 @@ Reason = Literal[
     # none_qualifies
     "all_miss",
     "at_chance",
+    "over_limits",  # all that a search timed was too slow or too large
     # cannot_tell
     "not_established",
     "unfinished",  # those that finished miss a requirement, and others have no result
@@ -268,12 +270,15 @@ class NextStep(BaseModel):
         "int8",
         "smaller_size",
         "smaller_model",
+        "larger_budget",
     ]
     settings: dict[str, Any] = {}
     """The keys of its config that would change, with their new values."""
     weights: str | None = None
     classes: list[str] = []
     requirement: str | None = None
+    minutes: float | None = None
+    """The new budget of a search."""
     text: str = ""
 
 
@@ -340,6 +345,14 @@ class ClassScore(BaseModel):
     recall: Figure
     precision: float | None
     fp32_recall: float | None
+    other_recalls: dict[str, float] = {}
+    """By precision, the recall of the same checkpoints in each other one."""
+
+    @model_validator(mode="after")
+    def _first_rule_knew_only_fp32(self) -> "ClassScore":
+        if self.fp32_recall is not None:
+            self.other_recalls.setdefault("fp32", self.fp32_recall)
+        return self
 
 
 class Focus(BaseModel):
@@ -349,6 +362,7 @@ class Focus(BaseModel):
     classes: list[ClassScore]
     confusion: list[Confusion]
     mistakes: list[Mistake]
+    worst_class_mistakes: list[Mistake] = []
     disagreements: list[Disagreement]
 
 
@@ -501,6 +515,7 @@ class Verdict(BaseModel):
     """The first is the one to ship on."""
     ranking: Ranking | None
     test: TestImages | None
+    search: Search | None = None
     notes: list[Note] = []
     failures: list[Failure]
     weights: list[WeightsUsed]

@@ -5,9 +5,11 @@ import shutil
 import pytest
 
 from edgeproof.cli.app import main
+from edgeproof.cli.outcome import conclude
 from edgeproof.cli.searched import write_winner
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import connect
+from edgeproof.queries.verdicts import load_verdict
 from edgeproof.scheduler.advance import advance
 from edgeproof.scheduler.child import Listener
 from edgeproof.scheduler.drive import drive
@@ -81,6 +83,24 @@ def test_it_ships_a_finalist_and_says_why_the_others_were_dropped(searched):
         stages.read(connect(), rows("SELECT stage_id FROM stages WHERE kind = 'sketch'")[0]["stage_id"]).state
         == "dropped"
     )
+
+
+def test_the_verdict_holds_all_that_was_tried(searched):
+    _, run_id, _ = searched
+    search = load_verdict(connect(), run_id).search
+    assert [one.finalist for one in search.tried].count(True) == 1 and len(search.tried) == 4
+    assert "stopped early" in search.account and not search.ran_out
+
+
+def test_where_nothing_is_fast_enough_the_terminal_says_that_none_qualifies(
+    searched, shared_dataset, tmp_path, capsys
+):
+    keys = KEYS | {"models": KEYS["models"][1:], "requirements": {"p99_ms": 0.0001}}
+    run_id = run_study(write_study(tmp_path, shared_dataset, **keys), searched[2])
+    capsys.readouterr()
+    assert conclude(run_id, json=False, gate=True) == 1
+    printed = capsys.readouterr().out
+    assert printed.index("None qualifies on cpu.") < printed.index("The search trained nothing.")
 
 
 def test_the_winners_study_is_the_same_file_with_no_search(searched):

@@ -2,7 +2,12 @@
 
 import base64
 import io
+import itertools
+import re
+import shutil
+import subprocess
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
@@ -12,9 +17,25 @@ from edgeproof.report import html, markdown, terminal
 from edgeproof.report.build import build_verdict
 from edgeproof.verdict.schema import Failure, LeakPair
 from tests.browser import browser, open_page  # noqa: F401
-from tests.verdict.synthetic import make_evidence, make_holdout, make_protocol, make_trial, right_on
+from tests.verdict.synthetic import (
+    make_evidence,
+    make_holdout,
+    make_protocol,
+    make_trial,
+    right_on,
+    search_evidence,
+)
 
-AWKWARD = ["<script>alert(1)</script>", "=1+1", '"><img src=x>', "[red]a|b[/]", "{{ 7 * 7 }}", "w" * 90]
+ARABIC = "تفاح أحمر"
+AWKWARD = [
+    "<script>alert(1)</script>",
+    "=1+1",
+    '"><img src=x>',
+    "[red]a|b[/]",
+    "{{ 7 * 7 }}",
+    "w" * 90,
+    ARABIC,
+]
 N = 4000
 
 
@@ -68,6 +89,80 @@ def test_the_page_opens_offline_fits_its_window_and_keeps_names_as_text(browser,
         assert page.locator(".classes .name:visible").count() < 20
         assert page.locator(".classes .name").count() == 1000
         assert page.locator(".matrix tbody tr").count() <= 14
+
+
+@pytest.fixture(scope="module")
+def crowded_file(tmp_path_factory):
+    """Long names, every column that a table can have, and more candidates than fit side by side."""
+    classes = [f"{'Long' * 11}{end}" for end in "AB"] + [ARABIC, *(f"class {index}" for index in range(12))]
+    holdout = make_holdout(600, classes, leaked=[7], slices={"shop": [classes[0], ARABIC] * 300})
+    models, configs = ["m" * 45, "small"], [f"config-number-{index}" for index in range(6)]
+    trials = [
+        make_trial(
+            holdout,
+            f"{model}/{config}/orin/{precision}",
+            [
+                right_on(0.9, 600, [index, seed])
+                & (holdout.labels > 2 if precision == "int8" else np.arange(600) > 90)
+                for seed in range(2)
+            ],
+            17.9 + index,
+        )
+        for index, (model, config) in enumerate(itertools.product(models, configs))
+        for precision in ("fp32", "int8")
+    ]
+    needs = {"top1": 0.6, "top5": 0.6, "macro_top1": 0.6, "p99_ms": 45, "images_per_s": 1, "size_mb": 99}
+    evidence = make_evidence(
+        holdout,
+        trials,
+        fields={"search": search_evidence().search},
+        configs=[{"name": name, "epochs": 1 + index} for index, name in enumerate(configs)],
+        targets=[{"name": "orin"}],
+        requirements=needs | {"include_preprocessing": True},
+    )
+    file = tmp_path_factory.mktemp("page") / "report.html"
+    file.write_text(html.render(build_verdict(evidence), {}), encoding="utf-8")
+    return file
+
+
+# The tables whose right side is out of sight, by their first words.
+CUT_OFF = """[...document.querySelectorAll("table")]
+    .filter(table => table.offsetWidth > table.parentElement.clientWidth + 1)
+    .map(table => table.className || table.innerText.slice(0, 30))"""
+A4_WITHIN_MARGINS = {"width": 703, "height": 1032}
+
+
+def test_on_a4_no_column_is_cut_off_and_closed_sections_are_printed(browser, crowded_file):  # noqa: F811
+    with open_page(browser, crowded_file) as page:
+        page.set_viewport_size(A4_WITHIN_MARGINS)
+        page.emulate_media(media="print")
+        assert page.evaluate(CUT_OFF) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= A4_WITHIN_MARGINS["width"]
+        if not shutil.which("pdftotext"):
+            return
+        pdf = page.pdf(format="A4")
+    text = subprocess.run(["pdftotext", "-", "-"], input=pdf, capture_output=True, check=True).stdout.decode()
+    assert all(word in text for word in ("17.9", "recommended", '"min_gain"'))
+    assert set(re.findall(r"class (\d+)", text)) == {str(index) for index in range(12)}
+
+
+def test_long_names_wrap_and_an_arabic_one_leaves_its_figures_alone(browser, crowded_file):  # noqa: F811
+    with open_page(browser, crowded_file, 1100) as page:
+        assert page.evaluate(CUT_OFF) == []
+        assert page.locator(".matrix tbody bdi").evaluate_all(
+            "all => all.every(n => n.scrollWidth <= n.clientWidth)"
+        )
+        assert page.locator("td", has_text=f"{ARABIC} (-").first.locator("bdi").inner_text() == ARABIC
+        page.set_viewport_size({"width": 360, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert not {"candidates", "classes", "tried"} & set(page.evaluate(CUT_OFF))
+
+
+def test_the_dark_theme_is_for_screens_only(browser, crowded_file):  # noqa: F811
+    with open_page(browser, crowded_file) as page:
+        for media, colour in (("screen", "rgb(20, 20, 20)"), ("print", "rgb(255, 255, 255)")):
+            page.emulate_media(media=media, color_scheme="dark")
+            assert page.evaluate("getComputedStyle(document.body).backgroundColor") == colour
 
 
 def test_markdown_keeps_names_as_text(verdict):

@@ -11,6 +11,7 @@ from edgeproof.report.bundle import warnings_for
 from edgeproof.study.protocol import Protocol
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Figure, Timing
+from edgeproof.verdict.search import Search, Tried
 from edgeproof.verdict.shipment import plan_shipment
 
 PREPROCESSING = {
@@ -98,6 +99,37 @@ def make_evidence(holdout, trials, protocol=None, fields=None, **keys):
     by_key = {trial.key: trial for trial in trials}
     grid = [Key(*one.key) for one in policy_for(protocol).decide(protocol, Findings()).candidates]
     return Evidence(1, protocol, protocol.hash, datetime(2030, 1, 2), holdout, grid, by_key, **fields or {})
+
+
+def search_evidence(trained=True, ran_out=True):
+    """A search whose one finalist misses the floor on top-1, or else one that found every model too slow."""
+    protocol = make_protocol(
+        ["small", "medium", "large"], search={"minutes": 15}, requirements={"top1": 0.9, "p99_ms": 30}
+    )
+    rows = [("large", "untrained-64px", None, 45), ("large", "untrained-96px", None, 90)]
+    rows += [("medium", "untrained-160px", None, 41), ("small", "untrained-224px", None, 33)]
+    if trained:
+        rows += [("small", "step1", 0.55, 6), ("medium", "step2", 0.62, 17), ("small", "step3", 0.74, 11)]
+        rows += [("small", "step4", 0.745, 11), ("large", "step5", 0.92, 90), ("small", "base", 0.82, 24)]
+    tried = [
+        Tried(
+            name=f"{model}/{config}/orin/fp32",
+            model=model,
+            config=config,
+            precision="fp32",
+            val_top1=top1,
+            p99_ms=p99_ms,
+            finalist=config == "base",
+            reason=None if config == "base" else f"It was dropped as {config}.",
+        )
+        for model, config, top1, p99_ms in rows
+    ]
+    search = Search(target="orin", minutes=15, ran_out=ran_out, account="The search has ended.", tried=tried)
+    holdout = make_holdout(500)
+    trials = {one.key: one for one in [make_trial(holdout, "small", right_on(0.8, 500), 24)] * trained}
+    return Evidence(
+        1, protocol, protocol.hash, datetime(2030, 1, 2), holdout, [*trials], trials, search=search
+    )
 
 
 def shipped(evidence, candidate=None):

@@ -1,6 +1,6 @@
 """A run's plan: each call of its policy, and the candidates that those calls added or dropped."""
 
-from sqlalchemy import JSON, Column, DateTime, Double, ForeignKey, Integer, Table, Text
+from sqlalchemy import JSON, Boolean, Column, DateTime, Double, ForeignKey, Integer, Table, Text
 
 from edgeproof.db.tables.core import metadata
 
@@ -14,6 +14,7 @@ round_ = Table(
     Column("saw", JSON, nullable=False),  # the state of each stage that the policy was shown, by stage id
     Column("added", JSON, nullable=False),  # the ids of the new stages
     Column("decided_at", DateTime, nullable=False),
+    Column("ran_out", Boolean),  # in a search's closing rounds, whether its budget stopped it
 )
 
 planned_candidate = Table(

@@ -56,6 +56,18 @@ requirement = Table(
     Column("includes_preprocessing", Boolean),
 )
 
+class_recall = Table(
+    "ep_verdict_class",
+    metadata,
+    result_id(),
+    Column("target", Text, primary_key=True),
+    Column("class_name", Text, primary_key=True),
+    Column("candidate", Text, nullable=False),
+    Column("support", Integer, nullable=False),
+    *(Column(name, Double, nullable=False) for name in ("class_recall", "recall_low", "recall_high")),
+    Column("class_precision", Double),
+)
+
 rank = Table(
     "ep_rank",
     metadata,

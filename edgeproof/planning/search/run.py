@@ -58,6 +58,7 @@ def decide(protocol: Protocol, findings: Findings) -> Round:
         [*dropped, *finalists],
         ledger.protocol.added_configs,
         forgiven,
+        climb.ran_out,
     )
 
 

@@ -74,6 +74,7 @@ def upgrade() -> None:
         sa.Column("saw", sa.JSON(), nullable=False),
         sa.Column("added", sa.JSON(), nullable=False),
         sa.Column("decided_at", sa.DateTime(), nullable=False),
+        sa.Column("ran_out", sa.Boolean(), nullable=True),
         sa.ForeignKeyConstraint(["run_id"], ["ep_run.run_id"], name=op.f("fk_ep_round_run_id")),
         sa.PrimaryKeyConstraint("run_id", "round", name=op.f("pk_ep_round")),
     )
@@ -182,6 +183,22 @@ def upgrade() -> None:
             ["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_threshold_result_id")
         ),
         sa.PrimaryKeyConstraint("result_id", "candidate", name=op.f("pk_ep_threshold")),
+    )
+    op.create_table(
+        "ep_verdict_class",
+        sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("class_name", sa.Text(), nullable=False),
+        sa.Column("candidate", sa.Text(), nullable=False),
+        sa.Column("support", sa.Integer(), nullable=False),
+        sa.Column("class_recall", sa.Double(), nullable=False),
+        sa.Column("recall_low", sa.Double(), nullable=False),
+        sa.Column("recall_high", sa.Double(), nullable=False),
+        sa.Column("class_precision", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_verdict_class_result_id")
+        ),
+        sa.PrimaryKeyConstraint("result_id", "target", "class_name", name=op.f("pk_ep_verdict_class")),
     )
     op.add_column("ep_candidate", sa.Column("seed_to_ship", sa.Integer(), nullable=True))
     op.add_column("ep_candidate", sa.Column("judged_top1", sa.Double(), nullable=True))

@@ -1,0 +1,44 @@
+"""Reads what a run's search tried."""
+
+from sqlalchemy import select
+
+from edgeproof.db import plans
+from edgeproof.db.connect import Database
+from edgeproof.db.tables.plan import round_
+from edgeproof.study.protocol import Protocol
+from edgeproof.verdict.search import Search, Tried
+
+
+def load_search(db: Database, run_id: int, protocol: Protocol) -> Search | None:
+    if protocol.search is None:
+        return None
+    target = protocol.targets[0].name
+    with db.read() as connection:
+        planned = plans.candidates(connection, run_id)
+        last = connection.execute(
+            select(round_).where(round_.c.run_id == run_id).order_by(round_.c.round.desc()).limit(1)
+        ).one()
+    tried = [
+        Tried(
+            name="/".join(one.key),
+            model=one.model,
+            config=one.config,
+            precision=one.precision,
+            val_top1=one.val_top1,
+            p99_ms=one.p99_ms,
+            finalist=not one.reason,
+            reason=one.reason,
+        )
+        for one in planned
+        # A baseline or a user's ONNX file is judged beside the finalists, but the search knows nothing of it.
+        if one.target == target and (one.reason or one.p99_ms is not None)
+    ]
+    if not tried:  # the audit failed, so the search never began
+        return None
+    return Search(
+        target=target,
+        minutes=protocol.search.minutes,
+        ran_out=bool(last.ran_out),
+        account=last.summary,
+        tried=tried,
+    )
