@@ -10,6 +10,7 @@ import hashlib
 import io
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -18,11 +19,13 @@ import onnx
 from safetensors.numpy import load as load_safetensors
 from sqlalchemy import select
 
-from edgeproof.db import attempts, plans, stages
+from edgeproof.cli.app import main as cli
+from edgeproof.db import attempts, plans, runs, stages
 from edgeproof.db.connect import connect
 from edgeproof.db.store import Store
 from edgeproof.db.tables import metadata
 from edgeproof.db.tables.core import result
+from edgeproof.db.tables.training import epoch
 from edgeproof.planning.plan import stages_for
 from edgeproof.planning.policy import Goal
 from edgeproof.scheduler.freeze import freeze
@@ -30,17 +33,26 @@ from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
 from edgeproof.tasks import stage_kind
 from edgeproof.tasks.stage import Place
-from tests.support import QUICK_TIMING, finish_run, make_dataset, start_run, write_study
+from tests.support import (
+    QUICK_TIMING,
+    finish_run,
+    make_dataset,
+    picture,
+    run_study,
+    start_run,
+    tiny_study,
+    write_study,
+)
 
 RECORD = Path(__file__).with_suffix(".json")
 ENGINE = Place("net", "c", 0, "cpu", "int8")
-# SGD at a low rate, because Adam would turn a difference in the last bits into a whole step.
+# SGD, because Adam would turn a difference in the last bits into a whole step.
 CONFIG = {
     "name": "c",
     "epochs": 2,
     "image_size": 32,
     "optimizer": "sgd",
-    "lr": 0.002,
+    "lr": 0.03,
     "mixed_precision": False,
 }
 KEYS = {
@@ -51,19 +63,53 @@ KEYS = {
 }
 EXTRA_GOALS = [Goal("qat", Place("net", "q", 0)), Goal("retime", ENGINE), Goal("probe", ENGINE)]
 # Their numbers are times, or hang on INT8's kernels, which differ from one CPU to the next.
-STRUCTURE_ONLY = ("build", "sketch_build", "benchmark", "retime", "probe", "validate", "evaluate")
+TIMED, SCORED = ("benchmark", "retime", "probe"), ("validate", "evaluate", "predict")
+
+
+def run_every_kind(folder, dataset):
+    """A plain study; the same for an application, against production; and its graph as a user's own."""
+    db, study = connect(), write_study(folder, dataset, **KEYS)
+    with Machine() as machine:
+        first, protocol = start_run(study, machine), freeze(load_study(study), "study", machine)
+        with db.write() as connection:
+            plans.extend(connection, first, stages_for(protocol, EXTRA_GOALS, None))
+        assert finish_run(first, machine) == "done"
+        assert cli(["promote", str(first), "--candidate", "net"]) == 0
+
+        for seed in range(8):
+            (other := Path(folder, "other")).mkdir(exist_ok=True)
+            picture(6, seed).save(other / f"{seed}.png")
+        fp32 = {"targets": [KEYS["targets"][0] | {"precisions": ["fp32"]}]}
+        keys = (
+            KEYS
+            | fp32
+            | {
+                "application": "triton",
+                "baseline": "production",
+                "requirements": {"max_unknown_accepted": 0.5},
+            }
+        )
+        study.write_text(
+            json.dumps(
+                tiny_study(dataset, **keys) | {"dataset": {"path": str(dataset), "unknown": str(other)}}
+            )
+        )
+        second = run_study(study, machine)
+
+        shutil.copy(Store(db).fetch(runs.artifact(db, first, "export", "onnx")), Path(folder, "own.onnx"))
+        own = {
+            "name": "own",
+            "models": [{"name": "own", "weights": "onnx:own.onnx"}],
+            "configs": [{"name": "c", "epochs": 0}],
+        }
+        return first, second, run_study(write_study(folder, dataset, **own, **fp32), machine)
 
 
 def fingerprints(folder, dataset):
-    db, study = connect(), write_study(folder, dataset, **KEYS)
-    with Machine() as machine:
-        run_id, protocol = start_run(study, machine), freeze(load_study(study), "study", machine)
-        with db.write() as connection:
-            plans.extend(connection, run_id, stages_for(protocol, EXTRA_GOALS, None))
-        assert finish_run(run_id, machine) == "done"
+    db, run_ids = connect(), run_every_kind(folder, dataset)
     found = {}
     with db.read() as connection:
-        done = stages.in_states(connection, run_id, "done")
+        done = [stage for run_id in run_ids for stage in stages.in_states(connection, run_id, "done")]
         for stage in (stage for stage in done if stage_kind(stage.kind).reusable):
             blank = {"version": stage_kind(stage.kind).version, "after": [], "structure": [], "numbers": []}
             entry = found.setdefault(stage.kind, blank)
@@ -81,12 +127,16 @@ def fingerprints(folder, dataset):
                 and connection.execute(select(table).filter_by(result_id=stage.result_id)).first()
             ]
             entry["structure"].append([sorted(info), tables])
+            # A training moves the sums of its weights little, so its losses count too.
+            curve = select(epoch.c.train_loss, epoch.c.val_loss).filter_by(result_id=stage.result_id)
+            entry["numbers"] += [
+                round(loss, 5) for row in connection.execute(curve.order_by("epoch")) for loss in row
+            ]
             for name, sha256 in sorted(attempts.outputs(connection, stage.result_id).items()):
                 structure, numbers = _contents(Store(db).fetch(sha256).read_bytes())
                 entry["structure"].append([name, structure])
-                entry["numbers"] += [float(f"{number:.6g}") for number in numbers] * (
-                    stage.kind not in STRUCTURE_ONLY
-                )
+                if stage.kind not in TIMED and not (stage.kind in SCORED and stage.precision != "fp32"):
+                    entry["numbers"] += [float(f"{number:.6g}") for number in numbers]
     for entry in found.values():
         entry["structure"] = hashlib.sha256(json.dumps(entry["structure"]).encode()).hexdigest()[:16]
     return found

@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 
 from edgeproof.cli.app import main
+from edgeproof.db import runs
+from edgeproof.db.connect import connect
 from edgeproof.db.schema import REVISIONS
+from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
-from tests.support import rows
+from tests.support import finish_run, rows
 
 FORMATS = sorted(Path(__file__).parent.glob("[0-9]*"))
 
@@ -56,3 +59,23 @@ def test_every_view_shows_what_it_did(released):
 def test_the_commands_read_it(released, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     assert main(command.split()) == 0
+
+
+def test_a_failed_stage_of_it_can_be_retried(released):
+    engine = "run_id = 2 AND precision = 'int8'"
+    with connect().write() as connection:
+        for change in (
+            f"UPDATE ep_stage SET state = 'blocked', result_id = NULL WHERE {engine}",
+            f"UPDATE ep_stage SET state = 'failed' WHERE {engine} AND kind = 'build'",
+            "UPDATE ep_run SET state = 'failed' WHERE run_id = 2",
+        ):
+            connection.exec_driver_sql(change)
+        runs.reopen(
+            connection,
+            connection.exec_driver_sql("SELECT stage_id FROM ep_stage WHERE state = 'failed'").scalar(),
+        )
+    before = len(rows("SELECT * FROM stages"))
+    with Machine() as machine:
+        assert finish_run(2, machine) == "done"
+    assert len(rows("SELECT * FROM results WHERE run_id = 2 AND p99_ms > 0")) == 2
+    assert len(rows("SELECT * FROM stages")) == before

@@ -81,7 +81,7 @@ def test_values_read_as_people_mean_them(load):
             "targets: [{name: t, precisions: [int4]}]",
             "targets[0].precisions[0]: found 'int4'. It should be 'fp32'",
         ),
-        ("baseline: nett", 'baseline: "nett" is not in this study. Write one of: net.'),
+        ("baseline: nett", 'baseline: "nett" is not in this study. Write one of: net, production.'),
         ("baseline: net/default/cpu/fp16", '"fp16" is not in this study. Write one of: fp32, int8.'),
         ("pool: studies", 'pool: The pool name "studies" is reserved'),
         ("min_gain: !!bool maybe", "it cannot be read"),

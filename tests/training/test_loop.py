@@ -145,7 +145,7 @@ def test_loader_processes_and_a_small_or_lost_cache_change_nothing(colours, monk
     monkeypatch.setattr(images, "DECODED_AT_ONCE", 2)
     monkeypatch.setattr(hardware, "loader_workers", lambda device: 2)
     assert as_bytes(finish(new_loop(colours, **keys)).model) == expected
-    assert 0 < sum(path.stat().st_size for path in training_cache().folder.iterdir()) <= 100_000
+    assert 0 < sum(path.lstat().st_size for path in training_cache().folder.iterdir()) <= 100_000
 
 
 @pytest.mark.parametrize("frozen", [False, True])
@@ -187,7 +187,8 @@ def test_colour_jitter_and_wide_crops(colours):
 def test_the_cache_drops_what_was_used_longest_ago(monkeypatch):
     monkeypatch.setenv("EDGEPROOF_CACHE_GB", str(250e-9))
     paths = {
-        key: training_cache().made_once(key, lambda path: path.write_bytes(bytes(100))) for key in "abac"
+        key: training_cache().made_once(key, lambda path, key=key: path.write_text(100 * key))
+        for key in "abac"
     }
     assert [key for key, path in paths.items() if path.exists()] == ["a", "c"]
 

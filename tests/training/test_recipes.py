@@ -299,7 +299,7 @@ def test_a_mistaken_key_gets_the_fix(keys, message):
     ("weights", "keys", "message"),
     [
         ("timm:test_resnet", {"distill_from": "nobody"}, "distill_from: .*one of: m"),
-        ("timm:test_resnet", {"resize": 48}, "resize: 48 is less"),
+        ("timm:test_resnet", {"resize": 48}, "resize: 48 px is less"),
         ("timm:test_vit", {"image_size": 64, "train_size": 32}, "train_size: m takes 64 px only"),
         ("timm:test_vit", {"test_scales": [1, 1.5]}, "test_scales: m takes one size"),
         ("torchvision:vit_b_16", {"image_size": 128}, "image_size: m takes 224 px only"),

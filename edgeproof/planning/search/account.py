@@ -36,6 +36,8 @@ def at_the_end(climb: Climb, n_finalists: int) -> str:
         f"The search {why}. It trained {count} step{'s' * (count > 1)}.",
         f"The best is {_described(leader.best)}.",
     ]
+    if count == 1 and climb.ran_out:
+        said.append("One step shows little: give it more `minutes`.")
     if not n_finalists:
         said.append("None of its best models gave a file that meets the limits.")
     if climb.falls_short(leader):

@@ -97,7 +97,9 @@ class Climb:
         ]
         for share, speed in options:
             shorter = replace(move, speed=speed, images=self.trainer.whole_epochs(share * move.images))
-            if self._fits(shorter) or (self.leader is None and share == SHORTEST_LAST_STEP):
+            # Cutting the only step further is pointless once it is a small part of what is spent anyway.
+            is_short = share == SHORTEST_LAST_STEP or 2 * self.trainer.price(shorter) < self.ledger.spent
+            if self._fits(shorter) or (self.leader is None and is_short):
                 self._train(shorter)
                 return
 
