@@ -62,11 +62,11 @@ def test_the_commands_read_it(released, tmp_path, monkeypatch, command):
 
 
 def test_a_failed_stage_of_it_can_be_retried(released):
-    engine = "run_id = 2 AND precision = 'int8'"
+    engine = "run_id = 2 AND precision IS NOT NULL"  # both are built again, as they were built on another CPU
     with connect().write() as connection:
         for change in (
             f"UPDATE ep_stage SET state = 'blocked', result_id = NULL WHERE {engine}",
-            f"UPDATE ep_stage SET state = 'failed' WHERE {engine} AND kind = 'build'",
+            f"UPDATE ep_stage SET state = 'failed' WHERE {engine} AND kind = 'build' AND precision = 'int8'",
             "UPDATE ep_run SET state = 'failed' WHERE run_id = 2",
         ):
             connection.exec_driver_sql(change)
@@ -74,8 +74,8 @@ def test_a_failed_stage_of_it_can_be_retried(released):
             connection,
             connection.exec_driver_sql("SELECT stage_id FROM ep_stage WHERE state = 'failed'").scalar(),
         )
-    before = len(rows("SELECT * FROM stages"))
+        runs.drive(connection, 2)
     with Machine() as machine:
         assert finish_run(2, machine) == "done"
     assert len(rows("SELECT * FROM results WHERE run_id = 2 AND p99_ms > 0")) == 2
-    assert len(rows("SELECT * FROM stages")) == before
+    assert rows("SELECT answer FROM verdicts WHERE run_id = 2") == [{"answer": "ship"}]
