@@ -13,11 +13,11 @@ from edgeproof.queries.evidence import load_evidence
 from edgeproof.queries.status import run_status
 from edgeproof.queries.verdicts import require_verdict
 from edgeproof.report import phrases
+from edgeproof.report.shipment import Shipment, plan_shipment
 from edgeproof.scheduler.adapt import adapted_protocol, dataset_warnings
 from edgeproof.study.application import TITLES, ApplicationName
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.schema import Candidate
-from edgeproof.verdict.shipment import Shipment, plan_shipment
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from edgeproof.cli.output import JsonFlag, out, print_json
 from edgeproof.errors import InputError
 
 if TYPE_CHECKING:
-    from edgeproof.verdict.sides import Side
+    from edgeproof.comparing.sides import Side
 
 
 def compare(
@@ -24,8 +24,8 @@ def compare(
         min_gain: The smallest lead that matters, as a fraction. Left out, A's study's, or 0 for a file.
         common: Where the test sets differ, compare on the images that both have.
     """
-    from edgeproof.report.comparisons import show_duel
-    from edgeproof.verdict.duel import duel
+    from edgeproof.comparing.duel import duel
+    from edgeproof.comparing.terminal import show_duel
 
     if min_gain is not None and not 0 <= min_gain < 0.5:
         raise InputError(f"--min-gain is a fraction, and {min_gain:g} is none. Write 0.005 for half a point.")
@@ -41,12 +41,12 @@ def compare(
 
 
 def _sides(a: str, b: str) -> tuple["Side", "Side"]:
+    from edgeproof.comparing.prediction_files import Predictions, read_predictions
+    from edgeproof.comparing.sides import Side, both_sides
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
     from edgeproof.queries.evidence import load_stored_run
-    from edgeproof.verdict.naming import find_candidate
-    from edgeproof.verdict.prediction_files import Predictions, read_predictions
-    from edgeproof.verdict.sides import Side, both_sides
+    from edgeproof.report.naming import find_candidate
 
     load = functools.cache(load_stored_run)
     sides: list[Side | Predictions] = []

@@ -14,12 +14,12 @@ def diff(first: str, second: str, /, *, write_study: Path | None = None, json: J
         second: The same.
         write_study: Write, to this new file, the study that varies the differing settings one at a time.
     """
+    from edgeproof.comparing.ablation import one_at_a_time
+    from edgeproof.comparing.diff import diff_runs
+    from edgeproof.comparing.terminal import show_diff
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
     from edgeproof.queries.evidence import load_stored_run
-    from edgeproof.report.comparisons import show_diff
-    from edgeproof.verdict.ablation import one_at_a_time
-    from edgeproof.verdict.diff import diff_runs
 
     db = connect()
     a, b = (load_stored_run(db, runs.find(db, name).run_id) for name in (first, second))

@@ -14,7 +14,7 @@ from edgeproof.study.runtimes import RUNTIMES, RuntimeName
 if TYPE_CHECKING:
     from edgeproof.db.connect import Database
     from edgeproof.db.rows import RunRow
-    from edgeproof.verdict.shipment import Shipment
+    from edgeproof.report.shipment import Shipment
 
 
 def export(
@@ -51,8 +51,8 @@ def export(
     from edgeproof.queries.shipped import for_bundle, released_candidate
     from edgeproof.queries.verdicts import require_verdict
     from edgeproof.report import bundle
+    from edgeproof.report.shipment import plan_shipment
     from edgeproof.tasks.handover import handover_files, wrapped_graph
-    from edgeproof.verdict.shipment import plan_shipment
 
     db = connect()
     found = runs.find(db, run)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import select
 
+from edgeproof.comparing.differences import StoredRun
 from edgeproof.db import plans, rows, runs
 from edgeproof.db.connect import Database
 from edgeproof.db.info import Info
@@ -27,7 +28,6 @@ from edgeproof.queries.search import load_search
 from edgeproof.queries.timings import load_timing
 from edgeproof.stats.noise import Array, units_from_pairs
 from edgeproof.study.protocol import Protocol
-from edgeproof.verdict.differences import StoredRun
 from edgeproof.verdict.evidence import Curve, Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
 

@@ -18,17 +18,17 @@ from edgeproof.images.appearance import MEASURES, appearance
 from edgeproof.images.packs import Pack, PackIndex
 from edgeproof.queries.evidence import load_evidence, load_manifest
 from edgeproof.queries.verdicts import require_verdict
+from edgeproof.report import words
 from edgeproof.report.bundle import APPEARANCE, WEIGHTS
+from edgeproof.report.shipment import Shipment, plan_shipment
 from edgeproof.runtimes import engine_file
 from edgeproof.scratch import scratch_folder
 from edgeproof.study.protocol import Protocol
 from edgeproof.study.release import Lessons, ShippedFile
-from edgeproof.verdict import words
 from edgeproof.verdict.evidence import Evidence, Key
 from edgeproof.verdict.field import rounded
 from edgeproof.verdict.field_schema import Profile
 from edgeproof.verdict.schema import TargetVerdict, Verdict
-from edgeproof.verdict.shipment import Shipment, plan_shipment
 
 
 def target_of(protocol: Protocol, name: str | None) -> str:

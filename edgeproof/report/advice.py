@@ -6,11 +6,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from edgeproof.report import phrases
+from edgeproof.report import phrases, words
 from edgeproof.study.config import Config
 from edgeproof.study.preprocessing import in_pixels
 from edgeproof.study.schema import Study
-from edgeproof.verdict import words
 from edgeproof.verdict.evidence import Evidence, Key
 from edgeproof.verdict.next_steps import fits
 from edgeproof.verdict.schema import CEILINGS, Candidate, NextStep, TargetVerdict

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from jinja2 import StrictUndefined, Template
 
 from edgeproof.report import serving
+from edgeproof.report.shipment import Shipment
 from edgeproof.study import application, pixels
 from edgeproof.study.preprocessing import Preprocessing
-from edgeproof.verdict.shipment import Shipment
 
 _TEMPLATES = resources.files("edgeproof.report") / "templates" / "bundle"
 _PLAIN_INSTRUCTIONS = "\n## Use it\n"

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from edgeproof.report import advice, notes, ranking, reasons
-from edgeproof.verdict import words
-from edgeproof.verdict.cautions import subset_remark
+from edgeproof.report import advice, notes, ranking, reasons, words
+from edgeproof.report.cautions import subset_remark
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.judge import judge
 from edgeproof.verdict.schema import Candidate, Verdict

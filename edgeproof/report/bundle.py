@@ -14,15 +14,14 @@ from sqlalchemy import Table, select
 from edgeproof.db.connect import Database
 from edgeproof.db.tables.scores import class_score, prediction
 from edgeproof.errors import InputError
-from edgeproof.report import not_sure, phrases, reasons, selftest, serving
+from edgeproof.report import not_sure, phrases, reasons, selftest, serving, words
 from edgeproof.report.classify_script import classify_script
 from edgeproof.report.production import moved_warning
+from edgeproof.report.shipment import Shipment
 from edgeproof.report.spreadsheet import csv_line
-from edgeproof.verdict import words
 from edgeproof.verdict.decide import alarms_of
 from edgeproof.verdict.evidence import Evidence, Holdout
 from edgeproof.verdict.schema import Verdict
-from edgeproof.verdict.shipment import Shipment
 
 APPEARANCE, WEIGHTS = "appearance.json", "weights.safetensors"
 FILES = (

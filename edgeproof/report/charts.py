@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from edgeproof.verdict import words
+from edgeproof.report import words
 from edgeproof.verdict.schema import Candidate, ClassScore, TargetVerdict
 
 INK, MUTED, LINE, GOOD, BAD = "#17202b", "#5b6675", "#e3e7ec", "#12734a", "#b3261e"

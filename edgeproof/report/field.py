@@ -8,11 +8,10 @@ from pathlib import Path
 from rich.console import Console
 
 from edgeproof.data.photographs import SUGGESTED
-from edgeproof.report import pages
+from edgeproof.report import pages, words
 from edgeproof.report.spreadsheet import as_text
 from edgeproof.report.tables import Table
 from edgeproof.report.terminal import print_list, print_table, say
-from edgeproof.verdict import words
 from edgeproof.verdict.field_schema import FieldFindings, FieldReport, Part, Profile, Shift
 
 FEW_PHOTOGRAPHS = 50

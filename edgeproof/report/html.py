@@ -4,8 +4,17 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from edgeproof.report import charts, not_sure, pages, phrases, search, search_chart, tables, threshold_charts
-from edgeproof.verdict import words
+from edgeproof.report import (
+    charts,
+    not_sure,
+    pages,
+    phrases,
+    search,
+    search_chart,
+    tables,
+    threshold_charts,
+    words,
+)
 from edgeproof.verdict.schema import Focus, Verdict
 
 MOST_IN_MATRIX = 14

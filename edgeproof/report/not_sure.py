@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from edgeproof.verdict import words
+from edgeproof.report import words
 from edgeproof.verdict.schema import Candidate, Note, TargetVerdict
 from edgeproof.verdict.threshold import Rates, Rule, Threshold
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from edgeproof.report import not_sure, phrases, production
-from edgeproof.verdict import words
-from edgeproof.verdict.cautions import beside_published, cautions
+from edgeproof.report import not_sure, phrases, production, words
+from edgeproof.report.cautions import beside_published, cautions
 from edgeproof.verdict.choose import clearly_faster
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.schema import Note, TargetVerdict, TestImages

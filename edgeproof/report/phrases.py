@@ -1,7 +1,7 @@
 """Requirements, scores and timings in words, the same in the terminal, the Prefect UI and the page."""
 
+from edgeproof.report import words
 from edgeproof.stats.settle import Remedy
-from edgeproof.verdict import words
 from edgeproof.verdict.schema import CEILINGS, Candidate, Check, Obstacle, Timing, Verdict
 
 REQUIREMENTS = {

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from edgeproof.report import phrases
+from edgeproof.report import phrases, words
 from edgeproof.study.release import ShippedFile
-from edgeproof.verdict import words
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.production import moved_outputs
 from edgeproof.verdict.schema import (

@@ -1,6 +1,6 @@
 """The ranking of the models, in a sentence or two."""
 
-from edgeproof.verdict import words
+from edgeproof.report import words
 from edgeproof.verdict.schema import Ranking
 
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from edgeproof.report import not_sure, phrases, production
+from edgeproof.report import not_sure, phrases, production, words
 from edgeproof.stats.classic import ALPHA
-from edgeproof.verdict import words
 from edgeproof.verdict.choose import clearly_faster
 from edgeproof.verdict.decide import distance
 from edgeproof.verdict.schema import Alarm, Candidate, Decision, TargetVerdict, Verdict

@@ -1,8 +1,7 @@
 """A search as a table, the same in the Prefect UI and on the page."""
 
-from edgeproof.report import phrases
+from edgeproof.report import phrases, words
 from edgeproof.report.tables import Table
-from edgeproof.verdict import words
 from edgeproof.verdict.schema import Verdict
 from edgeproof.verdict.search import Search, Tried
 

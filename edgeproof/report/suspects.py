@@ -8,9 +8,8 @@ from markupsafe import Markup
 
 from edgeproof.data.audit.records import Audit
 from edgeproof.images.decode import decode, on_disk, read_bytes
-from edgeproof.report import pages
+from edgeproof.report import pages, words
 from edgeproof.report.pictures import as_base64
-from edgeproof.verdict import words
 
 MOST_SHOWN = 200
 PLAIN_DOUBT = 0.25

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from edgeproof.report import not_sure, phrases, production
-from edgeproof.verdict import words
+from edgeproof.report import not_sure, phrases, production, words
 from edgeproof.verdict.schema import (
     Answer,
     Candidate,

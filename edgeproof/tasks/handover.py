@@ -21,13 +21,13 @@ from edgeproof.quantize.session import open_session
 from edgeproof.queries.evidence import load_manifest
 from edgeproof.report import selftest
 from edgeproof.report.application import ScalerResult, application_files
+from edgeproof.report.shipment import Shipment
 from edgeproof.study.application import as_input
 from edgeproof.study.pixels import resized_size
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.tasks.int8_graph import pack_of
 from edgeproof.tasks.wrap import for_application
 from edgeproof.verdict.evidence import Evidence
-from edgeproof.verdict.shipment import Shipment
 
 SCALER_IMAGES = 500
 

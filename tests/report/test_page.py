@@ -1,16 +1,20 @@
 """The page's figures agree with each other, and with SQL."""
 
 import itertools
+import lzma
+from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+from edgeproof.db.connect import connect
+from edgeproof.db.tables.audit import leak
 from edgeproof.db.tables.verdict import class_recall
+from edgeproof.queries.evidence import load_evidence
 from edgeproof.report import charts, html
 from edgeproof.report.build import build_verdict
 from edgeproof.report.rows import rows
-from edgeproof.verdict.schema import LeakPair
 from tests.verdict.synthetic import make_evidence, make_holdout, make_trial, right_on
 
 
@@ -67,8 +71,7 @@ def test_on_a_phone_no_number_covers_a_point_or_another_and_the_legend_is_whole(
 @pytest.fixture(scope="module")
 def verdict():
     """One model whose FP32 file is recommended. INT8 loses class0, and one image of it has leaked."""
-    leaks = [LeakPair(path="test/0.jpg", match=match, kind="near_duplicate") for match in ("close", "far")]
-    holdout = make_holdout(400, 4, leaked=[0], leaks=leaks)
+    holdout = make_holdout(400, 4, leaked=[0])
     right = (holdout.labels != 0) | (np.arange(400) >= 80)
     trials = [
         make_trial(holdout, "net/base/orin/fp32", right),
@@ -94,5 +97,14 @@ def test_the_focus_has_its_other_precisions_and_the_mistakes_of_its_worst_class(
     assert [one.label for one in focus.worst_class_mistakes] == ["class0"] * 12
 
 
-def test_a_leak_is_shown_beside_its_closest_copy(verdict):
-    assert [pair.match for pair in verdict.test.leaks] == ["close"]
+def test_a_leak_is_shown_beside_its_closest_copy(home):
+    home.mkdir()
+    stored = Path(__file__).parents[1] / "released" / "0001" / "edgeproof.db.xz"
+    (home / "edgeproof.db").write_bytes(lzma.decompress(stored.read_bytes()))
+    with connect().write() as connection:
+        for known in connection.execute(leak.select()).mappings().all():
+            for match, similarity in {"a": 0.91, "b": 0.99, "c": 0.95, "d": None}.items():
+                connection.execute(
+                    leak.insert().values({**known, "match": match, "similarity": similarity, "leaked": True})
+                )
+    assert [pair.match for pair in build_verdict(load_evidence(connect(), 1)).test.leaks] == ["b"]

@@ -13,11 +13,11 @@ from edgeproof.models.graphs import open_session
 from edgeproof.models.networks import NetworkSpec
 from edgeproof.models.start import starting_network
 from edgeproof.models.weights import resolve
+from edgeproof.report.cautions import beside_published, cautions
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
 from edgeproof.training.export import export_network
 from edgeproof.training.inference import Inference
-from edgeproof.verdict.cautions import beside_published, cautions
 from tests.training.helpers import CLASSES, photographs, random_weights
 
 SYNSETS = timm.data.ImageNetInfo().label_names()

@@ -8,11 +8,11 @@ from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Findings
 from edgeproof.report.build import build_verdict
 from edgeproof.report.bundle import warnings_for
+from edgeproof.report.shipment import plan_shipment
 from edgeproof.study.protocol import Protocol
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Figure, Timing
 from edgeproof.verdict.search import Search, Tried
-from edgeproof.verdict.shipment import plan_shipment
 
 PREPROCESSING = {
     "image_size": 32,

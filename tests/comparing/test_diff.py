@@ -7,12 +7,12 @@ import pytest
 from rich.console import Console
 from ruamel.yaml import YAML
 
+from edgeproof.comparing.ablation import one_at_a_time
+from edgeproof.comparing.diff import diff_runs
+from edgeproof.comparing.differences import StoredRun
+from edgeproof.comparing.terminal import show_diff
 from edgeproof.images.manifest import Item
-from edgeproof.report.comparisons import show_diff
 from edgeproof.study.target import Target
-from edgeproof.verdict.ablation import one_at_a_time
-from edgeproof.verdict.diff import diff_runs
-from edgeproof.verdict.differences import StoredRun
 from edgeproof.verdict.schema import Environment
 from tests.verdict.synthetic import make_evidence, make_holdout, make_protocol, make_trial, right_on
 

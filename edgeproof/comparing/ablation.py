@@ -5,10 +5,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from edgeproof.comparing.diff import counterparts
 from edgeproof.errors import InputError
 from edgeproof.study.config import Config
 from edgeproof.study.protocol import Protocol
-from edgeproof.verdict.diff import counterparts
 from edgeproof.verdict.settings import changed_settings, config_settings
 
 SEEDS = 3

@@ -1,7 +1,7 @@
 """From what a user types to a candidate."""
 
 from edgeproof.errors import InputError
-from edgeproof.verdict import words
+from edgeproof.report import words
 from edgeproof.verdict.evidence import Evidence, Key
 
 

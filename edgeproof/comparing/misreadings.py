@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from edgeproof.errors import InputError
+from edgeproof.report import words
 from edgeproof.stats.classic import mcnemar
 from edgeproof.stats.noise import Array
-from edgeproof.verdict import words
 
 SHIFT_GAIN = 0.2
 """Undoing a shift must raise the accuracy by this much before the shift is believed."""

@@ -6,13 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from edgeproof.errors import InputError
-from edgeproof.stats.classic import ALPHA, holm
-from edgeproof.stats.compare import Contrast
-from edgeproof.stats.noise import Sample
-from edgeproof.study.protocol import Protocol
-from edgeproof.verdict import words
-from edgeproof.verdict.differences import (
+from edgeproof.comparing.differences import (
     Difference,
     Overlap,
     StoredRun,
@@ -21,6 +15,12 @@ from edgeproof.verdict.differences import (
     in_order,
     shared_units,
 )
+from edgeproof.errors import InputError
+from edgeproof.report import words
+from edgeproof.stats.classic import ALPHA, holm
+from edgeproof.stats.compare import Contrast
+from edgeproof.stats.noise import Sample
+from edgeproof.study.protocol import Protocol
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Key, same_checkpoints
 from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.schema import Figure

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
+from edgeproof.comparing.misreadings import loosely
 from edgeproof.data.sheets import Sheet, read_sheet
 from edgeproof.errors import InputError
+from edgeproof.report import words
 from edgeproof.stats.noise import Array
-from edgeproof.verdict import words
-from edgeproof.verdict.misreadings import loosely
 
 PATH = ("file", "filename", "file_name", "file_path", "filepath", "image", "image_path")
 PREDICTED = ("prediction", "pred", "predicted_label", "predicted_class", "y_pred")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from edgeproof.errors import InputError
+from edgeproof.report.naming import find_candidate
 from edgeproof.verdict.candidates import assess, void_for_leaks
 from edgeproof.verdict.evidence import Evidence, Key, Trial
-from edgeproof.verdict.naming import find_candidate
 from edgeproof.verdict.schema import Candidate, Verdict
 
 

@@ -5,15 +5,7 @@ from dataclasses import asdict
 import numpy as np
 from pydantic import BaseModel
 
-from edgeproof.errors import InputError
-from edgeproof.stats.bounds import Share, subset_units
-from edgeproof.stats.classic import ALPHA
-from edgeproof.stats.compare import Contrast, Outcome
-from edgeproof.stats.noise import Array, Sample
-from edgeproof.stats.settle import remedy
-from edgeproof.verdict import words
-from edgeproof.verdict.candidates import figure
-from edgeproof.verdict.differences import (
+from edgeproof.comparing.differences import (
     Difference,
     Overlap,
     candidate_differences,
@@ -22,9 +14,17 @@ from edgeproof.verdict.differences import (
     in_order,
     shared_units,
 )
+from edgeproof.comparing.sides import Side
+from edgeproof.errors import InputError
+from edgeproof.report import words
+from edgeproof.stats.bounds import Share, subset_units
+from edgeproof.stats.classic import ALPHA
+from edgeproof.stats.compare import Contrast, Outcome
+from edgeproof.stats.noise import Array, Sample
+from edgeproof.stats.settle import remedy
+from edgeproof.verdict.candidates import figure
 from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.schema import Figure
-from edgeproof.verdict.sides import Side
 
 UNSHARED = {
     "removed": "only in A",

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
+from edgeproof.comparing.diff import RunDiff
+from edgeproof.comparing.differences import AREAS
+from edgeproof.comparing.duel import Duel
+from edgeproof.report import words
 from edgeproof.report.tables import Table, mean_and_sd
 from edgeproof.report.terminal import print_list, print_table, say
-from edgeproof.verdict import words
-from edgeproof.verdict.diff import RunDiff
-from edgeproof.verdict.differences import AREAS
-from edgeproof.verdict.duel import Duel
 from edgeproof.verdict.schema import Figure
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgeproof.comparing.differences import StoredRun
+from edgeproof.comparing.misreadings import check_shift, check_spelling, in_natural_order
+from edgeproof.comparing.prediction_files import Predictions
 from edgeproof.errors import InputError
 from edgeproof.images.manifest import Item
+from edgeproof.report import words
 from edgeproof.stats.noise import Array
 from edgeproof.stats.units import units_of
-from edgeproof.verdict import words
-from edgeproof.verdict.differences import StoredRun
 from edgeproof.verdict.evidence import Key
-from edgeproof.verdict.misreadings import check_shift, check_spelling, in_natural_order
-from edgeproof.verdict.prediction_files import Predictions
 
 
 @dataclass(frozen=True)
