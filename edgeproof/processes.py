@@ -10,7 +10,13 @@ import psutil
 
 
 def this_process() -> str:
-    return f"{this_boot()}_{os.getpid()}_{_birth(psutil.Process())}"
+    return _name_of(os.getpid())
+
+
+@functools.cache
+def _name_of(pid: int) -> str:
+    """Remembered, because the clock of a virtual machine can move a birth by a second between two readings."""
+    return f"{this_boot()}_{pid}_{_birth(psutil.Process(pid))}"
 
 
 def is_dead(process: str) -> bool:

@@ -22,6 +22,7 @@ def conclude(run_id: int, json: bool, gate: bool = False) -> int:
         out.print(f"\n{tally(status)}", soft_wrap=True)
         print_failures(status)
     if gate and not (verdict and verdict.qualifies):
-        err.print("The gate failed: no candidate is shown to meet every requirement on the first target.")
+        why = verdict.targets[0].decision.headline if verdict else "The run has no verdict."
+        err.print(f"The gate failed, because the first target has no new file to ship. {why}")
         return 1
     return 0 if status["state"] == "done" else 1

@@ -38,7 +38,7 @@ def describe_hub_model(name: str, model: Model) -> Weights:
             f"The config.json of {title} is neither timm's nor transformers'. Export it to ONNX."
         )
     elif not find_spec("transformers"):
-        raise InputError(f'{title} needs transformers. Run `pip install "edgeproof[transformers]"`.')
+        raise InputError(f"{title} needs transformers. Run `pip install transformers`.")
     else:
         from edgeproof.models.transformer import describe
 

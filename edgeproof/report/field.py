@@ -102,7 +102,7 @@ def tables(report: FieldReport) -> list[Table]:
                 for x in (shift.test, shift.field)
             ),
             words.signed(shift.distance),
-            way(shift) if shift.drifted else "",
+            way(shift) if shift.drifted else "not shown to differ",
         ]
         for shift in report.shifts
     ]

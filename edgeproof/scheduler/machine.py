@@ -1,5 +1,6 @@
 """This machine: its facts, and its child processes."""
 
+from edgeproof.db import disk
 import functools
 import math
 import os
@@ -47,6 +48,7 @@ class Machine(Facts):
 
     def __exit__(self, *_: object) -> None:
         self.end_child()
+        disk.remove_dead_scratch()  # the children were killed, so they could not tidy up
 
     @contextmanager
     def child(self, runtime: str | None = None) -> Iterator[Child]:

@@ -3,7 +3,6 @@
 from importlib.util import find_spec
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import BaseModel
 
 ApplicationName = Literal["opencv", "deepstream", "triton"]
@@ -12,7 +11,7 @@ PROBABILITIES = "probabilities"  # the name of the output of a graph for an appl
 
 NO_OPENCV = (
     "Images are prepared with OpenCV for an application, and this machine's Python has no cv2. "
-    "Run `pip install 'edgeproof[opencv]'` or, on a Jetson, `sudo apt install python3-opencv`."
+    "Run `pip install opencv-python-headless` or, on a Jetson, `sudo apt install python3-opencv`."
 )
 
 
@@ -36,6 +35,8 @@ def takes_bytes(application: str | None) -> bool:
 
 def as_input(frames: Any, application: str) -> Any:
     """BGR frames, shaped (batch, height, width, 3), as the application hands them to its graph."""
+    import numpy as np
+
     if takes_bytes(application):
         return np.ascontiguousarray(frames)
     return frames[..., ::-1].transpose(0, 3, 1, 2).astype(np.float32, order="C")

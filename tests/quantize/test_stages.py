@@ -78,7 +78,7 @@ def test_auto_recovers_and_records_what_it_tried(auto):
     trials = rows(f"SELECT * FROM int8_trials WHERE run_id = {auto} ORDER BY trial")
     assert [trial["method"] for trial in trials[:4]] == ["mse", "entropy", "percentile", "minmax"]
     (chosen,) = [trial for trial in trials if trial["chosen"]]
-    assert (chosen["float_layers"], chosen["judged_on"], chosen["n_images"]) == ("stem1, stem2", "val", 48)
+    assert (chosen.float_layers, chosen["judged_on"], chosen["n_images"]) == ("stem1, stem2", "val", 48)
     assert trials[0]["collapsed"] and not chosen["collapsed"]
     assert chosen["equalized_layers"] == "a1"
 
@@ -94,12 +94,12 @@ def test_another_method_reuses_the_ranges_and_flags_its_collapse(auto, study):
     kinds = {name.split()[0] for name in computed(run_id)}
     assert "quantize" in kinds and "calibrate" not in kinds
     assert kept(run_id) < 0.7
-    assert "INT8 collapses" in graph_of(run_id, "onnxruntime")[1]["warnings"][0]
+    assert "INT8 collapses" in graph_of(run_id, "onnxruntime")[1].warnings[0]
 
 
 def test_a_cpu_run_yields_tensorrts_graph_with_or_without_int8(auto, study):
     graph, summary = graph_of(auto, "tensorrt")
     assert tensorrt_faults(onnx.load_from_string(graph)) == []
-    assert summary["float_layers"] == ["stem2"]
+    assert summary.float_layers == ["stem2"]
     assert graph_of(study(precisions=["fp32"]), "tensorrt") == (graph, summary)
-    assert graph_of(auto, "onnxruntime")[1]["float_layers"] == ["stem1", "stem2"]
+    assert graph_of(auto, "onnxruntime")[1].float_layers == ["stem1", "stem2"]

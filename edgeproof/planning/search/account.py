@@ -27,7 +27,7 @@ def at_the_end(climb: Climb, n_finalists: int) -> str:
             )
         return "The search trained nothing: no model could be downloaded and built."
     why = (
-        f"used its {minutes:g} minutes"
+        f"used its {minutes:g}-minute budget"
         if climb.ran_out
         else "stopped early, because more steps gained nothing"
     )
