@@ -67,7 +67,7 @@ def test_without_an_application_the_stored_form_has_no_new_key():
 
 def test_nothing_stands_in_for_a_missing_opencv(monkeypatch):
     monkeypatch.setitem(sys.modules, "cv2", None)
-    with pytest.raises(StageError, match=r"edgeproof\[opencv\]"):
+    with pytest.raises(StageError, match=r"pip install opencv-python-headless"):
         VIEW.for_application("opencv").crop(Image.new("RGB", (40, 40)))
 
 

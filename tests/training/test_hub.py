@@ -137,7 +137,7 @@ def test_what_a_folder_lacks_is_named(tmp_path, monkeypatch):
     assert not (tmp_path / "ran").exists()
 
     monkeypatch.setattr(hub, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"edgeproof\[transformers\]"):
+    with pytest.raises(InputError, match=r"pip install transformers"):
         described(tmp_path)
 
 
