@@ -5,6 +5,7 @@ before, sees twice as many images, and is one size larger as long as the limits 
 line is its *level*, from 0.
 """
 
+import itertools
 import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -81,6 +82,7 @@ class Trainer:
     def __init__(self, ledger: Ledger, data: AuditInfo) -> None:
         self.ledger, self.data = ledger, data
         self.trained: list[Step] = []
+        self._numbers = itertools.count(1)
 
     def sizes(self, model: str, base: Config) -> list[Size]:
         """Those that the line may have, smallest first. A config that sets its size keeps it."""
@@ -156,7 +158,7 @@ class Trainer:
                 filter(
                     None,
                     [
-                        f"step{len(self.trained) + len(ledger.failed) + 1}",
+                        f"step{next(self._numbers)}",
                         size_name(move.speed.size),
                         line.variant,
                     ],
