@@ -121,6 +121,7 @@ def test_scrambled_test_labels_change_no_finalist_and_train_nothing(searched, da
     assert {name.split()[0] for name in computed(scrambled)} == {"audit", "pack", "evaluate", "verdict"}
 
 
+@pytest.mark.slow
 def test_a_search_that_is_stopped_in_every_round_ends_as_an_undisturbed_one(searched, tmp_path, monkeypatch):
     study, run_id, _ = searched
     expected = finalists(run_id)
