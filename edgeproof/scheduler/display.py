@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from textwrap import shorten
 
 from rich.console import Console
 from rich.live import Live
@@ -117,7 +118,7 @@ class Display:
         if row.state == "dropped":
             return (
                 logging.WARNING,
-                f"{self._count()} {row.name} is left out: {str(row.error).splitlines()[0]}",
+                f"{self._count()} {row.name} is left out: {shorten(str(row.error), 90)}",
             )
         return logging.INFO, f"{self._count()} {row.name}  {seconds:.1f} s"
 

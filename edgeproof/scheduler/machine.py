@@ -1,6 +1,5 @@
 """This machine: its facts, and its child processes."""
 
-from edgeproof.db import disk
 import functools
 import math
 import os
@@ -13,6 +12,7 @@ from importlib import metadata
 from typing import Any
 
 from edgeproof import runtimes
+from edgeproof.db import disk
 from edgeproof.errors import InputError, StageError
 from edgeproof.file_cache import remembered
 from edgeproof.planning.facts import Facts, Trainer

@@ -81,7 +81,8 @@ def test_qat_is_tried_where_int8_is_needed_and_loses_too_much(keeps, tries_qat):
 @pytest.mark.parametrize("kind", ["fetch", "sketch", "fine_tune", "export", "build"])
 def test_the_search_goes_on_without_a_model_that_fails(kind):
     run = World(MODELS, broken=((kind, "large"),)).search(120)
-    assert {one.model for one in run.finalists} == {"mid"} and "It broke." in run.reasons("large")
+    assert {one.model for one in run.finalists} == {"mid"}
+    assert ("could not be downloaded" if kind == "fetch" else "It broke.") in run.reasons("large")
     assert {goal for goal, one in run.ended.items() if one.state != "done"} == set(run.last.forgiven)
 
 

@@ -159,7 +159,7 @@ class Climb:
         fetch = Goal("fetch", Place(line.model))
         if self.ledger.protocol.weights[line.model].origin != "library" or self.ledger.get(fetch, Info):
             return True
-        reason = f"Its weights could not be downloaded: {self.ledger.cause(fetch)}"
+        reason = "Its weights could not be downloaded, so it was skipped."
         self.ledger.note(line.model, line.base.name, self.ledger.target.precisions[0], reason=reason)
         return False
 
