@@ -15,7 +15,7 @@ def this_process() -> str:
 
 @functools.cache
 def _name_of(pid: int) -> str:
-    """Remembered, because the clock of a virtual machine can move a birth by a second between two readings."""
+    """Remembered, because the clock can move a birth by a second between two readings."""
     return f"{this_boot()}_{pid}_{_birth(psutil.Process(pid))}"
 
 
