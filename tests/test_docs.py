@@ -37,6 +37,7 @@ RUN_ELSEWHERE = {
     "promote",
     "score",
 }
+FLAGS_RUN_ELSEWHERE = {"--delete", "--application", "--next-study"}
 
 
 def blocks(*languages):
@@ -94,7 +95,7 @@ def test_the_commands_run(desk, monkeypatch):
     monkeypatch.chdir(desk)
     stand_for = {"12": "1", "15": "2"}
     for arguments in commands():
-        if arguments[0] not in RUN_ELSEWHERE and "--delete" not in arguments:
+        if arguments[0] not in RUN_ELSEWHERE and not FLAGS_RUN_ELSEWHERE & set(arguments):
             typed = [re.sub(r"\b(12|15)\b", lambda found: stand_for[found[0]], word) for word in arguments]
             assert main(typed) == 0, typed
     assert subprocess.check_output([sys.executable, "bundle/classify.py", "photo.jpg"], text=True).startswith(

@@ -80,5 +80,5 @@ def _row(stage: dict[str, Any]) -> list[Any]:
         state,
         stage["attempts"] or None,
         seconds,
-        stage["host"] or stage["pool"],
+        stage["ssh"] or stage["host"] or stage["pool"],
     ]
