@@ -184,6 +184,7 @@ def test_no_images_leaves_the_dataset_out_and_an_unmeasured_graph_is_wrapped_too
     assert [(71, 50) in found for found in sizes] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_search_times_sketches_that_take_the_applications_frames(folder, machine):
     (folder / "search").mkdir()
     keys = {"targets": [CPU | {"precisions": ["fp32"]}], "configs": [CONFIG | {"epochs": 1, "lr": 0.003}]}

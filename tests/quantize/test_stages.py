@@ -78,7 +78,7 @@ def test_auto_recovers_and_records_what_it_tried(auto):
     trials = rows(f"SELECT * FROM int8_trials WHERE run_id = {auto} ORDER BY trial")
     assert [trial["method"] for trial in trials[:4]] == ["mse", "entropy", "percentile", "minmax"]
     (chosen,) = [trial for trial in trials if trial["chosen"]]
-    assert (chosen.float_layers, chosen["judged_on"], chosen["n_images"]) == ("stem1, stem2", "val", 48)
+    assert (chosen["float_layers"], chosen["judged_on"], chosen["n_images"]) == ("stem1, stem2", "val", 48)
     assert trials[0]["collapsed"] and not chosen["collapsed"]
     assert chosen["equalized_layers"] == "a1"
 
