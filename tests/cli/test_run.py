@@ -71,6 +71,7 @@ def test_ctrl_c_stops_a_run_cleanly(home, traps, shared_dataset, tmp_path):
         family = running.family()
         assert running.press_ctrl_c() == 130
         assert all(map(has_ended, family)) and "Traceback" not in running.output()
+        assert "What had finished is kept" in running.output()
     assert rows("SELECT state FROM runs") == [{"state": "interrupted"}]
 
 

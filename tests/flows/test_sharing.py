@@ -6,11 +6,12 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import datetime
 
 import pytest
 
 from edgeproof import machine_lock as locks
-from edgeproof import settings
+from edgeproof import processes, settings
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import connect
 from edgeproof.hashing import hash_json
@@ -108,6 +109,26 @@ def suspended():
         os.kill(process.pid, signal.SIGSTOP)
         yield process
         process.kill()
+
+
+def test_a_run_stays_with_its_suspended_process_however_long_it_is_silent(
+    machine, shared_dataset, tmp_path, suspended
+):
+    run_id = start_run(write_study(tmp_path, shared_dataset), machine)
+
+    def state_after_a_sweep():
+        with connect().write() as connection:
+            runs.sweep(connection)
+            return runs.get(connection, run_id).state
+
+    with connect().write() as connection:
+        runs.change(
+            connection, run_id, driver=processes._name_of(suspended.pid), driver_seen_at=datetime(2000, 1, 1)
+        )
+    assert state_after_a_sweep() == "running"
+    suspended.kill()
+    suspended.wait()
+    assert state_after_a_sweep() == "interrupted"
 
 
 def test_a_timing_behind_a_suspended_run_says_so_lets_others_pass_and_gives_up(
