@@ -1,5 +1,7 @@
 """The small facts that a result carries for later stages, policies and the verdict."""
 
+from typing import TypeVar
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -12,3 +14,6 @@ class Info(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     warnings: list[str] = []
+
+
+SomeInfo = TypeVar("SomeInfo", bound=Info)

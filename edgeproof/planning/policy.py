@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-from edgeproof.db.info import Info
+from edgeproof.db.info import SomeInfo
 from edgeproof.db.plans import PlannedCandidate
 from edgeproof.study.config import Config
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks import stage_kind
 from edgeproof.tasks.stage import Place
-
-SomeInfo = TypeVar("SomeInfo", bound=Info)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Calling a run's policy, and storing what it decided."""
 
-from dataclasses import fields
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -65,7 +64,7 @@ def read_findings(connection: Connection, run_id: int) -> Findings:
     ).all()
     return Findings(
         {
-            Goal(row.kind, Place(*(getattr(row, part.name) for part in fields(Place)))): Ended(
+            Goal(row.kind, Place.of(row)): Ended(
                 row.stage_id,
                 row.state,
                 _seconds(connection, row.kind, row.result_id, row.seconds),

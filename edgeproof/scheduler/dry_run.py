@@ -22,9 +22,11 @@ def dry_run(path: Path, remeasure: bool) -> tuple[list[dict[str, Any]], Expected
         stages = plan(protocol)
         hashes, facts = machine.call("rehearse_audit", protocol.model_dump(mode="json"))
         known = stored_outputs(connect(), stages, {audit.STAGE.name: hashes}, machine, remeasure)
-        missing = [stage for stage in stages if known[stage.name] is None or stage.kind == audit.STAGE.name]
+        known[audit.STAGE.name] = None  # it was only rehearsed, and a run does it again
+        missing = [stage for stage in stages if known[stage.name] is None]
         expected = expect(protocol, missing, AuditInfo(**facts).counts, machine)
     listing = [
-        {"name": one.name, "kind": one.kind, "pool": one.pool, "reused": one not in missing} for one in stages
+        {"name": one.name, "kind": one.kind, "pool": one.pool, "reused": known[one.name] is not None}
+        for one in stages
     ]
     return listing, expected

@@ -1,7 +1,7 @@
 """What a run still has to compute, and how much time and disk that should take."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from rich.filesize import decimal
 
@@ -66,7 +66,7 @@ def expect(
     seconds = n_bytes = 0.0
     is_whole = True
     for planned in (one for one in missing if one.kind in COSTS):
-        place = Place(*(getattr(planned, part.name) for part in fields(Place)))
+        place = Place.of(planned)
         load = None if planned.pool or planned.ssh else _workload(protocol, place, counts, machine)
         if load is None:
             is_whole = False

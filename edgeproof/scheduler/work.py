@@ -6,7 +6,6 @@ import os
 import socket
 import sys
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,7 +36,7 @@ def perform(parent: Listener, stage_id: int, attempt_id: int, threads: int | Non
         stage = stages.get(connection, stage_id)
         protocol = Protocol.model_validate(runs.get(connection, stage.run_id).protocol)
         inputs = stages.inputs(connection, stage_id)
-    place = Place(**{field.name: getattr(stage, field.name) for field in fields(Place)})
+    place = Place.of(stage)
     with scratch_folder() as scratch:
         store = Store(db, scratch)
         job = Job(

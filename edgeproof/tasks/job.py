@@ -4,18 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from edgeproof.db import checkpoints
 from edgeproof.db.connect import Database
-from edgeproof.db.info import Info
+from edgeproof.db.info import SomeInfo
 from edgeproof.db.stages import ResolvedInput
 from edgeproof.db.store import Store
 from edgeproof.images.packs import Pack, PackIndex
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks.stage import Place
-
-SomeInfo = TypeVar("SomeInfo", bound=Info)
 
 
 @dataclass(frozen=True)

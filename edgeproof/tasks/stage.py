@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -26,6 +26,11 @@ class Place:
     target: str | None = None
     precision: str | None = None
     split: str | None = None
+
+    @classmethod
+    def of(cls, stage: object) -> Place:
+        """That of a stored or planned stage, which has columns of the same names."""
+        return cls(**{part.name: getattr(stage, part.name) for part in fields(cls)})
 
 
 @dataclass(frozen=True)

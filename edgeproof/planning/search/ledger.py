@@ -7,16 +7,14 @@ earlier run.
 """
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
-from edgeproof.db.info import Info
+from edgeproof.db.info import SomeInfo
 from edgeproof.db.plans import PlannedCandidate
 from edgeproof.planning.policy import Findings, Goal
 from edgeproof.study.config import Config
 from edgeproof.study.protocol import Protocol
 from edgeproof.tasks import stage_kind
-
-SomeInfo = TypeVar("SomeInfo", bound=Info)
 
 # What no stage's seconds include: starting the run, and Prefect's record of each stage.
 START_SECONDS, SECONDS_PER_STAGE = 10.0, 0.7
