@@ -17,6 +17,13 @@ def test_the_budget_holds_and_is_used(minutes):
     assert not run.places("reference")
 
 
+@pytest.mark.parametrize("minutes", range(10, 130, 10))
+def test_the_end_of_the_budget_goes_to_the_leader(minutes):
+    run = World({"mid": MODELS["mid"], "small": MODELS["small"]}).search(minutes, requirements={"top1": 0.95})
+    steps = [place for place in run.places("fine_tune") if "-at-" not in place.config]
+    assert "used its" in run.last.summary and run.finalists[0].config.startswith(steps[-1].config)
+
+
 def test_a_repeat_computes_nothing_and_a_larger_budget_goes_on():
     world = World(MODELS)
     first = world.search(15)

@@ -55,7 +55,7 @@ class Climb:
     def run(self) -> None:
         while choice := self._choose():
             purpose, move = choice
-            if not self._fits(move):
+            if not self._fits(move, self._follow_up_price(move.line) if purpose == "exploring" else 0):
                 self.ran_out = True
                 self._last_step(move if purpose == "leading" else self._leading_move())
                 return
@@ -79,11 +79,29 @@ class Climb:
             self.lines.append(move.line)
         self.trainer.train(move)
 
-    def _fits(self, move: Move) -> bool:
+    def _fits(self, move: Move, reserved: float = 0) -> bool:
         speeds = [move.speed] * (move.line.role == "candidate") + (
             [self.leader.best.speed] if self.leader else []
         )
-        return self.trainer.price(move) + max(map(self._closing_price, speeds)) <= self.ledger.left
+        return self.trainer.price(move) + reserved + max(map(self._closing_price, speeds)) <= self.ledger.left
+
+    def _follow_up_price(self, rival: Line) -> float:
+        """The seconds that must be left after a rival's step: those of half the leader's next step.
+
+        A step that cannot win by itself is useful only if there is time left to act on its result.
+        """
+        move = self._leading_move()
+        if move is None or self._may_overtake(rival, move.line):
+            return 0
+        return self.trainer.price(replace(move, speed=move.line.steps[-1].speed, images=move.images // 2))
+
+    def _may_overtake(self, rival: Line, leader: Line) -> bool:
+        """Whether the rival's next step would lead, if it gained as much as the leader's did."""
+        level = len(rival.steps)
+        if rival.role != "candidate" or not 0 < level < len(leader.steps):
+            return False
+        gain = leader.steps[level].score - leader.steps[level - 1].score
+        return rival.steps[-1].score + gain > leader.best.score
 
     def _last_step(self, move: Move | None) -> None:
         """Give the leader what is left. However small the budget, one step is trained."""
