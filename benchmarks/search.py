@@ -2,8 +2,9 @@
 
     python -m benchmarks.search DATA [15 60 grid by-hand]
 
-The budgets run in the order given, in one home, so a larger one goes on from a smaller one: its wall time is
-the sum of the lines so far. Leave the machine alone meanwhile.
+The parts run in the order given and in one home, so a larger budget reuses the steps of a smaller one. That
+shortens its wall time, but not the time of its stages, where a reused stage counts as long as it once took.
+Leave the machine alone meanwhile.
 """
 
 import argparse
@@ -56,7 +57,12 @@ def main() -> None:
                 " AND v.candidate = r.model || '/' || r.config || '/' || r.target || '/' || r.precision"
                 f" WHERE v.run_id = {run.run_id}"
             )
-            print(f"{part}: {(time.monotonic() - start) / 60:.1f} min", *files.round(4).iloc[0], flush=True)
+            stages = edgeproof.query(
+                "SELECT sum(seconds) FROM stages"
+                f" WHERE stage_id IN (SELECT computed_by FROM stages WHERE run_id = {run.run_id})"
+            )
+            times = f"wall {(time.monotonic() - start) / 60:.1f} min, stages {stages.iloc[0, 0] / 60:.1f} min:"
+            print(part, times, *files.round(4).iloc[0], flush=True)
 
 
 if __name__ == "__main__":
