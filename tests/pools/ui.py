@@ -2,15 +2,19 @@
 
 from contextlib import contextmanager
 
+from playwright.sync_api import expect
+
 from tests.pools.team import flow_run
 from tests.trapping import wait_for
+
+PATIENCE_MS = 120_000
 
 
 @contextmanager
 def prefect_ui(browser, url):
     """`url` is the API's. Requests to any other address are refused."""
     page, root = browser.new_page(viewport={"width": 1300, "height": 1000}), url.removesuffix("api")
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(PATIENCE_MS)
     page.route(lambda address: not address.startswith(root), lambda route: route.abort())
     # Drawing a run's graph without a GPU would take a core from the study.
     page.route("**/graph-v2*", lambda route: route.abort())
@@ -36,9 +40,13 @@ class Ui:
         self.field(*labels).locator("input, textarea").first.fill(str(value))
 
     def choose(self, *labels, value):
-        self.field(*labels).get_by_role("button").first.click()
+        button = self.field(*labels).get_by_role("button").first
+        button.click()
         self.page.get_by_role("option", name=value, exact=True).click()
         self.page.keyboard.press("Escape")
+        # The list gives the focus back once it has faded out, which would close a list opened meanwhile.
+        expect(self.page.get_by_role("option")).to_have_count(0, timeout=PATIENCE_MS)
+        expect(button).to_be_focused(timeout=PATIENCE_MS)
 
     def add(self, *labels):
         self.field(*labels).get_by_role("button", name="Add item").last.click()
