@@ -1,12 +1,16 @@
-"""The page's figures agree with each other, and with SQL."""
+"""The page's figures agree with each other and with SQL, as a real browser shows them."""
 
+import base64
 import itertools
 import lzma
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from edgeproof.db.connect import connect
 from edgeproof.db.tables.audit import leak
@@ -15,6 +19,7 @@ from edgeproof.queries.evidence import load_evidence
 from edgeproof.report import charts, html
 from edgeproof.report.build import build_verdict
 from edgeproof.report.rows import rows
+from tests.browser import browser, open_page  # noqa: F401
 from tests.verdict.synthetic import make_evidence, make_holdout, make_trial, right_on
 
 
@@ -31,7 +36,33 @@ def drawn(monkeypatch):
     monkeypatch.setattr(charts, "render", render)
 
 
-def target_of(timings, **requirements):
+@pytest.fixture
+def show(browser, tmp_path):  # noqa: F811
+    """Opens a verdict's page, or a picture's SVG as a page of its own."""
+    names = itertools.count()
+    with ExitStack() as stack:
+
+        def opened(content, width=1200):
+            file = tmp_path / f"{next(names)}.html"
+            file.write_text(content if isinstance(content, str) else html.render(content, {}), "utf-8")
+            return stack.enter_context(open_page(browser, file, width))
+
+        yield opened
+
+
+def texts_in(show, picture):
+    """The frame of the chart that the browser chose, and each text with its box in the browser's font."""
+    svg = base64.b64decode(picture.evaluate("image => image.currentSrc").partition(",")[2]).decode()
+    frame, *texts = (
+        (text.strip(), Bbox.from_bounds(box["x"], box["y"], box["width"], box["height"]))
+        for text, box in show(svg)
+        .locator("svg, text")
+        .evaluate_all("all => all.map(one => [one.textContent, one.getBoundingClientRect()])")
+    )
+    return frame[1], texts
+
+
+def verdict_of(timings, **requirements):
     holdout = make_holdout(200)
     trials = [
         make_trial(
@@ -39,8 +70,11 @@ def target_of(timings, **requirements):
         )
         for index, (name, (p99_ms, preprocess_ms)) in enumerate(timings.items())
     ]
-    verdict = build_verdict(make_evidence(holdout, trials, requirements=requirements))
-    return verdict.targets[0], charts.model_colours(list(timings))
+    return build_verdict(make_evidence(holdout, trials, requirements=requirements))
+
+
+def target_of(timings, **requirements):
+    return verdict_of(timings, **requirements).targets[0], charts.model_colours(list(timings))
 
 
 @pytest.mark.parametrize(("included", "times"), [(True, [14, 46.7]), (False, [3, 10])])
@@ -54,9 +88,33 @@ def test_the_charts_draw_the_limit_and_the_times_that_were_judged(drawn, include
         assert sorted(marks) == pytest.approx(times)
 
 
+def test_each_candidate_stands_on_the_side_of_the_limit_that_the_table_gives_it(show):
+    page = show(verdict_of({"quick": (10, 4), "slow": (30, 43.7)}, p99_ms=45, include_preprocessing=True))
+    boxes = dict(texts_in(show, page.locator("img.chart").first)[1])
+    limit = boxes["at most 45 ms"].x1
+    drawn = {name: "met" if boxes[f"{name} FP32"].x1 < limit else "missed" for name in ("quick", "slow")}
+    listed = {name: page.locator(".needs tr", has_text=name).locator(".pill").inner_text() for name in drawn}
+    assert drawn == listed == {"quick": "met", "slow": "missed"}
+
+
+CROWDED = {f"{'a-long-name-' * 3}{index}": (10 + 0.2 * index, 1) for index in range(8)}
+
+
+def test_on_a_phone_the_browser_cuts_off_no_text_and_the_numbers_are_explained(show):
+    page = show(verdict_of(CROWDED, p99_ms=30, top1=0.5), width=360)
+    assert "A number beside a mark is its row" in page.locator("#candidates-1 .caption").first.inner_text()
+    for picture in page.locator("img.chart").all():
+        frame, texts = texts_in(show, picture)
+        assert picture.bounding_box()["width"] > 0.8 * frame.width  # or its text would be too small
+        assert [text for text, box in texts if box.x0 < frame.x0 - 1 or box.x1 > frame.x1 + 1] == []
+    texts = texts_in(show, page.locator("img.chart").first)[1]
+    assert set("12345678") <= {text for text, _ in texts}
+    numbers = [box for text, box in texts if text.isdigit()]
+    assert not any(a.padded(-1).overlaps(b) for a, b in itertools.combinations(numbers, 2))
+
+
 def test_on_a_phone_no_number_covers_a_point_or_another_and_the_legend_is_whole(drawn):
-    timings = {f"{'a-long-name-' * 3}{index}": (10 + 0.2 * index, 1) for index in range(8)}
-    axes = charts.accuracy_against_latency(*target_of(timings, p99_ms=30, top1=0.5))
+    axes = charts.accuracy_against_latency(*target_of(CROWDED, p99_ms=30, top1=0.5))
     boxes = [text.get_window_extent() for text in axes.texts if text.get_text().isdigit()]
     points = axes.transData.transform(
         [line.get_xydata()[0] for line in axes.lines if line.get_markersize() == 7]
@@ -80,24 +138,34 @@ def verdict():
     return build_verdict(make_evidence(holdout, trials, targets=[{"name": "orin"}]))
 
 
-def test_sql_has_the_class_table_and_the_page_says_which_view_that_is(verdict):
+def test_sql_has_the_class_table_and_the_page_says_which_view_that_is(show, verdict):
     worst = rows(verdict)[class_recall][0]
     assert (worst["candidate"], worst["class_name"], worst["support"]) == ("net/base/orin/fp32", "class0", 99)
     assert worst["class_recall"] == pytest.approx(80 / 99)
-    page = html.render(verdict, {})
-    assert all(
-        text in page for text in ("<b>80.8%</b>", "verdict_classes", "class_results", "recall in INT8")
-    )
-    assert "There is no ranking" in page and "only one was judged" in page
+    page = show(verdict)
+    assert page.locator(".classes tbody tr").first.inner_text().split()[:3] == ["class0", "99", "80.8%"]
+    assert page.locator("#errors-1 code").all_inner_texts() == ["class_results", "verdict_classes"]
 
 
-def test_the_focus_has_its_other_precisions_and_the_mistakes_of_its_worst_class(verdict):
-    focus = verdict.targets[0].focus
-    assert [one.other_recalls for one in focus.classes[:2]] == [{"int8": 0}, {"int8": 1}]
-    assert [one.label for one in focus.worst_class_mistakes] == ["class0"] * 12
+def test_the_focus_has_its_other_precisions_and_the_mistakes_of_its_worst_class(show, verdict):
+    page = show(verdict)
+    column = page.locator(".classes th").all_text_contents().index("recall in INT8") + 1
+    assert page.locator(f".classes td:nth-child({column})").all_inner_texts()[:2] == ["0.0%", "100.0%"]
+    assert page.locator(".classes .scale").inner_text().split() == ["0%", "50%", "100%"]
+    gallery = page.locator("h3:has-text('Mistakes in its worst class') + .gallery")
+    assert gallery.locator("figcaption b").all_inner_texts() == ["class0"] * 12
+    assert "only one was judged" in page.locator("#ranking").inner_text()
 
 
-def test_a_leak_is_shown_beside_its_closest_copy(home):
+def test_the_confidence_under_a_mistake_is_that_of_the_file_that_ships(show):
+    holdout = make_holdout(200)
+    trial = make_trial(holdout, "net", [right_on(0.8, 200)] * 2, validation=[0.7, 0.8])
+    scored = [replace(one, confidence=np.full(200, (0.9, 0.57)[one.seed])) for one in trial.scored]
+    page = show(build_verdict(make_evidence(holdout, [replace(trial, scored=scored)])))
+    assert {text[-3:] for text in page.locator(".gallery .wrong").all_inner_texts()} == {"57%"}
+
+
+def test_a_leak_is_shown_beside_its_closest_copy(show, home):
     home.mkdir()
     stored = Path(__file__).parents[1] / "released" / "0001" / "edgeproof.db.xz"
     (home / "edgeproof.db").write_bytes(lzma.decompress(stored.read_bytes()))
@@ -107,4 +175,5 @@ def test_a_leak_is_shown_beside_its_closest_copy(home):
                 connection.execute(
                     leak.insert().values({**known, "match": match, "similarity": similarity, "leaked": True})
                 )
-    assert [pair.match for pair in build_verdict(load_evidence(connect(), 1)).test.leaks] == ["b"]
+    page = show(build_verdict(load_evidence(connect(), 1)))
+    assert page.locator("#leaks .path").all_inner_texts()[1:] == ["b"]
