@@ -174,6 +174,8 @@ def wins(ranking: Ranking) -> Table:
 
 def standing(target: TargetVerdict, candidate: Candidate) -> str:
     status = {"met": "qualifies", "missed": "misses", "not_established": "not established"}[candidate.status]
+    if candidate.at_chance and candidate.status == "missed":
+        status = "at chance"  # it is ruled out even where it misses no requirement
     return "recommended" if candidate.name == target.decision.candidate else status
 
 

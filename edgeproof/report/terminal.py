@@ -20,7 +20,7 @@ ANSWER_STYLES = {
 }
 CELL_STYLES = {
     **dict.fromkeys(("recommended", "qualifies", "met"), "green"),
-    **dict.fromkeys(("misses", "missed"), "red"),
+    **dict.fromkeys(("misses", "missed", "at chance"), "red"),
     "not established": "yellow",
 }
 LEAST_NEEDED_FIRST = (

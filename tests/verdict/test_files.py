@@ -8,6 +8,7 @@ import pytest
 from edgeproof.errors import InputError
 from edgeproof.report.build import build_verdict
 from edgeproof.report.rows import rows, tables
+from edgeproof.report.tables import standing
 from edgeproof.verdict.schema import Failure
 from tests.verdict.synthetic import make_evidence, make_holdout, make_protocol, make_trial, right_on, shipped
 
@@ -141,6 +142,7 @@ def test_one_class_for_every_image_is_not_shipped(labels, needs):
     )
     decision = verdict.targets[0].decision
     assert (decision.answer, decision.code) == ("none_qualifies", "at_chance")
+    assert standing(verdict.targets[0], verdict.targets[0].candidates[0]) == "at chance"
     for text in (decision.next_steps[0].text, verdict.notes[0].text):
         assert "`preprocessing`" in text and "`labels`" in text
 
