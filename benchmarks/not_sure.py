@@ -19,9 +19,10 @@ from sklearn.preprocessing import scale
 
 from edgeproof.images.manifest import Item
 from edgeproof.stats.thresholds import Limits
+from edgeproof.study.not_sure import Rule
 from edgeproof.verdict import not_sure
 from edgeproof.verdict.not_sure import Outputs, Part
-from edgeproof.verdict.threshold import Rule, Threshold
+from edgeproof.verdict.threshold import Threshold
 
 DRAWS = 20
 LIMITS = ({"max_error": 0.05}, {"max_error": 0.1, "max_unknown_accepted": 0.3})

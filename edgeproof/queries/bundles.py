@@ -3,13 +3,15 @@
 import csv
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.store import Store
 from edgeproof.errors import InputError, first_line
-from edgeproof.queries.shipped import store_json
+from edgeproof.queries.shipped import lessons_of, store_json
 from edgeproof.report.bundle import APPEARANCE
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.interface import INPUT, OUTPUT
@@ -17,8 +19,9 @@ from edgeproof.scratch import scratch_folder
 from edgeproof.study.application import PROBABILITIES, takes_bytes
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.protocol import Protocol
-from edgeproof.study.release import ShippedFile
+from edgeproof.study.release import Lessons, ShippedFile
 from edgeproof.verdict.field_schema import Profile
+from edgeproof.verdict.threshold import Threshold
 
 
 def read_bundle(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
@@ -26,7 +29,7 @@ def read_bundle(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
     from google.protobuf.message import DecodeError
 
     try:
-        return _read(Store(db), folder)
+        return _read(db, folder)
     except FileNotFoundError as error:
         cause = f"it has no {Path(error.filename).name}"
     except (ValueError, LookupError, TypeError, DecodeError, csv.Error) as error:
@@ -36,10 +39,10 @@ def read_bundle(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
     )
 
 
-def _read(store: Store, folder: Path) -> tuple[ShippedFile, Protocol]:
+def _read(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
     import onnx
 
-    metrics = _json(folder / "metrics.json")
+    store, metrics = Store(db), _json(folder / "metrics.json")
     if metrics["checkpoint"] is None:
         raise InputError(
             f"The graph in {folder} was never scored on test images, so there is nothing to hold the field "
@@ -58,6 +61,8 @@ def _read(store: Store, folder: Path) -> tuple[ShippedFile, Protocol]:
         )
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     classes, profile = json.loads(metadata["classes"]), _profile(folder)
+    threshold = Threshold.model_validate(metrics["checkpoint"].get("threshold") or {"fit": "none"})
+    profile.not_sure = threshold.test
     sha256 = graph = store.put(folder / "model.onnx")
     engine = None
     if metrics["runtime"] != "onnxruntime":
@@ -81,8 +86,18 @@ def _read(store: Store, folder: Path) -> tuple[ShippedFile, Protocol]:
         graph=graph,
         profile=store_json(store, profile),
         top1=metrics["checkpoint"]["top1"]["value"],
+        rule=threshold.rule,
+        lessons=_lessons(db, metrics["run_id"], protocol, metrics["model"]),
     )
     return file, protocol
+
+
+def _lessons(db: Database, run_id: int, protocol: Protocol, model: str) -> list[Lessons]:
+    """A bundle does not list its training images. They are known only if its run is in this database."""
+    with suppress(InputError):
+        if Protocol.model_validate(runs.find(db, str(run_id)).protocol) == protocol:
+            return lessons_of(db, run_id, protocol, model)
+    return []
 
 
 def _profile(folder: Path) -> Profile:

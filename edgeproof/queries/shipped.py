@@ -73,14 +73,15 @@ def _describe(db: Database, evidence: Evidence, shipment: Shipment) -> ShippedFi
     assert own  # The run measured it.
     built = runs.artifact(db, evidence.run_id, "build", "engine", seed=shipment.seed, **key._asdict())
     header, payload = engine_file.read(store.fetch(str(built)), store.fetch)
-    profile = Profile(**_answers(evidence, shipment), appearance=appearance_on_test(db, evidence, key))
+    profile = Profile(
+        **_answers(evidence, shipment),
+        appearance=appearance_on_test(db, evidence, key),
+        not_sure=own.threshold.test if own.threshold else None,
+    )
     with scratch_folder() as scratch:
         sha256 = store.put(engine_file.write(scratch / "engine", header, payload))
         engine = store.put(scratch / "engine")
     graph = sha256 if header.runtime == "onnxruntime" else _graph(db, evidence.run_id, key, shipment.seed)
-    weights = protocol.weights[key.model]
-    manifests = [str(runs.artifact(db, evidence.run_id, "audit", split)) for split in ("train", "val")]
-    inherited = protocol.origin.lessons if protocol.origin and weights.origin == "production" else []
     return ShippedFile(
         study=protocol.name,
         run_id=evidence.run_id,
@@ -96,14 +97,22 @@ def _describe(db: Database, evidence: Evidence, shipment: Shipment) -> ShippedFi
         graph=graph,
         profile=store_json(store, profile),
         top1=own.top1.value,
+        rule=own.threshold.rule if own.threshold else None,
         p50_ms=own.timing.p50_ms if own.timing else None,
         p99_ms=own.timing.p99_ms if own.timing else None,
         images_per_s=own.timing.images_per_s.value if own.timing else None,
         size_mb=own.size_mb,
         checkpoint=checkpoint_of(db, evidence.run_id, key, shipment.seed),
-        weights=weights,
-        lessons=[Lessons(manifests=manifests), *inherited],
+        weights=protocol.weights[key.model],
+        lessons=lessons_of(db, evidence.run_id, protocol, key.model),
     )
+
+
+def lessons_of(db: Database, run_id: int, protocol: Protocol, model: str) -> list[Lessons]:
+    """The images that the run trained that model on, then those of the release that it started from."""
+    manifests = [str(runs.artifact(db, run_id, "audit", split)) for split in ("train", "val")]
+    is_warm = protocol.weights[model].origin == "production"
+    return [Lessons(manifests=manifests), *(protocol.origin.lessons if protocol.origin and is_warm else [])]
 
 
 def checkpoint_of(db: Database, run_id: int, key: Key, seed: int) -> str | None:

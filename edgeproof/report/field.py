@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from edgeproof.data.photographs import SUGGESTED
-from edgeproof.report import pages, words
+from edgeproof.report import not_sure, pages, words
 from edgeproof.report.spreadsheet import as_text
 from edgeproof.report.tables import Table
 from edgeproof.report.terminal import print_list, print_table, say
@@ -45,6 +45,9 @@ def reason(found: FieldFindings) -> str:
     worse = [_name(part) for part in (*found.classes, *found.slices) if part.clearly_worse]
     if worse:
         sentences.append(f"Clearly worse than in the test: {words.listed(worse)}.")
+    if found.not_sure and found.test_not_sure:
+        now, then = map(not_sure.outcome, (found.not_sure, found.test_not_sure))
+        sentences.append(f'With its threshold for "not sure", the file {now}. On the test split it {then}.')
     moved = sorted((shift for shift in found.shifts if shift.drifted), key=lambda shift: -abs(shift.distance))
     photographs = words.count(found.n_images, "photograph")
     if moved:
@@ -72,7 +75,7 @@ def notes(
 ) -> Iterator[str]:
     if found.unknown_classes:
         classes = words.listed([f"{name} ({n:,})" for name, n in found.unknown_classes.items()])
-        yield f"The file has no output for {classes}. It gets all of those wrong, and top-1 leaves them out."
+        yield f"The file has no output for {classes}. Any answer to those is wrong. Top-1 leaves them out."
     if n_learned:
         yield (
             f"The file was trained or validated on {n_learned:,} of these very photographs, "

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from edgeproof.report import words
+from edgeproof.study.not_sure import Rule
 from edgeproof.verdict.schema import Candidate, Note, TargetVerdict
-from edgeproof.verdict.threshold import Rates, Rule, Threshold
+from edgeproof.verdict.threshold import Rates, Threshold
 
 SCORES = {"probability": "top probability", "margin": "margin", "energy": "energy"}
 FITS = {

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from edgeproof.study.model import Weights
+from edgeproof.study.not_sure import Rule
 from edgeproof.study.preprocessing import Preprocessing
 
 PRODUCTION = "production"
@@ -31,6 +32,7 @@ class ShippedFile(BaseModel):
     graph: str  # what an engine for another device is built from
     profile: str  # what it made of its test images: a `Profile`
     top1: float
+    rule: Rule | None = None  # without one, it always answers
     p50_ms: float | None = None
     p99_ms: float | None = None
     images_per_s: float | None = None

@@ -111,6 +111,7 @@ def _field(job: Job, file: ShippedFile, photographs: Photographs, unreadable: di
             looks=np.load(job.input("looks")),
             units=units_of([item.sha256 for item in images], [photographs.groups[row] for row in rows]),
             slices={name: np.array(cells, object)[rows] for name, cells in photographs.slices.items()},
+            answered=answers.get("answered"),
         )
 
 

@@ -15,6 +15,7 @@ from edgeproof.stats.noise import Array, effective_count
 from edgeproof.stats.units import units_of
 from edgeproof.verdict.field_schema import Answer, FieldFindings, Part, Profile, Shift
 from edgeproof.verdict.schema import Figure
+from edgeproof.verdict.threshold import Rates
 
 TO_LABEL = 48
 MISTAKES = 24
@@ -34,6 +35,7 @@ class Field:
     looks: Array  # a row of `images.appearance` each
     units: Array | None
     slices: Mapping[str, Array]
+    answered: Array | None = None  # None where the file has no threshold
 
     @cached_property
     def right(self) -> Array:
@@ -99,6 +101,26 @@ def judge_field(field: Field, test: Profile, classes: Sequence[str]) -> FieldFin
         shifts=shifts,
         to_label=[field.answer(unlabelled[at]) for at in picked],
         mistakes=[field.answer(at) for at in wrong[np.argsort(-field.confidence[wrong])[:MISTAKES]]],
+        not_sure=_rates(field, known),
+        test_not_sure=test.not_sure,
+    )
+
+
+def _rates(field: Field, known: Array) -> Rates | None:
+    """Photographs with no label count towards the share that is answered, and not towards the error."""
+    if field.answered is None:
+        return None
+    unknown = ~known & (field.labels != "")
+
+    def share(events: Array) -> float | None:
+        return float(events.mean()) if len(events) else None
+
+    return Rates(
+        n_images=int((~unknown).sum()),
+        answered=share(field.answered[~unknown]) or 0,
+        error=share(~field.right[known & field.answered]),
+        n_unknown=int(unknown.sum()),
+        unknown_accepted=share(field.answered[unknown]),
     )
 
 

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from edgeproof.verdict.schema import Figure
+from edgeproof.verdict.threshold import Rates
 
 
 class Profile(BaseModel):
@@ -13,6 +14,7 @@ class Profile(BaseModel):
     confidence: list[float]
     groups: list[str]  # images with the same one count as one; an empty one stands alone
     appearance: dict[str, list[float]] = {}  # by measure
+    not_sure: Rates | None = None  # what its threshold did there, if it has one
 
 
 class Part(BaseModel):
@@ -67,6 +69,9 @@ class FieldFindings(BaseModel):
     shifts: list[Shift]
     to_label: list[Answer]
     mistakes: list[Answer]
+    not_sure: Rates | None = None
+    """What the file's threshold does here. Photographs of `unknown_classes` are its unknown objects."""
+    test_not_sure: Rates | None = None
 
     @property
     def is_alarming(self) -> bool:

@@ -4,15 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-Score = Literal["probability", "margin", "energy"]
-
-
-class Rule(BaseModel):
-    """The file answers where `stats.sureness` gives at least the threshold."""
-
-    score: Score
-    temperature: float
-    threshold: float
+from edgeproof.study.not_sure import Rule
 
 
 class Rates(BaseModel):

@@ -1,6 +1,7 @@
 """A real run with a threshold: the verdict, SQL and the bundle agree."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ from edgeproof.cli.app import main
 from edgeproof.errors import InputError
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
+from tests.production.support import score
 from tests.support import computed, make_dataset, picture, rows, run_study, write_study
 
 
@@ -53,6 +55,20 @@ def test_the_bundle_refuses_the_very_images_that_the_verdict_counted(tmp_path):
     wrong = [word != file.parent.name for word, file in zip(said, tests, strict=False) if word != "not sure"]
     assert (len(wrong) / len(tests), sum(wrong) / len(wrong)) == (stored["answered"], stored["error"])
     assert sum(word != "not sure" for word in said[len(tests) :]) / len(judging) == stored["unknown_accepted"]
+
+    # As field photographs, the same images give the same figures, from the bundle or from a release.
+    field = shutil.copytree(data / "test", tmp_path / "field")
+    (field / "new-product").mkdir()
+    for file in judging:
+        shutil.copy(file, field / "new-product")
+    assert main(["promote", str(run), "--candidate", name]) == 0
+    with Machine() as machine:
+        for source in (bundle, "tiny"):
+            _, report = score(source, field, machine)
+            assert report.not_sure == report.test_not_sure and report.not_sure.error == stored["error"]
+            assert f"the file answers {stored['answered']:.1%}" in report.reason
+            assert not any("trained or validated" in note for note in report.notes)
+        assert any("trained or validated" in note for note in score(bundle, data / "val", machine)[1].notes)
 
     # The same folder, now for a study without a threshold, must not keep the old one.
     assert main(["export", str(plain), "--to", str(bundle), "--candidate", name]) == 0
