@@ -61,7 +61,8 @@ def main() -> None:
                 "SELECT sum(seconds) FROM stages"
                 f" WHERE stage_id IN (SELECT computed_by FROM stages WHERE run_id = {run.run_id})"
             )
-            times = f"wall {(time.monotonic() - start) / 60:.1f} min, stages {stages.iloc[0, 0] / 60:.1f} min:"
+            wall, counted = (time.monotonic() - start) / 60, stages.iloc[0, 0] / 60
+            times = f"wall {wall:.1f} min, stages {counted:.1f} min:"
             print(part, times, *files.round(4).iloc[0], flush=True)
 
 

@@ -2,8 +2,8 @@
 
 This is successive halving (Li et al., "A System for Massively Parallel Hyperparameter Tuning", 2020) in an
 order that starts cheap: the leading line takes its next step, and other lines share a fixed part of the
-effort. The order never depends on the budget, which only says where to stop. So a larger budget repeats the
-steps of a smaller one, and reuses them.
+effort. The order never depends on the budget, which only says where to stop: at the first step that does not
+fit, the leader gets what is left. So a larger budget repeats the steps of a smaller one, and reuses them.
 """
 
 import math
