@@ -29,7 +29,7 @@ def deploy(study: Path, /, *, cron: str | None = None, timezone: str = "UTC", re
     schedule = deployments.schedule(cron, timezone) if cron is not None else None
     url = server.required_url()
     with Machine() as machine:
-        freeze(parsed, str(study), machine)  # a mistake should show now, not at two in the morning
+        freeze(parsed, str(study), machine)  # report a mistake now, and not when the schedule first runs
     with server.session(url), relay.prefect_client() as client:
         deployment = deployments.deploy_study(
             client, parsed, schedule, remeasure, git_commit(study.absolute().parent)

@@ -15,7 +15,7 @@ def save(store: Store, attempt_id: int, path: Path) -> None:
     with store.db.write() as connection:
         running = leases.held(connection, attempt_id)
         key = running.key
-        stages.change(connection, running.stage_id, losses=0)  # it is getting somewhere
+        stages.change(connection, running.stage_id, losses=0)  # it has made progress
         drop(connection, store, key, but=sha256)
         connection.execute(insert(checkpoint).values(key=key, attempt_id=attempt_id, sha256=sha256))
 

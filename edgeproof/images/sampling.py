@@ -10,7 +10,7 @@ from edgeproof.images.manifest import Item
 def spread_over_classes(images: Sequence[Item], count: int, seed: int) -> list[Item]:
     """A seeded draw without repeats, in which the classes take turns, so any first few are spread too.
 
-    An image's lot comes from its own hash, so one new image changes at most a few of the draw.
+    Images are ranked by a hash of their content, so adding one image changes at most a few of those drawn.
     """
     distinct = {image.sha256: image for image in reversed(images)}.values()
     turns: Counter[str] = Counter()

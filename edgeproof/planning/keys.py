@@ -62,7 +62,7 @@ def device_id(device: Device) -> str:
 def reuse(connection: Connection, stage: StageRow, work: Work) -> bool:
     """Finish the stage with a stored result for its key, if there is one that its run accepts."""
     if not stage_kind(stage.kind).reusable:
-        return False  # not even its own earlier result: after a retry, the verdict has more to go on
+        return False  # not even its own earlier result: after a retry, the verdict has more results to judge
     since = None
     if stage_kind(stage.kind).exclusive and (run := runs.get(connection, stage.run_id)).remeasure:
         since = run.started_at

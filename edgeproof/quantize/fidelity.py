@@ -21,7 +21,7 @@ from scipy.special import log_softmax, softmax
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.session import batch_size, open_session
 
-ASSUMED_TOP1 = 0.9  # Of a model that has no held-out images to show its own.
+ASSUMED_TOP1 = 0.9  # Assumed for a model that has no held-out images to measure it on.
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Probe:
         name, size = session.get_inputs()[0].name, batch_size(model, *crops.shape[1:3])
         batches = (self.normalize(crops[at : at + size]) for at in range(0, len(crops), size))
         logits = np.concatenate([session.run(None, {name: batch})[0] for batch in batches])
-        # An output that overflowed answers nothing.
+        # An output that overflowed counts as no answer.
         return np.where(np.isfinite(logits).all(axis=1, keepdims=True), logits, 0).astype(np.float64)
 
 
@@ -74,13 +74,13 @@ class Judge:
         log_q = self._log_probabilities(logits)
         divergence = max(float((np.exp(self._log_p) * (self._log_p - log_q)).sum() / n_images), 0.0)
         changed = int(np.sum(log_q.argmax(axis=1) != self._answers))
-        # No more can be lost than changes. One is added, as a small sample may show no change by luck.
+        # Only changed answers can lose accuracy. One is added, as a small sample may show none by luck.
         lost = min(divergence / 2, (changed + 1) / n_images)
         top1 = None
         if self._labels is not None:
             right = answers == self._labels
             top1 = float(right.mean())
-            # The labels count as far as their noise cannot explain them away.
+            # The loss that the labels show counts only as far as it exceeds sampling noise.
             drop = (self._answers == self._labels).astype(float) - right
             lost = max(lost, float(drop.mean() - 2 * drop.std() / math.sqrt(n_images)))
         agreement = float(np.mean(answers == self._answers))

@@ -112,7 +112,8 @@ def _percentile(sides: Sides) -> Range:
     """Clips the largest 0.01% of all magnitudes."""
     magnitudes = np.cumsum(sides.negative.all_counts + sides.positive.all_counts)
     limit = float(_FP16_VALUES[np.searchsorted(magnitudes, magnitudes[-1] * PERCENTILE / 100)])
-    return sides.within(limit or np.inf)  # A tensor that is nearly all zeros keeps the little it has.
+    # If a tensor is nearly all zeros, its few other values must not be clipped away.
+    return sides.within(limit or np.inf)
 
 
 def _least_squares(sides: Sides) -> Range:
@@ -160,7 +161,7 @@ def _divergences(counts: Array, kept: Array) -> Array:
     used[:, -1] += (last == 0) & (clipped > 0)
     p_mass = mass.copy()
     p_mass[:, -1] += clipped
-    # Clipping into a level that holds nothing else would cost infinity; a trace keeps it merely dear.
+    # Clipping into an empty level would give an infinite divergence. A tiny count keeps it finite.
     q = np.maximum(mass, 1e-4) / np.maximum(used, 1) / np.maximum(inside, 1)[:, None]
     p_log_p = (running(x_log_x(counts))[kept - 1] + x_log_x(last + clipped)) / total - np.log(total)
     divergence = p_log_p - (p_mass * np.log(q)).sum(axis=1) / total

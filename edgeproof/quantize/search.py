@@ -20,7 +20,8 @@ from edgeproof.quantize.outcome import Int8Try, LayerRecord, Outcome, warnings_a
 
 SENSITIVITY_IMAGES = 16
 _ORDER = (LEARNED, DEFAULT_METHOD, "entropy", "percentile", "minmax")
-_AS_GOOD = 0.01  # Of FP32's top-1: out of the budget's reach, a gain below this buys no float layer.
+# A share of FP32's top-1. If no trial meets the budget, a smaller gain is not worth a float layer.
+_AS_GOOD = 0.01
 
 Batches = Callable[[], Iterable[Array]]
 
@@ -72,7 +73,7 @@ class _Search:
                 if self._enough(trial := self.trial(method, equalized=True)):
                     return trial
         best = min(self.trials.values(), key=lambda trial: trial.fidelity.divergence)
-        # Among wrecks the best is chance, and says nothing of the layers that are sound.
+        # If even the best trial has collapsed, it won by luck, so start from the default method instead.
         start = (
             (DEFAULT_METHOD, bool(self.gains))
             if best.collapsed

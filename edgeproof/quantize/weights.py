@@ -41,7 +41,8 @@ def _round_keeping_sums(exact: Array) -> Array:
     excess = np.rint(np.einsum("nk->n", errors))
     while (rows := np.flatnonzero(excess)).size:
         sign = np.sign(excess[rows])
-        columns = (errors[rows] * sign[:, None]).argmax(axis=1)  # The closest call goes the other way.
+        # In each row, the value that was nearest to a tie is rounded the other way.
+        columns = (errors[rows] * sign[:, None]).argmax(axis=1)
         for array in (flat, errors):
             array[rows, columns] -= sign
         excess[rows] -= sign

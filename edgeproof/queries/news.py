@@ -52,7 +52,7 @@ def _verdict_news(db: Database, run: RunRow, verdict: Verdict) -> Iterator[News]
         decision, winner = target.decision, target.recommended
         detail = " ".join([decision.reason, *(alarm.text for alarm in decision.alarms)])
         if winner and target.production:
-            # It beats production every night until someone promotes it.
+            # It would beat production again every night until it is promoted, so say it once.
             place = {"model": winner.model, "config": winner.config, "seed": winner.seed_to_ship}
             graph = runs.artifact(db, run.run_id, "export", "onnx", **place)
             key = hash_json(["beats", run.study, winner.name, graph, target.production.release])

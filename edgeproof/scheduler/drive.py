@@ -71,7 +71,7 @@ def drive(
                 if faults.patiently(start_what_fits):
                     continue
                 if running:
-                    # A timing is left in peace. Otherwise stages on other machines may end meanwhile.
+                    # Poll only while no timing runs here: stages on other machines may end meanwhile.
                     is_timing = any(share.threads is None for _, share in running.values())
                     for ended in wait(running, None if is_timing else _POLL_SECONDS, FIRST_COMPLETED).done:
                         del running[ended]

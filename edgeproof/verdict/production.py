@@ -172,7 +172,7 @@ def _succession(
         return "more_accurate"
     if production.misses:
         return "production_misses"
-    # With a limit on drops, the study has said how much a class may lose. Without one, no clear loss passes.
+    # `max_class_drop` says how much a class may lose. Without it, any clear loss rules the candidate out.
     if study.requirements.max_class_drop is None and standing.worse_classes:
         return None
     if preferred > 0:

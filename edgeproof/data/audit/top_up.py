@@ -66,7 +66,7 @@ def _choose(
     # A class that validation lacks gets its share of the minimum, even where the split is large enough.
     share = min(minimum / total, MOST_OF_TRAIN)
     owed = {label: 0 if val[label] else max(1, round(share * size)) for label, size in sizes.items()}
-    # The class with the smallest share of its images in validation always has the next turn.
+    # The next image comes from the class with the smallest share of its images in validation.
     turns = sorted((held[label] / sizes[label], label) for label in waiting)
     while turns and room:
         _, label = heapq.heappop(turns)

@@ -86,7 +86,7 @@ def _turned_cosines(shape: int) -> Floats:
         )
         across[:, 0], down[:, 0] = across[:, 0] / np.sqrt(2), down[:, 0] / np.sqrt(2)
         block = (down[:, :, None] * across[:, None, :]).reshape(SIDE**2, -1)
-        # A window that reaches past the picture must still be blind to its brightness.
+        # A window that reaches past the picture must not depend on the picture's brightness either.
         weights = inside.prod(axis=0)[:, None]
         blocks.append(block - weights * block.sum(axis=0) / weights.sum())
     return np.concatenate(blocks, axis=1).astype(np.float32)

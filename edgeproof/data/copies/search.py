@@ -221,7 +221,7 @@ def _is_copy(fit: _Fit, crowd: Floats, aspects: Floats) -> Mask:
     # A blank picture has no texture, and so is never a copy.
     agrees = fit.similarity > np.interp(fit.texture, (0.05, 0.1, 0.25, PLAIN), (1.0, 0.98, 0.95, FLOOR))
     stands_out = (fit.texture > PLAIN / 2) & _stands_out(fit, crowd, MARGIN)
-    # The crowd may itself be made of copies, so strong evidence needs no margin over it.
+    # The other lookalikes may be copies too, so a strong match need not beat them by a margin.
     rich = fit.similarity > np.interp(fit.texture, (PLAIN, 0.7), (1.0, 0.975))
     unmoved = (fit.similarity > 0.995) & (_movement(fit) < 0.005)
     return np.asarray(undistorted & agrees & (stands_out | rich | unmoved))

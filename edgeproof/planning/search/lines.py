@@ -121,8 +121,7 @@ class Trainer:
         if line.is_over or allowed < min(n_train, FIRST_IMAGES[0]):
             line.is_over = True
             return None
-        # Where the config has few epochs, the first step takes a seventh of them, which leaves two more
-        # steps.
+        # If the config allows few epochs, the first step takes a seventh, so that three steps fit.
         first = min(max(n_train, FIRST_IMAGES[0]), FIRST_IMAGES[1], math.ceil(epochs / 7) * n_train)
         if line.steps:
             speed: Speed | None = (

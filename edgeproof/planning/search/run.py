@@ -50,7 +50,7 @@ def decide(protocol: Protocol, findings: Findings) -> Round:
     goals = judging(
         ledger.protocol, findings, finalists, with_reference=protocol.requirements.fp32_kept is not None
     )
-    # With no file at all, the failures are the news, and the run fails with them.
+    # Failed stages are forgiven, unless the search found no file at all: then the run fails.
     forgiven = ledger.failed if chosen or not ledger.failed else []
     return Round(
         account.at_the_end(climb, len(chosen)),

@@ -12,8 +12,7 @@ from edgeproof.tasks.stage import Place
 
 # A brief timing says little about the tail, so p99 is taken to lie between these multiples of the median.
 TAIL = (1.1, 1.5)
-# A layer also costs time to move its data. This many multiply-accumulates for each input pixel stand for
-# that.
+# Moving data costs time too. It is counted as this many multiply-accumulates for each input pixel.
 MACS_PER_PIXEL = 15_000
 
 

@@ -69,7 +69,7 @@ class Sensors:
     def _watts(self) -> float | None:
         rails = [_numbers(rail) for rail in self._rails]
         if not rails or any(len(rail) != 2 for rail in rails):
-            return None  # A sum that lacks a rail would pass for a frugal board.
+            return None  # A sum that lacks a rail would understate the power.
         return sum(millivolts * milliamps for millivolts, milliamps in rails) / 1e6
 
 
