@@ -1,6 +1,5 @@
 """sketch: an untrained network's graph. Latency hardly depends on the weights, so it is timed first."""
 
-from dataclasses import replace
 from typing import Any
 
 from edgeproof.db.tables.search import SketchInfo
@@ -10,13 +9,6 @@ from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks import export
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
-    return {
-        "classes": Input("audit", Place(), "train"),
-        "sample": Input("pack", replace(place, split="sample"), "pack", keyed=False),
-    }
 
 
 def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
@@ -42,8 +34,8 @@ def _work(job: Job) -> Output:
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
     preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
     spec = NetworkSpec.of(weights, preprocessing.image_size, Manifest.read(job.input("classes")).classes)
-    images = next(job.pack("sample").batches(export.CHECKED_IMAGES))
-    network = untrained_network(spec, images)
+    network, noise = untrained_network(spec, preprocessing.input_shape)
+    images = noise[: export.CHECKED_IMAGES]
     inference = Inference(network, preprocessing.image_size, config.test_flip, config.test_scales)
     graph = export_network(inference, spec, preprocessing, images).model
     if style := _params(job.protocol, job.place).get("int8"):
@@ -59,10 +51,10 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="sketch",
-    version=1,
+    version=2,
     scope=("model", "config", "target", "precision"),
     work=_work,
-    inputs=_inputs,
+    inputs=lambda protocol, place: {"classes": Input("audit", Place(), "train")},
     params=_params,
     libraries=export.STAGE.libraries,
 )

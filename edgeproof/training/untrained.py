@@ -16,16 +16,23 @@ from edgeproof.training.norms import measure_norms, norm_layers
 
 
 @torch.no_grad()
-def untrained_network(spec: NetworkSpec, images: NDArray[np.float32]) -> nn.Module:
-    """Its activations are of a trained network's size, so that it can be quantized and run in FP16."""
+def untrained_network(
+    spec: NetworkSpec, shape: tuple[int, int, int]
+) -> tuple[nn.Module, NDArray[np.float32]]:
+    """The network, and the random images that its norms were measured on.
+
+    On those, its activations are of a trained network's size, so that it can be checked and quantized. On
+    photographs, an untrained EfficientNet's grow a thousandfold, and their rounding errors with them.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         network = spec.build()
         for layer in norm_layers(network):
             # Some start at zero, and a builder may drop a branch that gives only zeros.
             layer.reset_parameters()
-        measure_norms(network, [torch.randn(16, *images.shape[1:])])
-    return network
+        noise = torch.randn(16, *shape)
+        measure_norms(network, [noise])
+    return network, noise.numpy()
 
 
 @torch.no_grad()

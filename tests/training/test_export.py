@@ -8,9 +8,12 @@ from torch.nn.functional import interpolate
 
 from edgeproof.errors import StageError
 from edgeproof.models.graphs import open_session
-from edgeproof.models.networks import head_layers, load_network, save_tensors
+from edgeproof.models.networks import NetworkSpec, head_layers, load_network, save_tensors
+from edgeproof.models.weights import resolve
+from edgeproof.study.model import Model
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.training.qat import QuantizationAware
+from edgeproof.training.untrained import untrained_network
 from tests.training.helpers import CLASSES, as_bytes, exported, inputs, new_network
 
 
@@ -111,3 +114,9 @@ def test_learned_ranges_name_the_inputs_of_the_convolutions(scales):
     assert learned.keys() == {node.input[0] for node in model.graph.node if node.op_type == "Conv"}
     assert learned["images"] == [-ranges[0].high, ranges[0].high]
     assert {tuple(pair) for pair in learned.values()} == {(found.low, found.high) for found in ranges}
+
+
+def test_an_untrained_efficientnet_gives_logits_of_a_usual_size_on_the_images_that_check_it():
+    weights = resolve(Model(name="m", weights="timm:efficientnet_b0", pretrained=False))
+    network, images = untrained_network(NetworkSpec.of(weights, 64, CLASSES), (3, 64, 64))
+    assert 0.01 < network.eval()(torch.from_numpy(images)).abs().max() < 20
