@@ -47,6 +47,23 @@ def test_each_form_gives_the_same_dataset(tmp_path, files):
     assert entries(tmp_path, files) == EXPECTED
 
 
+def test_a_named_manifest_keeps_the_splits_of_its_images_folders(tmp_path):
+    rows = "path,label\ndev/train/1.jpg,a\ndev/train/2.jpg,b\ndev/{}/1.jpg,b\n"
+    for folder, split in (("TestImages", "test"), ("test_tube", "train")):
+        files, images = (
+            {"labels.csv": rows.format(folder)},
+            f"dev/train/1.jpg dev/train/2.jpg dev/{folder}/1.jpg",
+        )
+        assert (f"dev/{folder}/1.jpg", "b", split) in entries(tmp_path / folder, files, images, "labels.csv")
+
+
+def test_splits_in_camel_case_are_splits_and_other_such_names_are_classes(tmp_path):
+    found = entries(tmp_path / "a", {}, "TrainData/cat/1.jpg TrainData/dog/1.jpg testData/cat/1.jpg")
+    assert {entry[1:] for entry in found} == {("cat", "train"), ("dog", "train"), ("cat", "test")}
+    found = entries(tmp_path / "b", {}, "FreightTrain/1.jpg TestTube/1.jpg")
+    assert {entry[1:] for entry in found} == {("FreightTrain", "train"), ("TestTube", "train")}
+
+
 def test_ids_are_found_in_train_and_the_unlabelled_images_are_named(tmp_path):
     files = {"train.csv": "id,has_cactus\n1,0\n2,1\n3,1\n4,0\n", "test.csv": "id\n1\n3\n"}
     found = listing(tmp_path, files, f"{IMAGES} test/3.jpg train/4.png", "train.csv")
@@ -93,6 +110,13 @@ def test_metadata_overrules_folders_that_mix_its_classes_and_is_otherwise_named(
         ("list.csv", "path,width,height\ntrain/1.jpg,64,48\n", "no column of labels among width, height"),
         ("list.csv", "id,label\n9,a\n", '"9" could be masks/9.png or photos/9.jpg'),
         ("list.csv", "path,label\ntrain/1.jpg,train\ntest/1.jpg,test\n", "are names of splits"),
+        (
+            "list.csv",
+            "fname,label,is_valid\ntrain/1.jpg,a,True\ntrain/2.jpg,b,False\n",
+            "seems to mark a split",
+        ),
+        ("list.txt", "photos/9.jpg cat train\nmasks/9.png cat test\n", "line 1: .* a label and a split"),
+        ("list.txt", "photos/9.jpg train cat\nmasks/9.png val cat\n", "line 1: .* a label and a split"),
     ],
 )
 def test_a_doubtful_label_file_is_refused_with_its_cause(tmp_path, name, text, message):
@@ -100,12 +124,25 @@ def test_a_doubtful_label_file_is_refused_with_its_cause(tmp_path, name, text, m
         listing(tmp_path, {name: text}, f"{IMAGES} photos/9.jpg masks/9.png", "" if "/" in name else name)
 
 
-def shard(path, labels, first_seed=0):
+def shard(path, labels, first_seed=0, **columns):
     images = [{"bytes": encoded(scene(first_seed + i)), "path": "../../x.png"} for i in range(len(labels))]
     features = {"label": {"names": ["cat", "dog"], "_type": "ClassLabel"}}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.table({"image": images, "label": labels}, metadata=metadata), path)
+    pq.write_table(pa.table({"image": images, "label": labels, **columns}, metadata=metadata), path)
+
+
+def test_one_parquet_file_gives_its_rows_splits_and_groups(tmp_path):
+    shard(tmp_path / "all.parquet", [0, 1, 1], Split=["train", "Train", "test"], group_id=[7, None, 8])
+    found = list_dataset(Dataset(path=tmp_path / "all.parquet")).entries
+    assert [entry[1:4] for entry in found] == [
+        ("cat", "train", "7"),
+        ("dog", "train", ""),
+        ("dog", "test", "8"),
+    ]
+    shard(tmp_path / "odd.parquet", [0, 1], split=[0, 1])
+    with pytest.raises(InputError, match='split is "0"'):
+        list_dataset(Dataset(path=tmp_path / "odd.parquet"))
 
 
 def test_parquet_shards(tmp_path):

@@ -76,7 +76,10 @@ def besides_the_split(name: str) -> tuple[str, ...]:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", name.casefold())
+    """`TrainData` has two. A name that says more, such as `TestTube`, is left as one."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    words, camel = (re.findall(r"[^\W\d_]+", text.casefold()) for text in (name, spaced))
+    return camel if all(word in _SPLIT_WORDS or word in _FILLERS for word in camel) else words
 
 
 def splits_to_make(given: Collection[str], dataset: Dataset) -> dict[str, float]:

@@ -14,7 +14,7 @@ from edgeproof.data.readers.listing import Entry, Listing, composed, naming, som
 from edgeproof.data.readers.published import Published
 from edgeproof.data.readers.tables import REQUIRED, from_records
 from edgeproof.data.readers.tree import IMAGE_NAME, is_litter
-from edgeproof.data.sheets import Sheet
+from edgeproof.data.sheets import Sheet, heading
 from edgeproof.errors import InputError, first_line
 
 MAX_DEPTH = 3
@@ -50,10 +50,10 @@ class Shards(Published):
                 f"{base} holds more than one dataset. Name one of them, such as {base / max(versions)}."
             )
         entries: list[Entry] = []
-        unlabelled = []
+        unlabelled, by_column = [], len(set(splits.values())) == 1
         for shard, name in names.items():
             split = splits[shard] if any(splits.values()) and self.source.is_dir() else "train"
-            found = list(_unpack(shard, images, name.as_posix(), split)) if split else []
+            found = list(_unpack(shard, images, name.as_posix(), split, by_column)) if split else []
             entries += filter(None, found)
             if not found or None in found:
                 unlabelled.append(f"{name}.parquet" + (f" ({found.count(None):,} rows)" if found else ""))
@@ -96,11 +96,14 @@ def _is_shard(name: str) -> bool:
     return name.lower().endswith(".parquet") and name != "metadata.parquet"
 
 
-def _unpack(shard: Path, images: Path, folder: str, split: str) -> Iterator[Entry | None]:
-    """An entry for each row, or None where the row has no label."""
+def _unpack(shard: Path, images: Path, folder: str, split: str, by_column: bool) -> Iterator[Entry | None]:
+    """An entry for each row, or None where it has no label. With `by_column`, rows may name their splits."""
     (images / folder).mkdir(parents=True)
     with _opened(shard) as file:
         image_column, label_column, names = _columns(shard, file.schema_arrow)
+        groups, splits = _cells(file, "group"), _cells(file, "split") if by_column else []
+        if odd := [cell for cell in dict.fromkeys(splits) if not split_named(cell)]:
+            raise InputError(f'{shard}: a row\'s split is "{odd[0]}". Write train, val or test.')
         batches = file.iter_batches(ROWS_AT_ONCE, columns=[image_column, label_column])
         for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
             image, label = row[image_column], row[label_column]
@@ -114,7 +117,19 @@ def _unpack(shard: Path, images: Path, folder: str, split: str) -> Iterator[Entr
             extension = IMAGE_NAME.search(name or "")
             path = f"{folder}/{number:06}{extension[0] if extension else '.img'}"
             (images / path).write_bytes(data)
-            yield Entry(path, composed(str(names[int(label)] if names else label)), split)
+            yield Entry(
+                path,
+                composed(str(names[int(label)] if names else label)),
+                str(split_named(splits[number])) if splits else split,
+                groups[number] if groups else "",
+            )
+
+
+def _cells(file: Any, column: str) -> list[str]:
+    """One of a manifest's optional columns, as text. Empty if the file lacks it."""
+    names = [name for name in file.schema_arrow.names if heading(name) in (column, f"{column}_id")]
+    cells = file.read(columns=names[:1]).column(0).to_pylist() if names else []
+    return ["" if cell is None else str(cell) for cell in cells]
 
 
 def _columns(shard: Path, schema: Any) -> tuple[str, str, list[str]]:

@@ -1,12 +1,12 @@
 """Manifests: a path and a label for each image, and perhaps its split, group and slices."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from edgeproof.data.readers import parquet
 from edgeproof.data.readers.files import Endings, Files, split_of
-from edgeproof.data.readers.listing import Entry, Listing, naming, some, split_named
+from edgeproof.data.readers.listing import Entry, Listing, naming, plain_split_name, some, split_named
 from edgeproof.data.readers.tables import OPTIONAL, REQUIRED, read_table
 from edgeproof.data.readers.tree import Tree, walk
 from edgeproof.data.sheets import Sheet
@@ -19,7 +19,7 @@ MAX_SLICE_VALUES = 50
 def read_manifest(path: Path) -> Listing:
     """One file, which the user named. Its paths start from its own folder."""
     reader = _Reader(path.parent, None)
-    reader.add(as_text(path.name), "train")
+    reader.add(as_text(path.name), "train", folders_first=not split_named(path.stem))
     listing = reader.listing()
     if split_named(path.stem) and {entry.split for entry in listing.entries} == {"train"}:
         beside = (
@@ -50,15 +50,23 @@ class _Reader:
         self._repeated: list[str] = []
         self._warnings: list[str] = []
 
-    def add(self, name: str, split: str | None) -> None:
+    def add(self, name: str, split: str | None, folders_first: bool = False) -> None:
+        """With `folders_first`, `split` counts only if the images do not lie in folders of several splits."""
         path = self._root / on_disk(name)
         sheet = parquet.read_metadata(path) if path.suffix == ".parquet" else read_table(path, self._warnings)
         columns, slices = sheet.columns, _slice_columns(sheet)
-        for row, found in enumerate(self._paths(sheet, name)):
+        paths = self._paths(sheet, name)
+        if "split" in columns:
+            splits = [_split(sheet, row) for row in range(len(paths))]
+        elif folders_first and (splits := _splits_of_folders(paths)):
+            self._warnings.append(f'{name} has no column "split", so its images\' folders give the splits.')
+        else:
+            splits = [split or split_of(found) or "train" for found in paths]
+        for row, found in enumerate(paths):
             entry = Entry(
                 path=found,
                 label=columns["label"][row],
-                split=_split(sheet, row) if "split" in columns else split or split_of(found) or "train",
+                split=splits[row],
                 group=columns["group"][row] if "group" in columns else "",
                 slices=tuple((column, columns[column][row]) for column in slices if columns[column][row]),
             )
@@ -109,6 +117,14 @@ def _split(sheet: Sheet, row: int) -> str:
     raise InputError(f'{sheet.where(row)}: the split is "{cell}". Write train, val or test.')
 
 
+def _splits_of_folders(paths: Sequence[str]) -> list[str]:
+    """Empty, unless every image lies in a split's folder. Folders that all of them share do not count."""
+    folders = [path.split("/")[:-1] for path in paths]
+    shared = next((at for at, names in enumerate(zip(*folders, strict=False)) if len(set(names)) > 1), 0)
+    splits = [next(filter(None, map(plain_split_name, names[shared:])), "") for names in folders]
+    return splits if all(splits) and len(set(splits)) > 1 else []
+
+
 def _slice_columns(sheet: Sheet) -> list[str]:
     """Those named so, and any other that sorts the images into a few kinds, as ids and times do not."""
     others = [name for name in sheet.columns if name not in REQUIRED and name not in OPTIONAL]
@@ -117,5 +133,10 @@ def _slice_columns(sheet: Sheet) -> list[str]:
         values = set(sheet.columns[name])
         if "split" not in sheet.columns and 1 < len(values) <= 3 and all(map(split_named, values)):
             raise InputError(f'{sheet.path}: the column "{name}" seems to hold splits. Call it "split".')
+        if "split" not in sheet.columns and len(values) == 2 and plain_split_name(name.removeprefix("is_")):
+            raise InputError(
+                f'{sheet.path}: the column "{name}" seems to mark a split. Replace it with a column "split" '
+                f'of train, val and test. If it means something else, call it "slice_{name}".'
+            )
     limit = min(MAX_SLICE_VALUES, len(sheet.lines) - 1)
     return [name for name in others if name.startswith("slice") or 1 < len(set(sheet.columns[name])) <= limit]

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from edgeproof.data.readers.listing import composed, naming, some
+from edgeproof.data.readers.listing import composed, naming, plain_split_name, some
 from edgeproof.data.readers.tree import IMAGE_NAME
 from edgeproof.data.sheets import MAX_BYTES, NoHeaderError, Sheet, heading, read_sheet
 from edgeproof.errors import InputError
@@ -151,6 +151,14 @@ def _headerless(path: Path) -> Sheet | None:
         sheet.columns["path"].append(found[1])
         sheet.columns["label"].append(found[2])
         sheet.lines.append(number)
+    words = [label.split() for label in sheet.columns["label"]]
+    for end in (0, -1):
+        splits = {len(parts) > 1 and plain_split_name(parts[end]) for parts in words}
+        if len(splits) > 1 and all(splits):
+            raise InputError(
+                f'{path}, line {sheet.lines[0]}: "{" ".join(words[0])}" seems to be a label and a split. '
+                "Save the list as a CSV manifest, with the columns path, label and split."
+            )
     return sheet if sheet.lines else None
 
 
