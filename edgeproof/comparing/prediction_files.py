@@ -19,12 +19,16 @@ from edgeproof.report import words
 from edgeproof.stats.noise import Array
 
 PATH = ("file", "filename", "file_name", "file_path", "filepath", "image", "image_path")
-PREDICTED = ("prediction", "pred", "predicted_label", "predicted_class", "y_pred")
+PREDICTED = (
+    *("prediction", "predictions", "pred", "preds", "y_pred"),
+    *("predicted_label", "predicted_class", "pred_label", "pred_class"),
+)
 TRUTH = ("label", "true_label", "true", "truth", "ground_truth", "target", "y_true")
 # These are the truth too often to be passed over when they disagree with the column that we would take.
 MAYBE_TRUTH = ("gt", "gt_label", "true_class", "actual", "actual_label", "actual_class", "class")
 _TIMM_SCORES = {"prob", "prob_0", "logit", "logit_0"}
 _TIMM_ANSWERS = ("label", "label_0", "index", "index_0")
+_TIMM_COLUMN = re.compile(r"(label|index|prob|logit)(_\d+)?|path|seed|group|leaked")
 _YES, _NO = ("1", "true", "yes"), ("0", "false", "no", "")
 
 
@@ -68,7 +72,9 @@ def _answer_column(sheet: Sheet) -> str:
         return "predicted"
     answers = [name for name in _TIMM_ANSWERS if name in sheet.columns]
     # With no score beside it, `label` is likelier the truth: a manifest must not pass for a perfect model.
-    if answers and _TIMM_SCORES.intersection(sheet.columns):
+    # A column that timm does not write may hold the predictions, under a heading that we do not know.
+    others = [name for name in sheet.columns if not _TIMM_COLUMN.fullmatch(name) and name not in TRUTH]
+    if answers and _TIMM_SCORES.intersection(sheet.columns) and not others:
         return answers[0]
     raise InputError(
         f"{sheet.path} has no column of predictions: its columns are {words.listed(list(sheet.columns))}. "

@@ -53,8 +53,8 @@ class Side:
         else:
             labels = np.array(file.labels, object)
         known, predicted = labels != "", file.predicted
-        if file.numbered and not all(label.isdecimal() for label in labels[known]):
-            classes = in_natural_order([*labels[known], *(_classes(other) if other else ())])
+        classes = in_natural_order([*labels[known], *(_classes(other) if other else ())])
+        if file.numbered and not _numbers_are_names(file, classes):
             predicted = _named(file, classes)
             notes.append(
                 f"The class numbers of {file.file} were read in the order of the class names, as timm "
@@ -64,6 +64,11 @@ class Side:
         # A file has no hashes, so its paths stand for them.
         images = [Item(path=p, label=label, sha256=p) for p, label in zip(paths, labels, strict=True)]
         doubt = check_shift(file.file, labels[known], predicted[:, known])
+        if file.labels is None and not file.numbered and (predicted == labels)[:, known].all():
+            notes.append(
+                f'The column "label" of {file.file} was read as its predictions, and is right on every '
+                'image. If that column is the true class, add a column "predicted".'
+            )
         right, units = predicted == labels, units_of(file.groups)
         return cls(str(file.file), images, right, file.leaked, units, notes=tuple(notes), doubt=doubt)
 
@@ -125,6 +130,13 @@ def _classes(side: Side) -> set[str]:
     """With those that have training images only: they have a number too."""
     splits = side.origin[0].splits.values() if side.origin else [side.images]
     return {item.label for images in splits for item in images}
+
+
+def _numbers_are_names(file: Predictions, classes: list[str]) -> bool:
+    """Classes named 0, 217 and 482 may be a larger model's outputs. An index past the last shows that."""
+    positions = list(map(str, range(len(classes))))
+    is_past_the_last = not set(file.predicted.flat) <= set(positions)
+    return all(map(str.isdecimal, classes)) and (classes == positions or is_past_the_last)
 
 
 def _named(file: Predictions, classes: list[str]) -> Array:

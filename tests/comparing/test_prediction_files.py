@@ -28,6 +28,7 @@ def compare(tmp_path, capsys):
         + A.replace(",", ";").replace("path;label;predicted", "File;True label;Prediction"),
         A.replace("x/", ".\\x\\"),
         A.replace("=b", "'=b"),
+        A.replace("\n", ",.9\n").replace("predicted,.9", "pred_label,prob"),
     ],
 )
 def test_files_are_joined_by_path_however_they_were_saved(compare, text):
@@ -68,6 +69,7 @@ def test_seeds_may_come_in_any_order(compare):
         ("path,label,predicted,seed\n1,a,a,0\n2,a,a,\n", "line 3: this row has no seed"),
         ("path,label,predicted,leaked\n1,a,a,maybe\n", 'line 2: leaked is "maybe"'),
         ("path,label\n1,a\n", "predicted"),
+        ("path,label,guess,prob\nx/1.jpg,NA,007,.9\n", "no column of predictions"),
         ("path,label,predicted\n1,a,a\n2,,a\n", "line 3: this row has no label"),
         ("path,label,true_label,pred\n1,a,a,a\n2,b,a,b\n", 'line 3: the columns "label" and "true_label"'),
         ("path,target,y_true,pred\n1,a,b,a\n2,b,a,b\n", "could both be the true class"),
@@ -102,6 +104,20 @@ def table(header, rows):
 )
 def test_timms_files_and_other_spellings_of_the_paths_are_joined_to_the_other_side(compare, text):
     assert compare(text)["difference"] == 0.5 == -compare(B, text)["difference"]
+
+
+@pytest.mark.parametrize(
+    ("classes", "indexes"), [("0 1 2 4", "0 1 2 3"), ("1 2 3 4", "0 1 2 3"), ("0 217 482", "0 217 482")]
+)
+def test_timms_indexes_count_the_classes_even_where_those_are_numbers(compare, classes, indexes):
+    truth = table("path,label,predicted", ((at, name, name) for at, name in enumerate(classes.split())))
+    timm = table("filename,index,prob", ((at, index, 0.9) for at, index in enumerate(indexes.split())))
+    assert compare(timm, truth)["a"]["top1"]["value"] == 1
+
+
+def test_a_label_beside_a_probability_that_is_always_right_is_pointed_out(compare):
+    result = compare(table("path,label,prob", ([*row.split(",")[:2], 0.3] for row in A.split()[1:])))
+    assert any("right on every image" in note for note in result["notes"])
 
 
 def test_a_bare_name_that_fits_two_images_is_refused_and_so_are_two_files_without_truth(compare):
