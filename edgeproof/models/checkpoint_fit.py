@@ -33,7 +33,9 @@ def find_network(checkpoint: Checkpoint, spec: NetworkSpec, architecture: str, e
     """Every tensor must fit, so that none is silently left random. Only the last layer may be absent."""
     with torch.random.fork_rng(devices=[]):
         network = spec.build(2)
-    expected, heads = network.state_dict(), list(head_layers(network))
+    wrapper = "model." if spec.library == "transformers" else ""  # ours, so a user's file need not have it
+    expected = {name.removeprefix(wrapper): tensor for name, tensor in network.state_dict().items()}
+    heads = [name.removeprefix(wrapper) for name in head_layers(network)]
     prefixes = _prefixes(checkpoint.tensors, expected)
     prefix = _choose(prefixes, entry, checkpoint)
     chosen = prefix.removesuffix(".") or "." if len(prefixes) > 1 else None
@@ -82,6 +84,7 @@ def find_network(checkpoint: Checkpoint, spec: NetworkSpec, architecture: str, e
     if n_outputs == 1:  # one logit for two classes: the softmax of (0, z) is the sigmoid of z
         for name in [name for name in state if name.rpartition(".")[0] in heads]:
             state[name] = torch.cat([torch.zeros_like(state[name]), state[name]])
+    state = {wrapper + name: tensor for name, tensor in state.items()}
     return Found(state, 2 if n_outputs == 1 else n_outputs, shapes[first][1] if first else 3, chosen, notes)
 
 

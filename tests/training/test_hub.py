@@ -86,6 +86,17 @@ def test_a_transformers_model_scores_as_in_its_library(tmp_path, kind, settings,
     np.testing.assert_allclose(logits_of(graph, images), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("prefix", ["", "model.", "net.backbone."])
+def test_a_transformers_models_own_state_dict_is_a_checkpoint(tmp_path, prefix):
+    processor = transformers.ConvNextImageProcessor(size={"shortest_edge": 56}, crop_pct=0.875)
+    theirs = saved(tmp_path / "base", "resnet", RESNET, processor)
+    torch.nn.init.normal_(theirs.classifier[1].weight)
+    torch.save({prefix + name: tensor for name, tensor in theirs.state_dict().items()}, tmp_path / "best.pth")
+    weights = described(tmp_path / "base", checkpoint=tmp_path / "best.pth", labels=["a", "b", "c", "d"])
+    images = torch.from_numpy(prepared(weights))
+    torch.testing.assert_close(started(weights, list("abcd"))[0](images), theirs(images).logits)
+
+
 def test_a_backbone_without_a_last_layer_can_only_be_fine_tuned(tmp_path, colours):
     processor = transformers.BitImageProcessor(size={"shortest_edge": 36}, crop_size=32)
     theirs = saved(tmp_path / "dino", "dinov2", TINY | {"image_size": 64}, processor, classifies=False)
