@@ -25,7 +25,7 @@ def _work(job: Job) -> Output:
     from edgeproof.data.readers.listing import SPLITS
     from edgeproof.db.tables import audit as tables
 
-    result = audit(job.protocol.dataset, job.progress, lambda name: _earlier_draw(job, name))
+    result = audit(job.protocol.dataset, job.progress, lambda name: _earlier_draw(job, name), _learned(job))
     if job.protocol.dataset.on_leak == "stop":
         _stop_at_identical_images(result)
     for warning in result.warnings:
@@ -57,6 +57,15 @@ def _work(job: Job) -> Output:
             warnings=[str(warning) for warning in result.warnings],
         ),
     )
+
+
+def _learned(job: Job) -> set[str]:
+    """The hashes of the training images of the release that a model starts from, if one does."""
+    from edgeproof.images.manifest import Manifest
+
+    origin = job.protocol.origin
+    trained_on = (job.artifacts.fetch(one.manifests[0]) for one in (origin.lessons if origin else ()))
+    return {item.sha256 for file in trained_on for item in Manifest.read(file).images}
 
 
 def _image_rows(job: Job, result: Audit) -> dict[Table, list[dict[str, Any]]]:

@@ -6,7 +6,10 @@ import pytest
 from PIL import ImageOps
 
 from edgeproof.data.audit.records import DatasetImage
+from edgeproof.data.audit.run import audit
 from edgeproof.data.audit.top_up import top_up
+from edgeproof.hashing import hash_file
+from edgeproof.study.dataset import Dataset
 from tests.data.images import audited, distinct, scene, splits_of, write
 
 
@@ -42,6 +45,13 @@ def test_a_small_validation_split_is_filled_from_train_and_stays_so(root):
     write(root, distinct(*(f"train/a/new{i}.png" for i in range(15)), first_seed=100))
     (root / "test/a/0.png").rename(root / "test/b/1.png")
     assert paths(audited(root, min_val_images=7), "val") == paths(result, "val")
+
+
+def test_what_a_warm_start_was_trained_on_is_never_validated_on(root):
+    learned = {hash_file(file) for file in (root / "val/a/0.png", *root.glob("train/*/?.png"))}
+    result = audit(Dataset(path=root, min_val_images=6), learned=learned)
+    assert result.counts["val"] == 6 and paths(result, "val_copies") == {"val/a/0.png"}
+    assert learned.isdisjoint(item.sha256 for item in result.manifest("val").images)
 
 
 def moved(sizes, val, minimum, group=lambda index: ""):

@@ -73,7 +73,8 @@ def validation_size(samples: Sequence[DatasetImage], moved: int, minimum: int, c
     if size < minimum:
         yield (
             f"The validation split has {size:,} images, not the {minimum:,} of min_val_images: at most a "
-            "fifth of the training images is moved, and groups and copies only move whole."
+            "fifth of the training images is moved, groups and copies only move whole, and images that "
+            "`weights: production` was trained on do not move."
         )
     elif copied and not size:
         yield (

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -33,9 +33,15 @@ History = Callable[[str], splits.StoredSplits | None]
 
 
 def audit(
-    dataset: Dataset, progress: Progress = lambda fraction, text: None, history: History = lambda name: None
+    dataset: Dataset,
+    progress: Progress = lambda fraction, text: None,
+    history: History = lambda name: None,
+    learned: Collection[str] = (),
 ) -> Audit:
-    """Identical images across splits are reported, or dropped. Stopping for them is up to the caller."""
+    """Identical images across splits are reported, or dropped. Stopping for them is up to the caller.
+
+    `learned` has the hashes of the files that a warm start was trained on. They are unfit for validation.
+    """
     listing = list_dataset(dataset)
     class_names(listing.entries, dataset.classes)  # refuses a wrong class before the slow part
     others = unknown.list_unknown(dataset.unknown, listing.root, listing.entries) if dataset.unknown else []
@@ -68,7 +74,7 @@ def audit(
             )
             draws.write(name, stored)
             findings += set_aside
-        moved = set(_top_up(samples, dataset, draws, finder) if dataset.min_val_images else ())
+        moved = set(_top_up(samples, dataset, draws, finder, learned) if dataset.min_val_images else ())
         samples = [sample._replace(split="val") if sample in moved else sample for sample in samples]
         if dataset.split_by in ("time", "name"):
             samples = frames.blocks_within_splits(samples, as_listed)
@@ -86,7 +92,8 @@ def audit(
         pairs = [
             leak._replace(leaked=False) if (leak.match, leak.match_split) in gone else leak for leak in pairs
         ]
-    copied = leaks.val_copied_from_train(samples, pairs)
+    seen = [sample for sample in samples if sample.split == "val" and sample.sha256 in learned]
+    copied = dict.fromkeys(seen, "production's training image") | leaks.val_copied_from_train(samples, pairs)
     findings += [Finding(s.path, "copy_in_train", f"a copy of {match}") for s, match in copied.items()]
     samples, val_copies = [sample for sample in samples if sample not in copied], list(copied)
 
@@ -259,7 +266,11 @@ def _copies_in_train(finder: Finder) -> Search:
 
 
 def _top_up(
-    samples: Sequence[DatasetImage], dataset: Dataset, draws: "_Draws", finder: Finder
+    samples: Sequence[DatasetImage],
+    dataset: Dataset,
+    draws: "_Draws",
+    finder: Finder,
+    learned: Collection[str],
 ) -> list[DatasetImage]:
     """The training images that `min_val_images` moves to the validation split."""
     dropped = leaks.outranked(samples) if dataset.on_leak == "drop" else {}
@@ -268,10 +279,11 @@ def _top_up(
         return []
     search, in_train = _copies_in_train(finder), {sample.pixels for sample in train}
     copied = in_train | {query for query, match in search({s.pixels for s in val}) if match in in_train}
-    usable = Counter(sample.label for sample in val if sample.pixels not in copied)
+    barred = {sample.pixels for sample in samples if sample.sha256 in learned}
+    usable = Counter(s.label for s in val if s.pixels not in copied and s.pixels not in barred)
     name = _draw_name("top-up", dataset.min_val_images, dataset)
     before = draws.read(name).recall(train)
-    moved = top_up(train, usable, dataset.min_val_images, before, dataset.split_seed, search)
+    moved = top_up(train, usable, dataset.min_val_images, before, dataset.split_seed, search, barred)
     draws.write(name, splits.StoredSplits().updated(train, dict.fromkeys(sorted(moved), "val")))
     return [sample for sample in train if sample.pixels in moved]
 

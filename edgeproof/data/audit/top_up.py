@@ -17,17 +17,20 @@ def top_up(
     moved_before: Collection[str],
     seed: int,
     search: Search,
+    barred: Collection[str] = (),
 ) -> set[str]:
     """The pixel hashes of the training images to move. `val` counts the usable validation images by class.
 
     Images that an earlier audit moved come first, so that adding images sends none back to training.
+    A unit with a `barred` picture never moves.
     """
     labels = labels_by_picture(train)
     links = list(group_links(train, labels))
     searched: set[str] = set()
     # Only the chosen pictures need a search. Their copies join their units, which may change the choice.
     while True:
-        moved = _choose(joined(labels, links, seed), labels, val, minimum, moved_before)
+        units = [unit for unit in joined(labels, links, seed) if not any(one in barred for one in unit)]
+        moved = _choose(units, labels, val, minimum, moved_before)
         if not (unsearched := moved - searched):
             return moved
         links += search(unsearched)
