@@ -57,7 +57,8 @@ def export(
     db = connect()
     found = runs.find(db, run)
     verdict, evidence = require_verdict(db, found.run_id), load_evidence(db, found.run_id)
-    if not (candidate or precision or runtime):
+    is_named = bool(candidate or precision or runtime)
+    if not is_named:
         candidate = released_candidate(db, found)
     shipment = plan_shipment(evidence, verdict, candidate, precision, runtime)
     bundle.check_folder(to)
@@ -97,7 +98,8 @@ def export(
         out.print(f"Wrote {label}, to {to}. Its README.md says how to use it.", soft_wrap=True)
     # Under the first rule, and for a new application, this command is the only check of the file itself.
     # Whoever names what to export has made the decision, and gets a warning only.
-    is_gate = (verdict.rule == 1 or adapted is not None) and not (candidate or precision or runtime)
+    # Whoever promoted it has too, but not for a new application.
+    is_gate = not is_named and (adapted is not None or (verdict.rule == 1 and not candidate))
     return int(is_gate and shipment.own is not None and shipment.own.status != "met")
 
 

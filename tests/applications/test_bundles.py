@@ -18,6 +18,7 @@ import pytest
 from google.protobuf import text_format
 from PIL import Image
 
+from edgeproof.cli import adapt
 from edgeproof.cli.app import main
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
@@ -182,6 +183,20 @@ def test_no_images_leaves_the_dataset_out_and_an_unmeasured_graph_is_wrapped_too
         for one in (bundle, export("opencv")[0])
     ]
     assert [(71, 50) in found for found in sizes] == [False, True]
+
+
+def test_a_promotion_does_not_excuse_a_file_that_misses_in_another_application(folder, monkeypatch):
+    judged = adapt.adapt
+
+    def missing(*arguments):
+        adapted = judged(*arguments)
+        adapted.shipment.own.status = "missed"
+        return adapted
+
+    monkeypatch.setattr(adapt, "adapt", missing)
+    assert main(["promote", "tiny", "--candidate", "net/quick/cpu"]) == 0
+    command = ["export", "tiny", "--to", str(folder / "promoted"), "--application", "deepstream"]
+    assert (main(command), main([*command, "--candidate", "net/quick/cpu"])) == (1, 0)
 
 
 @pytest.mark.slow
