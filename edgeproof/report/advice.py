@@ -7,7 +7,6 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from edgeproof.report import phrases, words
-from edgeproof.study.config import Config
 from edgeproof.study.preprocessing import in_pixels
 from edgeproof.study.schema import Study
 from edgeproof.verdict.evidence import Evidence, Key
@@ -79,36 +78,35 @@ def next_study(evidence: Evidence, target: TargetVerdict) -> str | None:
 
     old = protocol.config(candidate.config)
     baseline = Key(*target.baseline.split("/")) if target.baseline else None
-    kept = [candidate.model, old.distill_from]
-    configs = {old.name: _written(old)}
+    new = old
     if settings := {name: value for step in steps for name, value in step.settings.items()}:
         if "epochs" in settings and old.warmup_epochs:
             settings["warmup_epochs"] = old.warmup_epochs * settings["epochs"] / old.epochs
         new = old.model_copy(update={**settings, "name": f"{old.name[:50]}-next"})
-        configs = {new.name: _written(new)}
-    else:
-        new = old
+        protocol = protocol.with_configs([new])
+    pairs = [(candidate.model, new.name)]
     # A study is a grid, so the baseline can stay only if each model can take the other's config.
     if baseline and baseline.config in evidence.configs:
         theirs = protocol.config(baseline.config)
         if fits(new, [baseline.model], evidence) and fits(theirs, [candidate.model], evidence):
-            kept += [baseline.model, theirs.distill_from]
-            configs[theirs.name] = _written(theirs)
+            pairs.append((baseline.model, baseline.config))
+    needed = [one for pair in pairs for one in (*protocol.built_on(*pair), pair)]
+    kept, configs = (list(dict.fromkeys(names)) for names in zip(*needed, strict=True))
+    kept.sort(key=lambda name: name != candidate.model)
 
-    own_keys = set(Study.model_fields) - {"search"}
-    study = protocol.model_dump(mode="json", exclude_defaults=True, include=own_keys)
-    models = [protocol.model(name) for name in dict.fromkeys(filter(None, kept))]
-    study["models"] = [model.model_dump(mode="json", exclude_defaults=True) for model in models]
-    study["models"] += [
-        {"name": step.weights.removeprefix("timm:").partition(".")[0], "weights": step.weights}
-        for step in steps
-        if step.weights
-    ]
-    study["configs"] = list(configs.values())
+    study = protocol.study_keys()
+    added = {
+        step.weights.removeprefix("timm:").partition(".")[0]: step.weights for step in steps if step.weights
+    }
+    study["models"] = [protocol.model(name).model_dump(mode="json", exclude_defaults=True) for name in kept]
+    study["models"] += [{"name": name, "weights": weights} for name, weights in added.items()]
+    study["configs"] = [protocol.config(name).as_written() for name in configs]
+    if protocol.only or set(configs) != {config for _, config in pairs}:
+        study["only"] = list(map("/".join, dict.fromkeys([*pairs, *((name, new.name) for name in added)])))
     study["targets"] = _targets(evidence, steps)
     if baseline:
         study["baseline"] = str(baseline)
-        if baseline.model not in kept or baseline.config not in configs:
+        if (baseline.model, baseline.config) not in pairs:
             del study["baseline"]
 
     return _as_file(
@@ -120,9 +118,8 @@ def _next_search(evidence: Evidence, steps: Sequence[NextStep]) -> dict[str, Any
     """With the same models and configs, so that it reuses every step of this one."""
     protocol = evidence.protocol
     assert evidence.search
-    return protocol.model_dump(mode="json", exclude_defaults=True, include=set(Study.model_fields)) | {
+    return protocol.study_keys() | {
         "search": {"minutes": max(step.minutes or evidence.search.minutes for step in steps)},
-        "configs": [_written(config) for config in protocol.configs],
         "targets": _targets(evidence, steps),
     }
 
@@ -150,16 +147,6 @@ def _time_to_spare(candidate: Candidate) -> str:
         if check.requirement == "p99_ms" and check.value is not None:
             return f"its p99 is {phrases.measured(check)}, and {words.ms(check.limit)} are allowed"
     return "more pixels usually raise accuracy, and no requirement on speed is in the way"
-
-
-def _written(config: Config) -> dict[str, Any]:
-    """Without the keys that would be filled in with the same values anyway."""
-    keys = config.model_dump(mode="json", exclude_defaults=True)
-    implied = Config(
-        name=config.name, **config.model_dump(include={"augment", "epochs", "optimizer"})
-    ).filled()
-    derived = implied.model_dump(mode="json", exclude={"name", "augment", "epochs", "optimizer"})
-    return {"name": config.name} | {key: value for key, value in keys.items() if derived.get(key) != value}
 
 
 def _targets(evidence: Evidence, steps: Sequence[NextStep]) -> list[dict[str, Any]]:

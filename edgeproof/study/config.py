@@ -117,6 +117,17 @@ class Config(PreprocessingKeys):
         }
         return self.model_copy(update={k: value for k, value in defaults.items() if getattr(self, k) is None})
 
+    def as_written(self) -> dict[str, Any]:
+        """The keys for a study file: the reverse of `filled`."""
+        given = self.model_dump(include={"name", "augment", "epochs", "optimizer"})
+        implied = Config(**given).filled()
+        keys = self.model_dump(mode="json", exclude_defaults=True)
+        return {"name": self.name} | {
+            key: value
+            for key, value in keys.items()
+            if key in given or getattr(self, key) != getattr(implied, key)
+        }
+
     def teacher_of(self, model: str | None) -> tuple[str, str] | None:
         """The model and config that teach `model`. Under its own config, a teacher has none."""
         if not self.distill_from:

@@ -1,6 +1,7 @@
 """The protocol: a study with every default filled in and its weights resolved."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import Field
 
@@ -49,6 +50,19 @@ class Protocol(Study):
 
     def config(self, name: str | None) -> Config:
         return next(config for config in (*self.configs, *self.added_configs) if config.name == name)
+
+    def built_on(self, model: str, config: str) -> list[tuple[str, str]]:
+        """The models and configs whose weights that training needs, each after those that it needs."""
+        used, found = self.config(config), []
+        for earlier in ((model, used.continue_from) if used.continue_from else None, used.teacher_of(model)):
+            if earlier:
+                found += [*self.built_on(*earlier), earlier]
+        return list(dict.fromkeys(found))
+
+    def study_keys(self) -> dict[str, Any]:
+        """Those of a study file that differ from their defaults."""
+        keys = self.model_dump(mode="json", exclude_defaults=True, include=set(Study.model_fields))
+        return keys | {"configs": [config.as_written() for config in self.configs]}
 
     def with_configs(self, configs: Sequence[Config]) -> "Protocol":
         added = {config.name: config.filled() for config in (*self.added_configs, *configs)}

@@ -10,6 +10,7 @@ from edgeproof.report.build import build_verdict
 from edgeproof.report.bundle import warnings_for
 from edgeproof.report.shipment import plan_shipment
 from edgeproof.study.protocol import Protocol
+from edgeproof.study.release import ShippedFile
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Figure, Timing
 from edgeproof.verdict.search import Search, Tried
@@ -129,6 +130,28 @@ def search_evidence(trained=True, ran_out=True):
     trials = {one.key: one for one in [make_trial(holdout, "small", right_on(0.8, 500), 24)] * trained}
     return Evidence(
         1, protocol, protocol.hash, datetime(2030, 1, 2), holdout, [*trials], trials, search=search
+    )
+
+
+def released(classes, **fields):
+    return ShippedFile(
+        **dict.fromkeys(("sha256", "engine", "graph", "profile"), "old"),
+        study="shelf",
+        run_id=1,
+        release=4,
+        candidate="a/base/orin/fp32",
+        seed=0,
+        target="orin",
+        runtime="onnxruntime",
+        precision="fp32",
+        preprocessing=PREPROCESSING,
+        classes=classes,
+        top1=0.85,
+        p50_ms=8,
+        p99_ms=10,
+        preprocess_ms=4,
+        size_mb=12,
+        **fields,
     )
 
 

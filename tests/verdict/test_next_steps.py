@@ -17,9 +17,9 @@ OVERFITTING = Curve([0.6, 0.7, 0.7, 0.69], [1.2, 0.9, 0.95, 1.0])
 
 @pytest.fixture
 def advise(tmp_path):
-    def run(top1, p99_ms, needs, curve=OVERFITTING, config=None, others=(), **keys):
+    def run(top1, p99_ms, needs, curve=OVERFITTING, config=None, others=(), earlier=(), **keys):
         """The steps' codes and the study as it loads, for a ResNet-sized model made for 224 px."""
-        configs = [{"name": "base", "epochs": 4, "image_size": 224} | (config or {})]
+        configs = [*earlier, {"name": "base", "epochs": 4, "image_size": 224} | (config or {})]
         protocol = make_protocol(["net", *others], configs, dataset=str(tmp_path), requirements=needs, **keys)
         for weights in protocol.weights.values():
             weights.preprocessing = weights.preprocessing.model_copy(
@@ -47,6 +47,14 @@ def test_a_small_fast_model_that_was_still_learning_gets_more_epochs_and_pixels(
     assert (new.epochs, new.warmup_epochs, new.image_size) == (8, 2.4, 128)
     assert (old.name, old.image_size, study.baseline) == ("base", 64, "old/base/orin/fp32")
     assert study.requirements.model_dump(exclude_defaults=True) == needs
+
+
+@pytest.mark.parametrize("builds_on", [{"distill_from": "big/first"}, {"continue_from": "first"}])
+def test_the_next_study_keeps_the_trainings_that_its_candidate_builds_on(advise, builds_on):
+    keys = {"earlier": [{"name": "first"}], "others": ["big"], "only": ["net/base", "big/base"]}
+    _, study = advise(0.6, 28, {"top1": 0.7, "p99_ms": 30}, RISING, builds_on, **keys)
+    assert [config.name for config in study.configs] == ["first", "base-next"]
+    assert (study.only, len(study.models)) == (["net/base-next"], 1 + ("distill_from" in builds_on))
 
 
 def test_no_more_epochs_after_overfitting_and_no_more_pixels_without_time(advise):
