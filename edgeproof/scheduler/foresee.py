@@ -10,6 +10,7 @@ from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.protocol import Protocol
 from edgeproof.study.runtimes import RUNTIMES
+from edgeproof.study.search import OPEN_CONFIG
 from edgeproof.study.target import Target
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 def foresee(protocol: Protocol, dataset: "Outline | None") -> list[str]:
     """Each starts with its key in the study file. `dataset` is None where this machine cannot see it."""
-    found = []
+    found = list(_of_baseline(protocol))
     trainable = dataset is None or bool(dataset.counts.get("train"))
     for (at_model, model), (at_config, config) in product(
         enumerate(protocol.models), enumerate(protocol.configs)
@@ -37,6 +38,17 @@ def foresee(protocol: Protocol, dataset: "Outline | None") -> list[str]:
         for at_target, target in enumerate(protocol.targets):
             found += (f"targets[{at_target}].{text}" for text in _of_target(target, weights, trainable))
     return list(dict.fromkeys(found))
+
+
+def _of_baseline(protocol: Protocol) -> Iterator[str]:
+    """A search trains its baseline outside the budget, so it needs a recipe that ends."""
+    weights = protocol.weights.get((protocol.baseline or "").partition("/")[0])
+    if protocol.search and weights and weights.library != "onnx" and protocol.configs[0].name == OPEN_CONFIG:
+        yield (
+            "baseline: a search judges its baseline under the first of `configs`, and there is none. Add "
+            "one, such as {name: as-is, epochs: 0}, and then one for the search, such as "
+            "{name: tune, epochs: 40}. Or write `baseline: production`."
+        )
 
 
 def _of_config(protocol: Protocol, model: str, config: Config, trainable: bool) -> Iterator[str]:

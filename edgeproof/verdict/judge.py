@@ -62,7 +62,8 @@ def baseline_on(evidence: Evidence, target: str) -> Key | None:
     if rest:
         config, _, precision = rest
         return Key(model, config, target, precision if precision in precisions else precisions[0])
-    planned = (key for key in evidence.planned(target) if key.model == model)
+    written = {config.name for config in protocol.configs}  # and not those that a search made up
+    planned = (key for key in evidence.planned(target) if key.model == model and key.config in written)
     return next(planned, Key(model, protocol.configs[0].name, target, precisions[0]))
 
 

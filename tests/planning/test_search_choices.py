@@ -1,9 +1,13 @@
 import pytest
 from ruamel.yaml import YAML
 
+from edgeproof.scheduler.foresee import foresee
 from edgeproof.study.load import validate_study
 from edgeproof.study.winner import winner_study
+from edgeproof.verdict.evidence import Evidence, Key
+from edgeproof.verdict.judge import baseline_on
 from tests.planning.world import World
+from tests.verdict.synthetic import released
 
 MODELS = {"mid": (1, 0.88), "small": (0.2, 0.80), "large": (2.3, 0.94)}
 INT8_ONLY = [{"name": "cpu", "precisions": ["int8"]}]
@@ -61,6 +65,17 @@ def test_a_configs_epochs_bound_its_line_and_the_search_stops_early():
     assert "stopped early" in run.last.summary
 
 
+def test_a_baseline_is_the_studys_own_config_and_never_a_step_of_the_search():
+    configs = [{"name": "as-is", "epochs": 1}, {"name": "tune", "epochs": 40}]
+    run = World({"mid": MODELS["mid"]}).search(15, configs=configs, baseline="mid")
+    planned = [Key(*one.key) for one in run.finalists]
+    evidence = Evidence(1, run.protocol, "", None, None, planned, {})
+    assert planned[0].config != "as-is" == baseline_on(evidence, "cpu").config
+    assert foresee(run.protocol, None) == []
+    (mistake,) = foresee(World(MODELS).search(1, baseline="mid").protocol, None)
+    assert "epochs: 0" in mistake
+
+
 def test_a_model_that_is_too_slow_teaches_one_that_is_not():
     world = World({"small": (0.2, 0.80), "huge": (30, 0.97)})
     run = world.search(900, requirements={"top1": 0.9, "p99_ms": 3})
@@ -70,7 +85,8 @@ def test_a_model_that_is_too_slow_teaches_one_that_is_not():
     assert "fastest that is accurate enough" in run.last.summary
     assert "More photographs would probably help" in run.last.summary
 
-    text = winner_study(run.protocol, winner.model, winner.config, winner.precision)
+    promoted = run.protocol.model_copy(update={"production": {"cpu": released(["a", "b"])}})
+    text = winner_study(promoted, winner.model, winner.config, winner.precision)
     plain = validate_study(YAML(typ="safe").load(text), "winner", None)
     assert plain.search is None and plain.only == [f"small/{winner.config}"]
     assert [one.filled() for one in plain.configs] == [run.protocol.config(one.name) for one in plain.configs]
