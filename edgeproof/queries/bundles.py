@@ -62,7 +62,6 @@ def _read(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     classes, profile = json.loads(metadata["classes"]), _profile(folder)
     threshold = Threshold.model_validate(metrics["checkpoint"].get("threshold") or {"fit": "none"})
-    profile.not_sure = threshold.test
     sha256 = graph = store.put(folder / "model.onnx")
     engine = None
     if metrics["runtime"] != "onnxruntime":
@@ -87,6 +86,7 @@ def _read(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
         profile=store_json(store, profile),
         top1=metrics["checkpoint"]["top1"]["value"],
         rule=threshold.rule,
+        rates=threshold.test,
         lessons=_lessons(db, metrics["run_id"], protocol, metrics["model"]),
     )
     return file, protocol

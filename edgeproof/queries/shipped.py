@@ -73,11 +73,7 @@ def _describe(db: Database, evidence: Evidence, shipment: Shipment) -> ShippedFi
     assert own  # The run measured it.
     built = runs.artifact(db, evidence.run_id, "build", "engine", seed=shipment.seed, **key._asdict())
     header, payload = engine_file.read(store.fetch(str(built)), store.fetch)
-    profile = Profile(
-        **_answers(evidence, shipment),
-        appearance=appearance_on_test(db, evidence, key),
-        not_sure=own.threshold.test if own.threshold else None,
-    )
+    profile = Profile(**_answers(evidence, shipment), appearance=appearance_on_test(db, evidence, key))
     with scratch_folder() as scratch:
         sha256 = store.put(engine_file.write(scratch / "engine", header, payload))
         engine = store.put(scratch / "engine")
@@ -98,8 +94,10 @@ def _describe(db: Database, evidence: Evidence, shipment: Shipment) -> ShippedFi
         profile=store_json(store, profile),
         top1=own.top1.value,
         rule=own.threshold.rule if own.threshold else None,
+        rates=own.threshold.test if own.threshold else None,
         p50_ms=own.timing.p50_ms if own.timing else None,
         p99_ms=own.timing.p99_ms if own.timing else None,
+        preprocess_ms=own.timing.preprocess_ms if own.timing else 0,
         images_per_s=own.timing.images_per_s.value if own.timing else None,
         size_mb=own.size_mb,
         checkpoint=checkpoint_of(db, evidence.run_id, key, shipment.seed),

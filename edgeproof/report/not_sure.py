@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from edgeproof.report import words
-from edgeproof.study.not_sure import Rule
+from edgeproof.study.not_sure import Rates, Rule
 from edgeproof.verdict.schema import Candidate, Note, TargetVerdict
-from edgeproof.verdict.threshold import Rates, Threshold
+from edgeproof.verdict.threshold import Threshold
 
 SCORES = {"probability": "top probability", "margin": "margin", "energy": "energy"}
 FITS = {

@@ -22,6 +22,7 @@ SUCCESSIONS = {
     "new_classes": "it adds classes, and is not shown to be worse on the old ones",
     "faster": "it is clearly faster than production was when it was timed",
     "smaller": "it is smaller",
+    "other_application": "production was not made for the study's `application`",
 }
 
 

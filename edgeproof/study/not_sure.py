@@ -1,4 +1,4 @@
-"""The rule by which a file answers, or says "not sure"."""
+"""The rule by which a file answers, or says "not sure", and what it does on some images."""
 
 from typing import Literal
 
@@ -13,3 +13,14 @@ class Rule(BaseModel):
     score: Score
     temperature: float
     threshold: float
+
+
+class Rates(BaseModel):
+    """What the rule does on one split, and on that split's part of the unknown objects."""
+
+    n_images: int
+    answered: float
+    error: float | None
+    """Among the answered images. None where there are none."""
+    n_unknown: int = 0
+    unknown_accepted: float | None = None

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from edgeproof.study.model import Weights
-from edgeproof.study.not_sure import Rule
+from edgeproof.study.not_sure import Rates, Rule
 from edgeproof.study.preprocessing import Preprocessing
 
 PRODUCTION = "production"
@@ -33,8 +33,10 @@ class ShippedFile(BaseModel):
     profile: str  # what it made of its test images: a `Profile`
     top1: float
     rule: Rule | None = None  # without one, it always answers
+    rates: Rates | None = None  # of that rule, on its own test split
     p50_ms: float | None = None
     p99_ms: float | None = None
+    preprocess_ms: float = 0
     images_per_s: float | None = None
     size_mb: float | None = None
     checkpoint: str | None = None  # PyTorch's weights; an ONNX file has none

@@ -47,6 +47,7 @@ def _work(job: Job) -> Output:
     unreadable = photographs.unreadable | json.loads(job.input("unreadable").read_bytes())
     profile = Profile.model_validate_json(job.artifacts.fetch(file.profile).read_bytes())
     findings = judge_field(_field(job, file, photographs, unreadable), profile, file.classes)
+    findings.test_not_sure = file.rates
 
     manifests = (
         Manifest.read(job.artifacts.fetch(one)) for lessons in file.lessons for one in lessons.manifests

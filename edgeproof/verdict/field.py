@@ -13,9 +13,9 @@ from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.drift import FALSE_ALARMS, distribution_gap, share_gap, varied_choice
 from edgeproof.stats.noise import Array, effective_count
 from edgeproof.stats.units import units_of
+from edgeproof.study.not_sure import Rates
 from edgeproof.verdict.field_schema import Answer, FieldFindings, Part, Profile, Shift
 from edgeproof.verdict.schema import Figure
-from edgeproof.verdict.threshold import Rates
 
 TO_LABEL = 48
 MISTAKES = 24
@@ -102,7 +102,6 @@ def judge_field(field: Field, test: Profile, classes: Sequence[str]) -> FieldFin
         to_label=[field.answer(unlabelled[at]) for at in picked],
         mistakes=[field.answer(at) for at in wrong[np.argsort(-field.confidence[wrong])[:MISTAKES]]],
         not_sure=_rates(field, known),
-        test_not_sure=test.not_sure,
     )
 
 

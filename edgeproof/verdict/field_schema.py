@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
+from edgeproof.study.not_sure import Rates
 from edgeproof.verdict.schema import Figure
-from edgeproof.verdict.threshold import Rates
 
 
 class Profile(BaseModel):
@@ -14,7 +14,6 @@ class Profile(BaseModel):
     confidence: list[float]
     groups: list[str]  # images with the same one count as one; an empty one stands alone
     appearance: dict[str, list[float]] = {}  # by measure
-    not_sure: Rates | None = None  # what its threshold did there, if it has one
 
 
 class Part(BaseModel):

@@ -11,8 +11,8 @@ from edgeproof.stats.noise import Array
 from edgeproof.stats.sureness import sureness
 from edgeproof.stats.temperature import fit_temperature
 from edgeproof.stats.thresholds import Limits, Ranked, Rate
-from edgeproof.study.not_sure import Rule, Score
-from edgeproof.verdict.threshold import Bin, Rates, Threshold
+from edgeproof.study.not_sure import Rates, Rule, Score
+from edgeproof.verdict.threshold import Bin, Threshold
 
 CURVE_POINTS, BINS = 60, 10
 MOST_GROWTH = 100

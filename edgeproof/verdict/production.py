@@ -8,7 +8,9 @@ from edgeproof.stats.bounds import Share, WorstClass, macro_share
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, judge_family
 from edgeproof.stats.noise import Array, Sample
+from edgeproof.study.not_sure import Rates
 from edgeproof.study.release import ShippedFile
+from edgeproof.study.requirements import ON_ANSWERS
 from edgeproof.verdict.candidates import figure
 from edgeproof.verdict.choose import CLEARLY_FASTER_IF_NOISY, CLEARLY_SMALLER
 from edgeproof.verdict.class_drops import class_drop_check, class_drops
@@ -161,8 +163,9 @@ def _succession(
     """Why a candidate that qualifies may replace production. It is the baseline's rule, and new classes."""
     study, standing, own = evidence.protocol, candidate.against_production, candidate.judged
     assert standing
-    if standing.same_file:
-        return None
+    if standing.same_file:  # all that it can bring is a threshold that production needs
+        has_another_rule = candidate.threshold and candidate.threshold.rule != file.rule
+        return "production_misses" if has_another_rule and set(production.misses) & set(ON_ANSWERS) else None
     # Production was timed on another day, so only a wide gap counts.
     speed = _ratio(own.timing.p50_ms if own.timing else None, file.p50_ms, CLEARLY_FASTER_IF_NOISY)
     preferred = {"speed": speed, "size": _ratio(own.size_mb, file.size_mb, CLEARLY_SMALLER)}.get(
@@ -172,6 +175,8 @@ def _succession(
         return "more_accurate"
     if production.misses:
         return "production_misses"
+    if study.application and study.application != file.preprocessing.application:
+        return "other_application"
     # `max_class_drop` says how much a class may lose. Without it, any clear loss rules the candidate out.
     if study.requirements.max_class_drop is None and standing.worse_classes:
         return None
@@ -192,16 +197,27 @@ def _ratio(ours: float | None, theirs: float | None, clearly: float) -> int:
 
 
 def _misses(evidence: Evidence, file: ShippedFile, images: Images, right: Array) -> Iterator[str]:
-    """Today's requirements that it falls short of, on the classes that it knows and by its stored timing."""
-    needs = evidence.protocol.requirements
-    floors = {"images_per_s": file.images_per_s}
+    """Today's requirements that it falls short of.
+
+    Its accuracy is today's, on the classes that it knows. Its timing and its threshold's rates are those of
+    the run that it came from.
+    """
+    needs, top1 = evidence.protocol.requirements, float(right.mean()) if len(images) else None
+    rates = file.rates or Rates(n_images=len(images), answered=1, error=None if top1 is None else 1 - top1)
+    floors = {"images_per_s": file.images_per_s, "top1": top1, "min_answered": rates.answered}
     if len(images):
-        floors["top1"] = float(right.mean())
         floors["macro_top1"] = macro_share(right, images.labels).value
         floors["worst_class_recall"] = WorstClass.of(right, images.labels).value
+    ceilings = {
+        "p99_ms": file.p99_ms and file.p99_ms + file.preprocess_ms * needs.include_preprocessing,
+        "size_mb": file.size_mb,
+        "max_error": rates.error,
+        # A threshold that was never tried on unknown objects cannot be said to refuse them.
+        "max_unknown_accepted": 1 if rates.unknown_accepted is None else rates.unknown_accepted,
+    }
     for name, value in floors.items():
         if value is not None and value < (getattr(needs, name) or 0):
             yield name
-    for name, value in (("p99_ms", file.p99_ms), ("size_mb", file.size_mb)):
+    for name, value in ceilings.items():
         if value is not None and value > (getattr(needs, name) or np.inf):
             yield name

@@ -56,7 +56,9 @@ Obstacle = Literal[
     "nothing_answered",
     "few_class_images",
 ]
-Succession = Literal["more_accurate", "new_classes", "faster", "smaller", "production_misses"]
+Succession = Literal[
+    "more_accurate", "new_classes", "faster", "smaller", "production_misses", "other_application"
+]
 
 CEILINGS = ("p99_ms", "size_mb", "max_error", "max_unknown_accepted", "max_class_drop")
 """The requirements that set a most. All others set a least."""

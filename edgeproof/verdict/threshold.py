@@ -4,18 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from edgeproof.study.not_sure import Rule
-
-
-class Rates(BaseModel):
-    """What the rule does on one split, and on that split's part of the unknown objects."""
-
-    n_images: int
-    answered: float
-    error: float | None
-    """Among the answered images. None where there are none."""
-    n_unknown: int = 0
-    unknown_accepted: float | None = None
+from edgeproof.study.not_sure import Rates, Rule
 
 
 class Bin(BaseModel):

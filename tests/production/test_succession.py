@@ -5,15 +5,14 @@ import pytest
 
 from edgeproof.queries.news import _has_changed
 from edgeproof.report.build import build_verdict
-from edgeproof.study.release import ShippedFile
 from edgeproof.verdict.class_drops import class_drop_check, class_drops
 from edgeproof.verdict.evidence import Outputs
 from tests.verdict.synthetic import (
-    PREPROCESSING,
     make_evidence,
     make_holdout,
     make_protocol,
     make_trial,
+    released,
     right_on,
 )
 
@@ -25,23 +24,7 @@ BEFORE = right_on(0.85, N)
 
 def judged(candidates, known=10, outputs=CLASSES, p99_ms=10.0, scored=True, sha256="new", **keys):
     """Production knows the first `known` classes, and is right on `BEFORE` among them."""
-    file = ShippedFile(
-        **dict.fromkeys(("sha256", "engine", "graph", "profile"), "old"),
-        study="shelf",
-        run_id=1,
-        release=4,
-        candidate="a/base/orin/fp32",
-        seed=0,
-        target="orin",
-        runtime="onnxruntime",
-        precision="fp32",
-        preprocessing=PREPROCESSING,
-        classes=CLASSES[:known],
-        top1=0.85,
-        p50_ms=8,
-        p99_ms=10,
-        size_mb=12,
-    )
+    file = released(CLASSES[:known])
     protocol = make_protocol(
         list(candidates), **{"baseline": "production", "production": {"orin": file}} | keys
     )
@@ -81,6 +64,13 @@ BETTER, LEVEL, WORSE = (right_on(top1, N, 1) for top1 in (0.92, 0.85, 0.8))
         (harmed(BETTER, 0.25), {"requirements": {"max_class_drop": 0}}, None),
         (WORSE, {"p99_ms": 5, "requirements": {"p99_ms": 8}}, "production_misses"),
         (BETTER, {"p99_ms": 20, "prefer": "speed"}, None),
+        (WORSE, {"p99_ms": 5, "requirements": {"p99_ms": 12}}, None),
+        (
+            WORSE,
+            {"p99_ms": 5, "requirements": {"p99_ms": 12, "include_preprocessing": True}},
+            "production_misses",
+        ),
+        (LEVEL, {"application": "opencv"}, "other_application"),
     ],
 )
 def test_a_candidate_replaces_production_only_for_a_reason(right, keys, replaces):
