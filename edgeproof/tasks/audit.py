@@ -5,7 +5,7 @@ from __future__ import annotations
 from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
-from edgeproof.errors import StageError
+from edgeproof.errors import InputError, StageError
 from edgeproof.hashing import hash_json
 from edgeproof.tasks.stage import Output, StageKind
 
@@ -28,6 +28,12 @@ def _work(job: Job) -> Output:
     result = audit(job.protocol.dataset, job.progress, lambda name: _earlier_draw(job, name), _learned(job))
     if job.protocol.dataset.on_leak == "stop":
         _stop_at_identical_images(result)
+    trains = any(weights.library != "onnx" for weights in job.protocol.weights.values())
+    if job.protocol.search and trains and not result.counts["val"]:
+        raise InputError(
+            "A search chooses by validation images, and this dataset leaves none that differ from its "
+            "training images. Add more photographs of each class, or remove `search` from the study."
+        )
     for warning in result.warnings:
         job.log(str(warning))
     slices = (

@@ -126,3 +126,8 @@ def test_preferring_speed_ships_a_fast_step_that_clears_the_floor():
     accurate, fast = (World(MODELS).search(120, prefer=wish, **needs) for wish in ("accuracy", "speed"))
     assert min(one.p99_ms for one in fast.finalists) < min(one.p99_ms for one in accurate.finalists) / 2
     assert all(one.val_top1 > 0.7 for one in fast.finalists)
+
+
+def test_preferring_speed_keeps_the_most_accurate_step_where_top1_cannot_tell_what_qualifies():
+    needs = {"requirements": {"macro_top1": 0.85}}
+    assert World(MODELS).search(120, prefer="speed", **needs).finalists[0].val_top1 > 0.85

@@ -16,7 +16,16 @@ from edgeproof.scheduler.drive import drive
 from edgeproof.scheduler.execute import execute_stage
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
-from tests.support import CLASSES, QUICK_TIMING, computed, rows, run_study, start_run, write_study
+from tests.support import (
+    CLASSES,
+    QUICK_TIMING,
+    computed,
+    make_dataset,
+    rows,
+    run_study,
+    start_run,
+    write_study,
+)
 from tests.trapping import Traps
 
 KEYS = {
@@ -101,6 +110,13 @@ def test_where_nothing_is_fast_enough_the_terminal_says_that_none_qualifies(
     assert conclude(run_id, json=False, gate=True) == 1
     printed = capsys.readouterr().out
     assert printed.index("None qualifies on cpu.") < printed.index("The search trained nothing.")
+
+
+def test_a_search_with_no_validation_image_stops_before_it_trains(searched, tmp_path):
+    data = make_dataset(tmp_path / "data", train=1, val=0, test=2)
+    run_id = run_study(write_study(tmp_path, data, **KEYS), searched[2], expect="failed")
+    (audit,) = rows(f"SELECT * FROM stages WHERE run_id = {run_id} AND kind <> 'verdict'")
+    assert "chooses by validation images" in audit["error"] and not audit["retry_helps"]
 
 
 def test_the_winners_study_is_the_same_file_with_no_search(searched):

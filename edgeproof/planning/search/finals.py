@@ -14,6 +14,7 @@ from edgeproof.planning.search.ledger import Ledger
 from edgeproof.planning.search.lines import FIRST_IMAGES, SIZES, Line, Move, Step
 from edgeproof.planning.search.speed import Speed, size_name
 from edgeproof.study.config import Config
+from edgeproof.study.requirements import Requirements
 from edgeproof.tasks.retime import LONGER
 from edgeproof.tasks.stage import Place
 
@@ -60,13 +61,19 @@ def _shortlist(climb: Climb) -> Iterator[tuple[Line, Step]]:
     protocol = climb.ledger.protocol
     lines = {step: line for line in climb.lines if line.role == "candidate" for step in line.steps}
     ranked = sorted(lines, key=lambda step: (-step.score, -step.images))
-    if protocol.prefer != "accuracy":
+    if protocol.prefer != "accuracy" and _top1_decides(protocol.requirements):
         sure = [step for step in ranked if step.score >= (protocol.requirements.top1 or 0) + 2 * climb.margin]
         cost = "p99_ms" if protocol.prefer == "speed" else "engine_bytes"
         ranked = list(dict.fromkeys([*sorted(sure, key=lambda step: getattr(step.speed, cost))[:1], *ranked]))
     # Each line's best comes before any second best: what stops one file often stops its whole line.
     firsts = {lines[step]: step for step in reversed(ranked)}.values()
     return ((lines[step], step) for step in sorted(ranked, key=lambda step: step not in firsts))
+
+
+def _top1_decides(needs: Requirements) -> bool:
+    """A step's validation top-1 says nothing of the other requirements on accuracy."""
+    others = needs.top5, needs.macro_top1, needs.worst_class_recall, needs.max_class_drop
+    return all(limit is None for limit in others) and not needs.limits_on_answers
 
 
 def _is_a_rival(climb: Climb, step: Step) -> bool:
