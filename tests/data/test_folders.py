@@ -64,6 +64,16 @@ def test_a_class_may_have_the_word_for_a_split_in_its_name(tmp_path, classes):
     assert outline(dataset(tmp_path, classes.replace(" ", "/1.jpg ") + "/1.jpg")).classes == classes.split()
 
 
+def test_a_folder_that_every_split_has_is_a_class_whatever_its_name(tmp_path):
+    names = "train/test/1.jpg train/control/1.jpg test/test/1.jpg test/control/1.jpg"
+    assert outline(dataset(tmp_path, names)).classes == ["control", "test"]
+
+
+def test_numbered_recordings_are_merged_into_their_class(tmp_path):
+    names = "a/test1/1.jpg a/test2/1.jpg b/day/1.jpg"
+    assert outline(dataset(tmp_path, names, subfolders="merge")).classes == ["a", "b"]
+
+
 @pytest.mark.parametrize("subfolders", ["merge", "classes"])
 def test_splits_deeper_down_become_neither_classes_nor_parts_of_them(tmp_path, subfolders):
     with pytest.raises(InputError, match="bottle/test is named like a split"):

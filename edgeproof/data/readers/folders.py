@@ -1,7 +1,7 @@
 """Class folders, with or without a folder for each split above them or inside them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from edgeproof.data.readers.listing import (
@@ -40,6 +40,9 @@ def read_folders(tree: Tree, subfolders: Subfolders, grouped: bool = False) -> L
         entries = list(_entries_of_splits_inside(top))
     else:
         nesting = "merge" if grouped and subfolders == "stop" else subfolders
+        shared = _classes_of_every_split(splits)
+        for at in splits.values():
+            _refuse_splits_among_classes(root, at, shared, nesting)
         entries = [e for split, at in splits.items() for e in _entries(root, split, at, nesting, grouped)]
     if loose := [folder.path + name for folder in splits.values() for name in folder.images]:
         warnings.append(naming("Left out, since they are in no class folder", loose))
@@ -118,7 +121,6 @@ def _entries_of_splits_inside(top: Folder) -> Iterator[Entry]:
 
 
 def _entries(root: Path, split: str, top: Folder, subfolders: Subfolders, grouped: bool) -> Iterator[Entry]:
-    _refuse_splits_among_classes(root, top)
     if subfolders == "stop":
         _refuse_ambiguous_nesting(root, top)
     for outer in top.folders:
@@ -128,11 +130,19 @@ def _entries(root: Path, split: str, top: Folder, subfolders: Subfolders, groupe
             yield from (Entry(folder.path + name, label, split, group) for name in folder.images)
 
 
-def _refuse_splits_among_classes(root: Path, top: Folder) -> None:
+def _classes_of_every_split(splits: Mapping[str, Folder]) -> set[str]:
+    """A folder of images that each split has is a class, whatever its name, as in `val/test/`."""
+    names = [{one.name.casefold() for one in at.folders if not one.folders} for at in splits.values()]
+    return set.intersection(*names) if len(names) > 1 else set()
+
+
+def _refuse_splits_among_classes(root: Path, top: Folder, classes: set[str], subfolders: Subfolders) -> None:
     """At any depth: a split's name must not become a class, or be merged into one."""
     names = {folder.name.casefold() for folder in top.folders}
     # A train is also a vehicle, and "valid" is also the opposite of "invalid".
-    harmless = {"valid"} if any(re.fullmatch(r"(in|not?n?[ _-]?)valid", name) for name in names) else set()
+    harmless = set(classes)
+    if any(re.fullmatch(r"(in|not?n?[ _-]?)valid", name) for name in names):
+        harmless.add("valid")
     if any(not split_named(name) and not _UNLABELLED.fullmatch(name) for name in names) or len(names) == 1:
         harmless.add("train")
     first_split: dict[tuple[str, ...], str] = {}
@@ -144,7 +154,9 @@ def _refuse_splits_among_classes(root: Path, top: Folder) -> None:
                     f"{root / folder.path} is named like a split, but lies where a class should. Put the "
                     "class folders inside the split folders, or list the images in a CSV manifest."
                 )
-        _refuse_splits_among_classes(root, folder)
+        # Among the recordings that are merged into a class, `test1/` and `test2/` are two more.
+        numbered = {one.name.casefold() for one in folder.folders if one.name[-1].isdigit()}
+        _refuse_splits_among_classes(root, folder, numbered if subfolders == "merge" else set(), subfolders)
 
 
 def _refuse_ambiguous_nesting(root: Path, top: Folder) -> None:
