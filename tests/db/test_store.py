@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from edgeproof.cli.app import main
-from edgeproof.db import runs, upkeep
+from edgeproof.db import releases, runs, upkeep
 from edgeproof.db.connect import connect
 from edgeproof.db.holders import CHUNK_BYTES, holder
 from edgeproof.db.store import LostArtifactError, Store
@@ -22,6 +22,7 @@ from edgeproof.file_cache import FileCache
 from tests.db.plans import claim, found, new_run, publish, put
 from tests.servers import minio
 from tests.support import rows
+from tests.verdict.synthetic import released
 
 
 @pytest.fixture(scope="module")
@@ -129,6 +130,19 @@ def test_gc_frees_only_what_no_kept_run_needs_and_only_when_told(db, tmp_path, c
     assert bytes_held(db, new) and not bytes_held(db, old)
     assert found(db, "old") is None and found(db, "new")
     assert len(rows("SELECT * FROM runs")) == 2
+
+
+def test_gc_spares_a_file_that_is_being_scored_and_a_freed_one_is_not_promoted(db, tmp_path):
+    file = released(["a", "b"]).model_copy(update={"profile": put(db, tmp_path, b"profile")})
+    run_id = new_run(db)[0]
+    with db.write() as connection:
+        runs.change(connection, run_id, protocol={"production": {"orin": file.model_dump(mode="json")}})
+    assert list(upkeep.free(Store(db), keep=1, history=())) == []
+    with db.write() as connection:
+        runs.change(connection, run_id, state="done")
+    assert [one.sha256 for one in upkeep.free(Store(db), keep=1, history=())] == [file.profile]
+    with pytest.raises(InputError, match="nothing was promoted"), db.write() as connection:
+        releases.add(connection, file, True, ())
 
 
 def test_gc_spares_what_a_running_attempt_has_uploaded_or_found_stored(db, tmp_path):

@@ -75,7 +75,11 @@ def test_the_bundle_refuses_the_very_images_that_the_verdict_counted(tmp_path):
     assert "not sure" not in answers(tests)
     assert "runner_up" not in (bundle / "predictions.csv").read_text()
 
-    for row in rows("SELECT * FROM predictions JOIN validations USING (evaluation_id)"):
+    for view in ("predictions", "class_results", "confusion"):
+        assert not rows(f"SELECT * FROM {view} JOIN validations USING (evaluation_id)")
+    validated = rows("SELECT * FROM validation_predictions JOIN validations USING (evaluation_id)")
+    assert validated
+    for row in validated:
         assert row["runner_up"] != row["predicted"]
         assert row["runner_up_confidence"] <= row["confidence"]
         assert (row["runner_up"] == row["label"]) == (row["label_rank"] == 2)
