@@ -98,6 +98,8 @@ def warnings_for(verdict: Verdict, shipment: Shipment) -> Iterator[str]:
     yield from (alarm.text or reasons.alarm(alarm, own) for alarm in alarms)
     if own.moved_outputs and not (shipment.recommended and verdict.judge == "file"):
         yield moved_warning(own.moved_outputs)
+    if verdict.test and (untested := verdict.test.untested):
+        yield f"Its scores say nothing of {words.listed(untested)}: no test image shows that."
     if target.incomplete:
         yield f"The verdict is incomplete. {' '.join(target.incomplete)}"
 

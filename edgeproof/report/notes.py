@@ -116,12 +116,8 @@ def _claims(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[No
 
 def _untested_classes(evidence: Evidence) -> Iterator[Note]:
     needs, holdout = evidence.protocol.requirements, evidence.holdout
-    if holdout and (needs.worst_class_recall or needs.macro_top1):
-        tested = set(holdout.judged().labels.tolist())
-        if names := [name for index, name in enumerate(holdout.own_classes) if index not in tested]:
-            yield Note(
-                text=f"For want of test images, requirements on classes say nothing of {words.listed(names)}."
-            )
+    if holdout and (needs.worst_class_recall or needs.macro_top1) and (names := holdout.untested()):
+        yield Note(text=f"With no test images, requirements on classes say nothing of {words.listed(names)}.")
 
 
 def _weights(evidence: Evidence) -> Iterator[Note]:

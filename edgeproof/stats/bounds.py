@@ -134,7 +134,8 @@ class Kept:
 
 
 def against_floor(low: float, high: float, floor: float) -> Status:
-    return "met" if low >= floor else "missed" if high < floor else "not_established"
+    # A sum of weights can end just short of 1, and a perfect score must not miss a floor of 1.
+    return "met" if low >= floor else "missed" if high < floor - 1e-9 else "not_established"
 
 
 def subset_units(units: Array | None, chosen: Array) -> Array | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from edgeproof.stats.bounds import Estimate, Kept, Share, WorstClass, against_floor, macro_share
 from edgeproof.stats.classic import ALPHA, wilson
+from edgeproof.stats.guessing import chance_of_guessing
 from edgeproof.stats.settle import remedy
 from edgeproof.study.requirements import COLLAPSE_BELOW, Requirements
 from edgeproof.verdict import not_sure
@@ -54,7 +55,7 @@ def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, r
     checks += answering
     checks += _device_checks(needs, judged.timing, judged.size_mb)
     chance = _chance(holdout, images)
-    at_chance = _at_chance(shares["macro_top1"], chance, tail)
+    at_chance = _at_chance(shares["macro_top1"], chance, tail) and not _is_no_guess(subject, images, checks)
     accepts_chance = needs.top1 is not None and needs.top1 <= chance
 
     return Candidate(
@@ -130,6 +131,17 @@ def _at_chance(macro: Share, chance: float, tail: float) -> bool:
         tail = min(tail, NEAR_CHANCE_TAIL)
     # On a handful of images even a perfect score is not shown to beat chance. That is no sign of a fault.
     return macro.value < (1 + chance) / 2 and macro.bounds(tail)[0] <= chance
+
+
+def _is_no_guess(trial: Trial, images: Images, checks: Sequence[Check]) -> bool:
+    """Two more proofs, for when a small class or a small test split leaves the mean recall unsure."""
+    largest = np.bincount(images.labels).max() / len(images)
+    if any(one.requirement == "top1" and one.status == "met" and one.limit > largest for one in checks):
+        return True
+    return all(
+        chance_of_guessing(one.predicted[images.chosen], images.labels, images.units) < NEAR_CHANCE_TAIL
+        for one in trial.scored
+    )
 
 
 def _weak_classes(holdout: Holdout, file: Trial, images: Images) -> list[WeakClass]:

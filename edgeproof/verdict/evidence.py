@@ -135,6 +135,10 @@ class Holdout:
         """The images without a leak. Where none is left, all of them, and the verdict decides nothing."""
         return self.everything() if self.leaked.all() else self.where(~self.leaked)
 
+    def untested(self) -> list[str]:
+        tested = set(self.judged().labels.tolist())
+        return [name for index, name in enumerate(self.own_classes) if index not in tested]
+
 
 class Outputs(NamedTuple):
     """Of a candidate's file."""

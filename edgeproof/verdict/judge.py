@@ -152,6 +152,7 @@ def _test_images(holdout: Holdout, earlier_runs: int) -> TestImages:
         n_units=len(judged) if judged.units is None else len(np.unique(judged.units)),
         grouped=holdout.grouped,
         earlier_runs=earlier_runs,
+        untested=holdout.untested(),
         sha256=hash_json(
             sorted(zip(holdout.hashes, (holdout.classes[i] for i in holdout.labels), strict=True))
         ),

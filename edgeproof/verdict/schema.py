@@ -466,6 +466,8 @@ class TestImages(BaseModel):
     grouped: bool = False
     earlier_runs: int = 0
     """The runs, of any study, that had been judged on these very images before."""
+    untested: list[str] = []
+    """The dataset's classes that have no judged image."""
     sha256: str
     """Of the images' hashes and labels."""
     leaks: list[LeakPair]

@@ -4,6 +4,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.error_rates import simulate
 from edgeproof.stats.bounds import Kept, Share, WorstClass, against_floor, macro_share
+from edgeproof.stats.guessing import chance_of_guessing
 from edgeproof.stats.noise import units_from_pairs
 from edgeproof.stats.settle import Remedy, remedy
 
@@ -73,3 +74,19 @@ def test_the_remedy_names_the_scarcer_source():
     shaky = np.vstack([right(count, 50_000) for count in (44_500, 46_000, 47_500)])
     assert remedy_for(shaky, 0.9) == Remedy(more_seeds=7)
     assert remedy_for(right(90, 100), 0.9) == Remedy()
+
+
+def test_a_perfect_score_never_misses_a_floor_of_one():
+    found = {against_floor(*Share.of(right(n, n)).bounds(0.05), 1) for n in range(1, 300)}
+    assert found == {"not_established"}
+
+
+@pytest.mark.parametrize("counts", [(500, 10), (200, 2), (30, 30, 30)])
+def test_guessers_seldom_look_like_real_models(counts):
+    rng, labels = np.random.default_rng(0), np.repeat(range(len(counts)), counts)
+    guesses = (
+        rng.choice(len(counts), len(labels), p=rng.dirichlet(np.ones(len(counts)))) for _ in range(500)
+    )
+    assert np.mean([chance_of_guessing(one, labels, None) < 0.01 for one in guesses]) <= 0.01
+    assert chance_of_guessing(np.zeros_like(labels), labels, None) == pytest.approx(1)
+    assert chance_of_guessing(labels, labels, None) < 0.001

@@ -8,6 +8,7 @@ import pytest
 from edgeproof.errors import InputError
 from edgeproof.report.build import build_verdict
 from edgeproof.report.rows import rows, tables
+from edgeproof.report.shipment import plan_shipment
 from edgeproof.report.tables import standing
 from edgeproof.verdict.schema import Failure
 from tests.verdict.synthetic import make_evidence, make_holdout, make_protocol, make_trial, right_on, shipped
@@ -145,6 +146,30 @@ def test_one_class_for_every_image_is_not_shipped(labels, needs):
     assert standing(verdict.targets[0], verdict.targets[0].candidates[0]) == "at chance"
     for text in (decision.next_steps[0].text, verdict.notes[0].text):
         assert "`preprocessing`" in text and "`labels`" in text
+
+
+@pytest.mark.parametrize(
+    ("counts", "needs"), [([490, 10, 5, 5], {"top1": 0.95}), ([18, 7, 17, 8], {"top1": 0.55})]
+)
+def test_a_rare_class_or_few_images_do_not_make_a_real_model_a_guesser(counts, needs):
+    labels, right = np.repeat([0, 0, 1, 1], counts), np.repeat([True, False, True, False], counts)
+    holdout = replace(make_holdout(len(labels), 2), labels=labels)
+    found = make_trial(holdout, "a", right)
+    found = replace(found, scored=[replace(found.scored[0], predicted=np.where(right, labels, 1 - labels))])
+    assert target_of(found, holdout=holdout, requirements=needs).decision.headline == "Ship a FP32 on orin."
+
+
+def test_the_bundle_names_the_classes_that_were_never_tested():
+    holdout = replace(HOLDOUT, labels=np.arange(N) % 9)
+    assert shipped(make_evidence(holdout, [trial("a", [0.9], holdout=holdout)]))[1] == [
+        "Its scores say nothing of class9: no test image shows that."
+    ]
+
+
+def test_a_released_seed_is_exported_with_its_own_scores_where_a_retry_found_a_better_one():
+    evidence = make_evidence(HOLDOUT, [trial("a", [0.8, 0.9], validation=[0.8, 0.9])])
+    shipment = plan_shipment(evidence, build_verdict(evidence), "a", None, None, seed=0)
+    assert (shipment.seed, shipment.own.top1.value, shipment.recommended) == (0, pytest.approx(0.8), False)
 
 
 def test_a_floor_as_low_as_chance_ships_with_a_warning():
