@@ -48,7 +48,7 @@ def export(
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
     from edgeproof.queries.evidence import load_evidence
-    from edgeproof.queries.shipped import for_bundle, released_candidate
+    from edgeproof.queries.shipped import for_bundle, latest_release
     from edgeproof.queries.verdicts import require_verdict
     from edgeproof.report import bundle
     from edgeproof.report.shipment import plan_shipment
@@ -58,9 +58,9 @@ def export(
     found = runs.find(db, run)
     verdict, evidence = require_verdict(db, found.run_id), load_evidence(db, found.run_id)
     is_named = bool(candidate or precision or runtime)
-    if not is_named:
-        candidate = released_candidate(db, found)
-    shipment = plan_shipment(evidence, verdict, candidate, precision, runtime)
+    released = None if is_named else latest_release(db, found)
+    candidate, seed = (released.candidate, released.seed) if released else (candidate, None)
+    shipment = plan_shipment(evidence, verdict, candidate, precision, runtime, seed)
     bundle.check_folder(to)
     adapted = None
     if application and application != evidence.protocol.application:

@@ -28,7 +28,7 @@ def promote(
     also_keep = exported_from(db, file)
     with db.write() as connection:
         before = releases.in_production(connection, file.study).get(file.target)
-        is_new = before is None or (before.run_id, before.candidate) != (file.run_id, file.candidate)
+        is_new = before is None or before.identity != file.identity
         if is_new:
             file = releases.add(connection, file, decision.candidate == file.candidate, also_keep)
     warnings = [*promotion_warnings(file, before, decision), *filter(None, [lost])]
@@ -55,8 +55,12 @@ def promote(
         out.print(f"{what} is in production already, as release {file.release}.", soft_wrap=True)
         return 0
     out.print(f"Release {file.release} of {file.study} is in production: {what}.", soft_wrap=True)
-    which = f" --candidate {file.candidate}" * bool(target)
+    which = f" --candidate {file.candidate}" * (file.target != found.protocol["targets"][0]["name"])
     out.print(f"To write its bundle: edgeproof export {file.run_id} --to DIR{which}", soft_wrap=True)
-    if before:
-        out.print(f"To roll back: edgeproof promote {before.run_id}" + f" --target {target}" * bool(target))
+    if before and (before.run_id, before.candidate) != (file.run_id, file.candidate):
+        first = runs.read(db, before.run_id).protocol["targets"][0]["name"]
+        which = f" --target {before.target}" * (before.target != first)
+        if before.run_id == file.run_id:
+            which = f" --candidate {before.candidate}"
+        out.print(f"To roll back: edgeproof promote {before.run_id}{which}", soft_wrap=True)
     return 0

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, insert, select
 
 from edgeproof.db.connect import now
+from edgeproof.db.tables.core import blob
 from edgeproof.db.tables.release import release, released_blob
+from edgeproof.errors import InputError
 from edgeproof.study.release import ShippedFile
 
 
@@ -24,6 +26,13 @@ def add(
     connection: Connection, file: ShippedFile, recommended: bool, also_keep: Iterable[str]
 ) -> ShippedFile:
     """Returns the file with its release's number."""
+    # Until this transaction ends, `gc` sees no use for the files that the promotion has just stored.
+    own = {file.sha256, file.engine, file.graph, file.profile, *(one.miniatures for one in file.lessons)}
+    if connection.scalar(select(blob.c.sha256).where(blob.c.sha256.in_(own), blob.c.state == "freed")):
+        raise InputError(
+            f"`edgeproof gc` has freed a part of run {file.run_id}'s file, so nothing was promoted. "
+            "Wait until it ends and promote again. If this happens again, run the study first."
+        )
     current = in_production(connection, file.study).get(file.target)
     file = file.model_copy(update={"release": (current.release or 0) + 1 if current else 1})
     connection.execute(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select, update
 
 from edgeproof.db import disk, rows
 from edgeproof.db.connect import Database
@@ -17,6 +17,7 @@ from edgeproof.db.store import LostArtifactError, Store
 from edgeproof.db.tables.core import attempt, blob, checkpoint, output, run, stage
 from edgeproof.db.tables.release import released_blob
 from edgeproof.errors import InputError
+from edgeproof.study.release import ShippedFile
 
 _SHRINK_STEP_BYTES = 64 << 20
 _RELEASED = exists().where(released_blob.c.sha256 == blob.c.sha256)
@@ -59,7 +60,8 @@ def unneeded(
 ) -> list[BlobRow]:
     """`history` names the kinds of stage whose files stay for every run, even of an `abandoned` study."""
     with store.db.read() as connection:
-        return rows.every(BlobRow, connection, select(blob).where(_is_unneeded(keep, history, abandoned)))
+        query = select(blob).where(_is_unneeded(keep, history, abandoned), _is_not_being_scored(connection))
+        return rows.every(BlobRow, connection, query)
 
 
 def free(
@@ -70,7 +72,8 @@ def free(
     for candidate in unneeded(store, keep, history, abandoned):
         this = blob.c.sha256 == candidate.sha256
         with store.db.write() as connection:
-            found = rows.first(BlobRow, connection, select(blob).where(this, is_unneeded))
+            query = select(blob).where(this, is_unneeded, _is_not_being_scored(connection))
+            found = rows.first(BlobRow, connection, query)
             if found is None:
                 continue
             connection.execute(delete(checkpoint).where(checkpoint.c.sha256 == found.sha256))
@@ -105,6 +108,13 @@ def _is_unneeded(
     # An attempt uploads its files before it publishes them, so any blob touched since it began may be one.
     maybe_in_flight = exists().where(is_running, running.c.started_at <= blob.c.touched_at)
     return (blob.c.state != "freed") & ~by_a_stage & ~_RELEASED & ~to_resume & ~maybe_in_flight
+
+
+def _is_not_being_scored(connection: Connection) -> ColumnElement[bool]:
+    """`score` may be given a file that was never promoted. Only its run's protocol names that file."""
+    protocols = connection.scalars(select(run.c.protocol).where(run.c.state == "running"))
+    files = (file for protocol in protocols for file in protocol.get("production", {}).values())
+    return blob.c.sha256.not_in({one for file in files for one in ShippedFile.model_validate(file).artifacts})
 
 
 def _kept_runs(keep: int | None) -> Select[Any]:

@@ -1,8 +1,7 @@
 """From a finished run to the exact file that it ships."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,8 +50,13 @@ def shipped_file(db: Database, run: RunRow, target: str | None, candidate: str |
     shipment = plan_shipment(evidence, verdict, name, None, None)
     if target and shipment.key.target != target:
         raise InputError(f"{shipment.key} is not on {target}. Name it as model/config/{target}/precision.")
-    known = [file for file in released if file.candidate == str(shipment.key)]
-    return known[0] if known else _describe(db, evidence, shipment)
+    return _release_of(released, shipment) or _describe(db, evidence, shipment)
+
+
+def _release_of(released: Sequence[ShippedFile], shipment: Shipment) -> ShippedFile | None:
+    """The seed counts too: after a `retry`, another seed of a released candidate may be the best."""
+    wanted = str(shipment.key), shipment.seed
+    return next((file for file in released if (file.candidate, file.seed) == wanted), None)
 
 
 def _recommended(verdict: Verdict, target: TargetVerdict) -> str:
@@ -155,14 +159,17 @@ def _answers(evidence: Evidence, shipment: Shipment) -> dict[str, list[object]]:
 
 
 def appearance_on_test(db: Database, evidence: Evidence, key: Key) -> dict[str, list[float]]:
-    """How the judged test images look to that model, by measure."""
+    """How the judged test images look to that model, by measure. Empty if they are no longer stored."""
     store = Store(db)
     index = runs.artifact(
         db, evidence.run_id, "pack", "pack", model=key.model, config=key.config, split="test"
     )
     assert index and evidence.holdout  # It was evaluated.
-    pack = Pack(PackIndex.model_validate_json(store.fetch(index).read_bytes()), store.fetch)
-    looks = rounded(np.stack([appearance(crop) for crop in pack.crops()])[evidence.holdout.judged().chosen])
+    try:
+        pack = Pack(PackIndex.model_validate_json(store.fetch(index).read_bytes()), store.fetch)
+        looks = rounded(np.stack([*map(appearance, pack.crops())])[evidence.holdout.judged().chosen])
+    except LostArtifactError:  # `gc` may have freed the images, while a later run kept the file
+        return {}
     return {name: looks[:, at].tolist() for at, name in enumerate(MEASURES)}
 
 
@@ -190,10 +197,10 @@ def with_miniatures(
     return file.model_copy(update={"lessons": [own, *inherited]}), warning if lost else None
 
 
-def released_candidate(db: Database, run: RunRow) -> str | None:
-    """The candidate that was last promoted from this run for its first target, whatever the verdict said."""
+def latest_release(db: Database, run: RunRow) -> ShippedFile | None:
+    """The file that was last promoted from this run for its first target, whatever the verdict said."""
     target = run.protocol["targets"][0]["name"]
-    return next((file.candidate for file in _released(db, run) if file.target == target), None)
+    return next((file for file in _released(db, run) if file.target == target), None)
 
 
 def _released(db: Database, run: RunRow) -> list[ShippedFile]:
@@ -214,13 +221,12 @@ def for_bundle(
         files[WEIGHTS] = store.fetch(checkpoint).read_bytes()
     if shipment.own is None:
         return shipment, files
-    for file in _released(db, runs.read(db, evidence.run_id)):
-        if file.candidate == str(key):
-            looks = Profile.model_validate_json(store.fetch(file.profile).read_bytes()).appearance
-            return replace(shipment, release=file.release), files | {APPEARANCE: json.dumps(looks).encode()}
-    with suppress(LostArtifactError):  # `gc` may have freed the images, while a later run kept the file
-        files[APPEARANCE] = json.dumps(appearance_on_test(db, evidence, key)).encode()
-    return shipment, files
+    if file := _release_of(_released(db, runs.read(db, evidence.run_id)), shipment):
+        looks = Profile.model_validate_json(store.fetch(file.profile).read_bytes()).appearance
+        shipment = replace(shipment, release=file.release)
+    else:
+        looks = appearance_on_test(db, evidence, key)
+    return shipment, files | ({APPEARANCE: json.dumps(looks).encode()} if looks else {})
 
 
 def exported_from(db: Database, file: ShippedFile) -> list[str]:

@@ -24,9 +24,14 @@ class Shipment:
 
 
 def plan_shipment(
-    evidence: Evidence, verdict: Verdict, name: str | None, precision: str | None, runtime: str | None
+    evidence: Evidence,
+    verdict: Verdict,
+    name: str | None,
+    precision: str | None,
+    runtime: str | None,
+    seed: int | None = None,
 ) -> Shipment:
-    """The recommendation, as far as the user's wishes leave it open."""
+    """The recommendation, as far as the user's wishes leave it open. `seed` is that of a release."""
     stored = {one.name: one for target in verdict.targets for one in target.candidates}
     basis = find_candidate(evidence, name) if name else _default(evidence, verdict, precision, runtime)
     runtime = runtime or evidence.protocol.target(basis.target).runtime
@@ -38,11 +43,12 @@ def plan_shipment(
         return Shipment(wanted, runtime, stored[str(basis)].seed_to_ship, False, None, None)
 
     candidate = stored[str(key)]
-    trial = evidence.trials[key].only(candidate.seed_to_ship)
-    own = _file_of(candidate) if verdict.judge == "file" else _assess_alone(evidence, trial)
+    seed = candidate.seed_to_ship if seed is None else seed
+    trial, is_chosen = evidence.trials[key].only(seed), seed == candidate.seed_to_ship
+    own = _file_of(candidate) if is_chosen and verdict.judge == "file" else _assess_alone(evidence, trial)
     own.scope = candidate.scope
-    recommended = any(target.recommended is candidate for target in verdict.targets)
-    return Shipment(key, runtime, candidate.seed_to_ship, recommended, trial, own)
+    recommended = is_chosen and any(target.recommended is candidate for target in verdict.targets)
+    return Shipment(key, runtime, seed, recommended, trial, own)
 
 
 def _file_of(candidate: Candidate) -> Candidate:
@@ -51,7 +57,7 @@ def _file_of(candidate: Candidate) -> Candidate:
 
 
 def _assess_alone(evidence: Evidence, trial: Trial) -> Candidate:
-    """A verdict on recipes has not checked any one file."""
+    """For a file that the verdict has not checked: it judged recipes, or chose another seed."""
     holdout = evidence.holdout
     assert holdout  # It has a candidate.
     # The candidate was picked on these test images, so its bounds still allow for all its rivals.

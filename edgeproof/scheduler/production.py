@@ -86,8 +86,18 @@ def find_file(
         production = releases.in_production(connection, run.study) if str(run.run_id) != source else {}
     protocol = Protocol.model_validate(run.protocol)
     if not candidate and (file := production.get(target_of(protocol, target))):
-        return file, Protocol.model_validate(runs.read(db, file.run_id).protocol)
+        made_by = Protocol.model_validate(runs.read(db, file.run_id).protocol)
+        return file, _on_todays_machines(made_by, protocol, file.target)
     return shipped_file(db, run, target, candidate), protocol
+
+
+def _on_todays_machines(made_by: Protocol, latest: Protocol, name: str) -> Protocol:
+    """A board may have a new address or pool since the release. The study's latest run knows it."""
+    then, today = made_by.target(name), latest.target(name)
+    if then.runtime != today.runtime:
+        return made_by
+    target = then.model_copy(update={"ssh": today.ssh, "pool": today.pool})
+    return made_by.model_copy(update={"targets": [target], "pool": latest.pool})
 
 
 def field_protocol(file: ShippedFile, made_by: Protocol, photographs: Path, *, here: bool) -> Protocol:

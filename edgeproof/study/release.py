@@ -49,6 +49,10 @@ class ShippedFile(BaseModel):
         return f"{origin} of {self.study}"
 
     @property
+    def identity(self) -> tuple[int, str, int]:
+        return self.run_id, self.candidate, self.seed
+
+    @property
     def artifacts(self) -> set[str]:
         learned = (sha256 for one in self.lessons for sha256 in (*one.manifests, one.miniatures))
         return set(
