@@ -7,7 +7,6 @@ import os
 import shlex
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +22,7 @@ from edgeproof.flows.names import STUDY_POOL, device_queue
 from edgeproof.planning.facts import Registered
 from edgeproof.scheduler import faults
 from edgeproof.scheduler.advance import device_ids
+from edgeproof.scheduler.child import python_command
 from edgeproof.scheduler.machine import Machine
 
 logger = logging.getLogger("prefect.edgeproof")
@@ -32,7 +32,7 @@ class _InstalledCode(ProcessJobConfiguration):
     """Given no command, Prefect starts each flow run through an extra process that fetches code."""
 
     def prepare_for_flow_run(self, *arguments: Any, **options: Any) -> None:
-        self.command = self.command or shlex.join([sys.executable, "-m", "prefect.engine"])
+        self.command = self.command or shlex.join(python_command("edgeproof.flows.flow_run_main"))
         super().prepare_for_flow_run(*arguments, **options)
 
 

@@ -41,6 +41,7 @@ def planned(machine, study):
     return found, Protocol.model_validate(runs.read(connect(), run_id).protocol)
 
 
+@pytest.mark.slow
 def test_trainings_side_by_side_give_the_weights_of_one_alone(
     machine, traps, shared_dataset, tmp_path, monkeypatch
 ):

@@ -32,7 +32,6 @@ from tests.servers import free_port, has_ended, prefect_api, use_proxy
 from tests.support import computed, rows, tiny_study, write_study
 from tests.trapping import Traps, wait_for
 
-# The form's defaults but for epochs and size, so that the browser's study reuses this training.
 CONFIGS = [{"name": "default", "epochs": 2, "image_size": 32}]
 
 
@@ -73,6 +72,7 @@ def test_up_listens_on_loopback_and_is_safe_to_repeat(hub, capsys):
     assert len(prefect_api(url, "automations/filter")) == 1
 
 
+@pytest.mark.slow
 def test_a_schedule_runs_every_stage_on_one_slot_and_skips_while_it_is_running(
     hub, shared_dataset, tmp_path, capsys
 ):
@@ -180,6 +180,9 @@ def test_a_study_from_the_form_fails_and_one_retry_completes_it(hub, ui, shared_
     ui.choose("Models", "Pretrained", value="no")
     ui.fill("Configs", "Epochs", value=2)
     ui.fill("Configs", "Image Size", value=32)
+    ui.add("Targets")
+    ui.fill("Targets", "Name", value="cpu")
+    ui.choose("Targets", "Precisions", value="fp32")
     ui.add("Seeds")
     ui.fill("Seeds", value=0)
     study = ui.submit()
@@ -228,6 +231,7 @@ def test_a_study_from_the_form_fails_and_one_retry_completes_it(hub, ui, shared_
     assert name in computed(run_id)
 
 
+@pytest.mark.slow
 def test_retry_on_a_studys_page_starts_a_run_beside_it_which_says_that_it_cannot_pause(hub, ui):
     _, url, _, traps = hub
     (first,) = flow_runs(url, name={"any_": ["nightly run 1"]})

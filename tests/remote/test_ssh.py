@@ -126,6 +126,7 @@ def test_first_use_installs_into_one_folder_and_later_uses_need_no_index(sshd):
     assert set(there.libraries) == {"numpy", "pillow", "pydantic", "onnx", "onnxruntime"}
 
 
+@pytest.mark.slow
 def test_a_study_survives_a_cut_link_in_each_stage_and_predicts_what_a_local_one_does(
     sshd, study, monkeypatch
 ):
