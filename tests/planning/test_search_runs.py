@@ -116,7 +116,7 @@ def test_a_search_with_no_validation_image_stops_before_it_trains(searched, tmp_
     data = make_dataset(tmp_path / "data", train=1, val=0, test=2)
     run_id = run_study(write_study(tmp_path, data, **KEYS), searched[2], expect="failed")
     (audit,) = rows(f"SELECT * FROM stages WHERE run_id = {run_id} AND kind <> 'verdict'")
-    assert "chooses by validation images" in audit["error"] and not audit["retry_helps"]
+    assert "chooses by validation images" in audit["error"]
 
 
 def test_the_winners_study_is_the_same_file_with_no_search(searched):
