@@ -47,6 +47,12 @@ def test_the_better_model_takes_the_lead_and_every_other_candidate_has_a_reason(
     assert any("lower-lr" in place.config for place in run.places("fine_tune"))
 
 
+def test_a_later_model_that_learns_faster_catches_up_before_the_leader_goes_on():
+    run = World({"first": (1, 0.85), "dull": (1, 0.7), "later": (0.9, 0.9)}).search(60)
+    trained = [place.model for place in run.places("fine_tune")]
+    assert "first" not in trained[trained.index("later") :] and run.finalists[0].model == "later"
+
+
 def test_nothing_that_is_too_slow_is_trained():
     world = World(MODELS)
     configs = [{"name": f"at{size}", "image_size": size, "epochs": 7} for size in (96, 160, 224)]

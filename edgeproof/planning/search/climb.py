@@ -70,9 +70,18 @@ class Climb:
             self._effort["leading"] * EXPLORING_SHARE / (1 - EXPLORING_SHARE) - self._effort["exploring"]
         )
         for move in self._explorations(self.leader):
-            if leading is None or move.effort <= allowed:
+            if leading is None or move.effort <= allowed or self._is_better_value(move, leading):
                 return "exploring", move
         return ("leading", leading) if leading else None
+
+    def _is_better_value(self, rival: Move, leading: Move) -> bool:
+        """For a line that trails only because it started later. It need not wait for its share."""
+        line, leader = rival.line, leading.line
+        return (
+            rival.effort <= leading.effort
+            and self._may_overtake(line, leader)
+            and self._lead_at_same_level(line, leader) > self.margin
+        )
 
     def _train(self, move: Move) -> None:
         if move.line not in self.lines:
@@ -156,8 +165,10 @@ class Climb:
 
     def _keeps_up(self, line: Line, leader: Line) -> bool:
         """Another recipe must beat the leader at the same level. Another model may trail it by the noise."""
-        rival = max(step.score for step in leader.steps[: len(line.steps)])
-        return line.steps[-1].score > rival + self.margin * (1 if line.variant else -1)
+        return self._lead_at_same_level(line, leader) > self.margin * (1 if line.variant else -1)
+
+    def _lead_at_same_level(self, line: Line, leader: Line) -> float:
+        return line.steps[-1].score - max(step.score for step in leader.steps[: len(line.steps)])
 
     def _first_steps(self) -> Iterator[Move]:
         """That of the next model and config that can be had, and can meet the limits."""
