@@ -22,7 +22,7 @@ from tests.pools.team import (
     studies_held_back,
 )
 from tests.pools.ui import prefect_ui
-from tests.servers import edgeproof, free_port, prefect_server
+from tests.servers import edgeproof, free_port, has_ended, prefect_server
 from tests.support import QUICK_TIMING, rows, run_study, tiny_study, write_study
 from tests.trapping import wait_for
 
@@ -54,11 +54,6 @@ def on_postgres(undisturbed, home, postgres, monkeypatch):
     monkeypatch.setenv("EDGEPROOF_LEASE_SECONDS", "30")
 
 
-def flow_process(child):
-    """The process of the flow run whose stage works in that child."""
-    return psutil.Process(child).parent()
-
-
 def test_kills_and_restarts_in_one_deployed_study(
     on_postgres, undisturbed, postgres, traps, shared_dataset, tmp_path
 ):
@@ -82,7 +77,9 @@ def test_kills_and_restarts_in_one_deployed_study(
         time.sleep(20)
         stack.enter_context(prefect_server(tmp_path, port))
 
-        flow_process(holds["fine_tune"].caught()).kill()  # kill -9 of a stage
+        child = psutil.Process(holds["fine_tune"].caught())  # kill -9 of a stage
+        child.parent().kill()
+        wait_for(lambda: has_ended(child))  # If released sooner, it could still publish its result.
         holds["fine_tune"].release()
 
         holds["export"].caught()  # PostgreSQL restarts
