@@ -21,7 +21,7 @@ from edgeproof.stats.bounds import Share, against_floor
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, compare, judge_family, pairs
 from edgeproof.stats.noise import Array, Sample
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.judge import decide_on
 from edgeproof.verdict.schema import Candidate, Decision, Figure, Timing
@@ -151,8 +151,8 @@ def _trial(index: int, recipe: Recipe, right: Array, labels: Array) -> Trial:
 
 
 @cache
-def _protocol(floor: float | None) -> Protocol:
-    return Protocol.model_validate(
+def _protocol(floor: float | None) -> ResolvedStudy:
+    return ResolvedStudy.model_validate(
         {
             "name": "simulated",
             "dataset": "/nowhere",

@@ -20,7 +20,7 @@ import pandas
 
 import edgeproof
 from benchmarks import scale
-from tests.pools.team import start_up
+from tests.flows.team import start_up
 from tests.servers import free_port
 
 EDGEPROOF = [sys.executable, "-m", "edgeproof"]

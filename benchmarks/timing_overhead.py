@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 
 from edgeproof import runtimes
-from edgeproof.cli.checkup.tiny_model import tiny_model
+from edgeproof.doctor.tiny_model import tiny_model
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.interface import BuildOptions, Floats
 from edgeproof.runtimes.timing.measure import measure

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edgeproof.hashing import hash_file
 from edgeproof.images.manifest import Item, Manifest
 from edgeproof.models.weights import resolve
 from edgeproof.study.config import PRESETS, Config
 from edgeproof.study.model import Model
+from edgeproof.system.hashing import hash_file
 from edgeproof.training.feeds import ImageFeed, shuffled
 from edgeproof.training.images import Images
 

@@ -26,7 +26,7 @@ from edgeproof.db.store import Store
 from edgeproof.db.tables import audit, core, timing
 from edgeproof.images.manifest import Item, Manifest
 from edgeproof.planning.rounds import record
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 
 IMAGES, CLASSES = 50_000, 1000
 NAMES = [f"class{index:03}" for index in range(CLASSES)]
@@ -37,7 +37,7 @@ rng = np.random.default_rng(0)
 DIFFICULTY = rng.normal(size=IMAGES)
 
 
-def protocol() -> Protocol:
+def protocol() -> ResolvedStudy:
     preprocessing = {
         "image_size": 224,
         "resize": 256,
@@ -46,7 +46,7 @@ def protocol() -> Protocol:
         "std": [1] * 3,
     }
     floors = {"top1": 0.8, "top5": 0.85, "macro_top1": 0.8, "worst_class_recall": 0.3, "fp32_kept": 0.9}
-    return Protocol.model_validate(
+    return ResolvedStudy.model_validate(
         {
             "name": "scale",
             "dataset": "/nowhere",

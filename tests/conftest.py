@@ -62,3 +62,12 @@ def database(request, home, monkeypatch):
 @pytest.fixture
 def traps(tmp_path_factory, monkeypatch):
     return Traps(tmp_path_factory.mktemp("traps"), monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    """A folder of three classes that differ in colour, with its training and validation images."""
+    from tests.training.helpers import write_split  # it imports torch
+
+    root = tmp_path_factory.mktemp("colours")
+    return root, write_split(root, "train", (8, 8, 8)), write_split(root, "val", (3, 3, 3))

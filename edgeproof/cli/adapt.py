@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from edgeproof.cli.output import err, out, print_table
+from edgeproof.bundle.shipment import Shipment, plan_shipment
+from edgeproof.cli.output import print_table
 from edgeproof.cli.status import print_failures
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
@@ -13,7 +14,7 @@ from edgeproof.queries.evidence import load_evidence
 from edgeproof.queries.status import run_status
 from edgeproof.queries.verdicts import require_verdict
 from edgeproof.report import phrases
-from edgeproof.report.shipment import Shipment, plan_shipment
+from edgeproof.report.console import err, out
 from edgeproof.scheduler.adapt import adapted_protocol, dataset_warnings
 from edgeproof.study.application import TITLES, ApplicationName
 from edgeproof.verdict.evidence import Evidence

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from edgeproof.cli.output import err
 from edgeproof.errors import EdgeproofError, InputError
-from edgeproof.redact import redact
+from edgeproof.report.console import err
+from edgeproof.system.redact import redact
 from edgeproof.version import __version__
 
 COMMANDS = {

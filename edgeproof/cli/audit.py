@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from edgeproof.cli.output import JsonFlag, err, out, print_json, print_table
+from edgeproof.cli.output import JsonFlag, print_json, print_table
 from edgeproof.errors import InputError
+from edgeproof.report.console import err, out
 
 if TYPE_CHECKING:
     from edgeproof.data.audit.records import Audit, Leak

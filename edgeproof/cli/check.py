@@ -4,7 +4,8 @@ from dataclasses import asdict
 
 from rich.filesize import decimal
 
-from edgeproof.cli.output import JsonFlag, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
+from edgeproof.report.console import out
 
 
 def check(*, json: JsonFlag = False) -> int:

@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edgeproof.cli.output import JsonFlag, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
+from edgeproof.report.console import out
 
 if TYPE_CHECKING:
     from edgeproof.comparing.sides import Side

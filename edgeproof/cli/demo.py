@@ -1,17 +1,18 @@
 """`edgeproof demo`."""
 
-from edgeproof.cli.output import JsonFlag, err
+from edgeproof.cli.output import JsonFlag
+from edgeproof.report.console import err
 
 
 def demo(*, json: JsonFlag = False) -> int:
     """Run a small, complete study on handwritten digits, and write its report. It downloads nothing."""
-    from edgeproof import settings
     from edgeproof.cli.run import run
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
     from edgeproof.queries.verdicts import load_thumbnails, load_verdict
     from edgeproof.report.html import render
     from edgeproof.study.demo import write_demo
+    from edgeproof.system import settings
 
     study = write_demo(settings.home() / "demo")
     err.print(f"Two small networks, three seeds, FP32 and INT8. The study is {study}", soft_wrap=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edgeproof.cli.output import out
+from edgeproof.report.console import out
 
 
 def deploy(study: Path, /, *, cron: str | None = None, timezone: str = "UTC", remeasure: bool = False) -> int:

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from edgeproof.cli.output import JsonFlag, err, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
+from edgeproof.report.console import err, out
 
 
 def diff(first: str, second: str, /, *, write_study: Path | None = None, json: JsonFlag = False) -> int:

@@ -4,8 +4,9 @@ import textwrap
 from itertools import chain
 from pathlib import Path
 
-from edgeproof.cli.output import JsonFlag, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
+from edgeproof.report.console import out
 
 STATUS_WIDTH, NAME_WIDTH = 9, 28
 
@@ -18,7 +19,7 @@ def doctor(*, ssh: str | None = None, json: JsonFlag = False) -> int:
     Args:
         ssh: Test this board in place of this machine, such as me@orin.local. The first time, that sets it up.
     """
-    from edgeproof.cli.checkup import board, engines, machine
+    from edgeproof.doctor import board, engines, machine
     from edgeproof.runtimes.survey import survey
     from edgeproof.study.target import ssh_destination
 

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from edgeproof.cli.output import JsonFlag, err, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
+from edgeproof.report.console import err, out
 from edgeproof.study.application import ApplicationName
 from edgeproof.study.runtimes import RUNTIMES, RuntimeName
 
 if TYPE_CHECKING:
+    from edgeproof.bundle.shipment import Shipment
     from edgeproof.db.connect import Database
     from edgeproof.db.rows import RunRow
-    from edgeproof.report.shipment import Shipment
 
 
 def export(
@@ -44,14 +45,14 @@ def export(
     """
     import onnx
 
+    from edgeproof.bundle import contents as bundle
+    from edgeproof.bundle.shipment import plan_shipment
     from edgeproof.cli import adapt
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
     from edgeproof.queries.evidence import load_evidence
     from edgeproof.queries.shipped import for_bundle, latest_release
     from edgeproof.queries.verdicts import require_verdict
-    from edgeproof.report import bundle
-    from edgeproof.report.shipment import plan_shipment
     from edgeproof.tasks.handover import handover_files, wrapped_graph
 
     db = connect()
@@ -110,11 +111,11 @@ def _graph(db: "Database", run: "RunRow", shipment: "Shipment") -> tuple[bytes, 
     from edgeproof.db import runs
     from edgeproof.db.store import Store
     from edgeproof.quantize.fp16 import to_fp16
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.int8_graph import int8_graph
 
     key, seed = shipment.key, shipment.seed
-    weights = Protocol.model_validate(run.protocol).weights[key.model]
+    weights = ResolvedStudy.model_validate(run.protocol).weights[key.model]
     is_lowered = weights.precision != "fp32"  # a user's FP16 or INT8 graph, which ships as it is
     if is_lowered and key.precision != weights.precision:
         raise InputError(

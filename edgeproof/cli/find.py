@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from edgeproof.cli import flags
-from edgeproof.cli.output import JsonFlag, err
+from edgeproof.cli.output import JsonFlag
 from edgeproof.errors import InputError
+from edgeproof.report.console import err
 
 
 def find(

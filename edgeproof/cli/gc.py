@@ -4,8 +4,9 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from edgeproof.cli.output import JsonFlag, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
+from edgeproof.report.console import out
 
 
 def gc(
@@ -33,10 +34,10 @@ def gc(
     delete
         Really free them.
     """
-    from edgeproof import settings
     from edgeproof.db import disk, stages, upkeep
     from edgeproof.db.connect import connect
     from edgeproof.db.store import Store
+    from edgeproof.system import settings
     from edgeproof.tasks import kept_for_history
 
     if keep is not None and not 1 <= keep <= stages.MAX_ID:

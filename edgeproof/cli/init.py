@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from edgeproof.cli import flags
-from edgeproof.cli.output import out
 from edgeproof.errors import InputError
+from edgeproof.report.console import out
 
 
 def init(

@@ -1,7 +1,8 @@
 """`edgeproof migrate`."""
 
-from edgeproof.cli.output import JsonFlag, err, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
+from edgeproof.report.console import err, out
 
 
 def migrate(to: str, *, json: JsonFlag = False) -> int:

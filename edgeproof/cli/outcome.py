@@ -1,12 +1,13 @@
 """How `run`, `retry` and `demo` end: the verdict, the failures, and the exit status."""
 
-from edgeproof.cli.output import err, out, print_json
+from edgeproof.cli.output import print_json
 from edgeproof.cli.status import print_failures, tally
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.queries.status import run_status
 from edgeproof.queries.verdicts import load_verdict
 from edgeproof.report import terminal
+from edgeproof.report.console import err, out
 
 
 def conclude(run_id: int, json: bool, gate: bool = False) -> int:

@@ -10,12 +10,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from edgeproof.report.console import PlainConsole, printable
+from edgeproof.report.console import PlainConsole, out, printable
 
 JsonFlag = Annotated[bool, Parameter(name="--json", negative=(), help="Print only JSON on standard output.")]
-
-out = PlainConsole()
-err = PlainConsole(stderr=True, soft_wrap=True)
 
 
 def print_json(value: Any) -> None:

@@ -1,6 +1,7 @@
 """edgeproof promote"""
 
-from edgeproof.cli.output import JsonFlag, err, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
+from edgeproof.report.console import err, out
 
 
 def promote(

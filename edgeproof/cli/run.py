@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from edgeproof.cli.output import JsonFlag, out, print_json, print_table
+from edgeproof.cli.output import JsonFlag, print_json, print_table
+from edgeproof.report.console import out
 
 
 def run(

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edgeproof.cli.output import JsonFlag, err, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
+from edgeproof.report.console import err, out
 
 if TYPE_CHECKING:
     from edgeproof.db.connect import Database
@@ -76,9 +77,9 @@ def show_field_report(
     images: bool = True,
 ) -> None:
     """Print it, and write its page and its list to label."""
-    from edgeproof import settings
     from edgeproof.queries.field import load_field_thumbnails
     from edgeproof.report import field
+    from edgeproof.system import settings
 
     html = html or settings.home() / "scores" / f"run-{report.run_id}.html"
     to_label = (to_label or html.with_name(f"run-{report.run_id}-to-label.csv")) if report.to_label else None

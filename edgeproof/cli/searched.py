@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from edgeproof.cli.output import err
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.queries.verdicts import load_verdict
-from edgeproof.study.protocol import Protocol
+from edgeproof.report.console import err
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.winner import is_winner_study, winner_study
 
 
 def write_winner(run_id: int, study: Path) -> None:
     """Beside the search's own file. Where nothing qualifies, it is the most accurate finalist's."""
     db = connect()
-    protocol = Protocol.model_validate(runs.read(db, run_id).protocol)
+    protocol = ResolvedStudy.model_validate(runs.read(db, run_id).protocol)
     verdict = load_verdict(db, run_id) if protocol.search else None
     if verdict is None or not verdict.targets[0].candidates:
         return

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import Any, Literal
 
-from edgeproof.cli.output import JsonFlag, as_json, err, out, print_table
+from edgeproof.cli.output import JsonFlag, as_json, print_table
 from edgeproof.errors import InputError
-from edgeproof.report.console import printable
+from edgeproof.report.console import err, out, printable
 from edgeproof.report.spreadsheet import csv_line
 
 TABLE_ROWS = 1000

@@ -5,7 +5,8 @@ from typing import Any
 
 from rich.text import Text
 
-from edgeproof.cli.output import JsonFlag, out, print_json, print_table
+from edgeproof.cli.output import JsonFlag, print_json, print_table
+from edgeproof.report.console import out
 
 _STYLES = {
     "done": "green",

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from edgeproof.cli.output import out, print_table
+from edgeproof.cli.output import print_table
 from edgeproof.data.audit.records import Audit
 from edgeproof.images.manifest import Item
+from edgeproof.report.console import out
 from edgeproof.report.suspects import Suspect, summary
 from edgeproof.stats.labels import doubt_labels
 from edgeproof.stats.noise import Array

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from edgeproof.cli.output import out
+from edgeproof.report.console import out
 
 Slots = Annotated[
     int, Parameter(validator=validators.Number(gte=1), help="How many stages run here at once.")

@@ -1,6 +1,7 @@
 """The `weights` command."""
 
-from edgeproof.cli.output import JsonFlag, out, print_json
+from edgeproof.cli.output import JsonFlag, print_json
+from edgeproof.report.console import out
 
 _IN_JSON = {"name", "source", "pretrained_on", "published_top1", "published_top5", "licence", "preprocessing"}
 

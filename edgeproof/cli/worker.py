@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from edgeproof.cli.output import out
 from edgeproof.cli.up import Slots
 from edgeproof.errors import InputError
+from edgeproof.report.console import out
 
 
 def worker(*, pool: str, slots: Slots = 1) -> int:

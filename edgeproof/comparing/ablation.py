@@ -8,13 +8,13 @@ from ruamel.yaml import YAML
 from edgeproof.comparing.diff import counterparts
 from edgeproof.errors import InputError
 from edgeproof.study.config import Config
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.settings import changed_settings, config_settings
 
 SEEDS = 3
 
 
-def one_at_a_time(a: Protocol, b: Protocol) -> str:
+def one_at_a_time(a: ResolvedStudy, b: ResolvedStudy) -> str:
     """A study file on the second run's data: the first run's config, each change alone, and all together."""
     configs = []
     for name, other in counterparts(a, b, "configs").items():

@@ -20,7 +20,7 @@ from edgeproof.report import words
 from edgeproof.stats.classic import ALPHA, holm
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Sample
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Key, same_checkpoints
 from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.schema import Figure
@@ -103,7 +103,7 @@ def diff_runs(a: StoredRun, b: StoredRun) -> RunDiff:
     )
 
 
-def counterparts(a: Protocol, b: Protocol, section: str) -> dict[str, str]:
+def counterparts(a: ResolvedStudy, b: ResolvedStudy, section: str) -> dict[str, str]:
     """By name. Where each run has one entry that the other lacks, it is taken as renamed."""
     ours, theirs = ([entry.name for entry in getattr(protocol, section)] for protocol in (a, b))
     gone, new = [name for name in ours if name not in theirs], [name for name in theirs if name not in ours]

@@ -8,12 +8,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 from pydantic import BaseModel
 
-from edgeproof.hashing import hash_json
 from edgeproof.images.manifest import Item
 from edgeproof.report import words
 from edgeproof.stats.noise import Array, units_from_pairs
 from edgeproof.study.model import PreprocessingKeys
 from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.system.hashing import hash_json
 from edgeproof.verdict.evidence import Evidence, Key
 from edgeproof.verdict.settings import changed_settings, config_settings
 

@@ -14,7 +14,7 @@ from edgeproof.db.connect import now
 from edgeproof.db.store import Store
 from edgeproof.db.tables.core import attempt, blob, output, result
 from edgeproof.errors import TransientError
-from edgeproof.processes import this_process
+from edgeproof.system.processes import this_process
 from edgeproof.version import __version__
 
 _ROWS_PER_INSERT = 5000

@@ -12,10 +12,10 @@ from typing import Any
 from sqlalchemy import URL, Connection, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DatabaseError
 
-from edgeproof import settings
 from edgeproof.db import disk, schema
 from edgeproof.errors import InputError, first_line
-from edgeproof.redact import redact
+from edgeproof.system import settings
+from edgeproof.system.redact import redact
 
 _SETTING = "EDGEPROOF_DATABASE_URL"
 _OLDEST_SQLITE = (3, 35)  # the first with RETURNING

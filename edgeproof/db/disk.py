@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
-from edgeproof import settings
-from edgeproof.processes import is_alive_here, is_dead, this_process
+from edgeproof.system import settings
+from edgeproof.system.processes import is_alive_here, is_dead, this_process
 
 # SQLite must write to its log before it can delete anything, so this much is set aside for `gc`.
 RESERVE_BYTES = 2 << 20

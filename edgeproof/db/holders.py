@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 from sqlalchemy import Connection, delete, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from edgeproof import settings
 from edgeproof.db.connect import Database
 from edgeproof.db.tables.core import chunk
 from edgeproof.errors import InputError, TransientError
+from edgeproof.system import settings
 
 CHUNK_BYTES = 4 << 20
 _PART_BYTES = 16 << 20  # S3 takes 10,000 parts, so an artifact may reach 160 GB

@@ -5,13 +5,13 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
-from edgeproof import settings
 from edgeproof.db import rows, stages
 from edgeproof.db.connect import Database, now
 from edgeproof.db.rows import AttemptRow
 from edgeproof.db.tables.core import attempt
 from edgeproof.errors import EdgeproofError
-from edgeproof.processes import is_dead
+from edgeproof.system import settings
+from edgeproof.system.processes import is_dead
 
 
 class LeaseLostError(EdgeproofError):

@@ -5,13 +5,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
-from edgeproof import settings
 from edgeproof.db import leases, rows, stages
 from edgeproof.db.connect import Database, now
 from edgeproof.db.rows import AttemptRow, RunRow, StageRow
 from edgeproof.db.tables.core import attempt, output, run, stage
 from edgeproof.errors import InputError
-from edgeproof.processes import is_alive_here, is_dead, this_process
+from edgeproof.system import settings
+from edgeproof.system.processes import is_alive_here, is_dead, this_process
 from edgeproof.version import __version__
 
 RETRYABLE = ("failed", "cancelled")

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from sqlalchemy import insert, select, update
 
-from edgeproof import settings
 from edgeproof.db import rows
 from edgeproof.db.connect import Database, now
 from edgeproof.db.holders import holder, object_url
 from edgeproof.db.rows import BlobRow
 from edgeproof.db.tables.core import blob
 from edgeproof.errors import StageError, TransientError
-from edgeproof.file_cache import FileCache
-from edgeproof.hashing import hash_file
-from edgeproof.scratch import process_scratch
+from edgeproof.system import settings
+from edgeproof.system.file_cache import FileCache
+from edgeproof.system.hashing import hash_file
+from edgeproof.system.scratch import process_scratch
 
 
 class LostArtifactError(StageError):

@@ -7,12 +7,12 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
-from edgeproof import settings
 from edgeproof.db import rows, stages
 from edgeproof.db.connect import now
 from edgeproof.db.rows import WorkerRow
 from edgeproof.db.tables.core import worker
-from edgeproof.processes import is_dead, this_process
+from edgeproof.system import settings
+from edgeproof.system.processes import is_dead, this_process
 
 
 def register(connection: Connection, pool: str, facts: Mapping[str, Any]) -> None:

@@ -23,7 +23,7 @@ from edgeproof.scheduler.freeze import check_dataset, freeze, git_commit
 from edgeproof.scheduler.machine import Machine
 from edgeproof.scheduler.production import field_protocol, find_file
 from edgeproof.study.load import load_study, validate_study
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def score(source: str, photographs: Path, target: str | None = None, candidate: 
         )
 
 
-def run_protocol(protocol: Protocol) -> Run:
+def run_protocol(protocol: ResolvedStudy) -> Run:
     """Run a protocol that was derived from an earlier run's."""
     pool = next(filter(None, [protocol.pool, *(target.pool for target in protocol.targets)]), None)
     with Machine() as machine, prefect_session(pool) as see_through:

@@ -15,7 +15,6 @@ from prefect.client.schemas.objects import State
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Completed, Failed, Pending, Running
 
-from edgeproof import settings
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database, now
 from edgeproof.db.rows import RunRow, StageRow
@@ -26,6 +25,7 @@ from edgeproof.flows.engine import send_heartbeat
 from edgeproof.flows.names import LOCAL_POOL, STAGE_FLOW, TAG, device_queue
 from edgeproof.flows.summary import closing_words, publish_artifacts
 from edgeproof.scheduler.advance import Step, Ticket, able_workers, advance
+from edgeproof.system import settings
 
 _NO_PAUSE = (
     "This cannot be paused, so it goes on. To stop the study, cancel it. Running it again reuses what had"

@@ -14,11 +14,11 @@ from uuid import UUID
 
 import httpx
 
-from edgeproof import settings
 from edgeproof.db import disk
 from edgeproof.errors import InputError, first_line
-from edgeproof.processes import is_alive_here, this_process
-from edgeproof.redact import redact
+from edgeproof.system import settings
+from edgeproof.system.processes import is_alive_here, this_process
+from edgeproof.system.redact import redact
 
 START_SECONDS = 300  # a cold start on a small board takes minutes
 NO_SERVER = "No Prefect server is configured. Start one with `edgeproof up`, or set PREFECT_API_URL to yours."

@@ -12,9 +12,9 @@ from importlib import metadata
 from pathlib import Path
 
 from edgeproof.errors import InputError
-from edgeproof.memory import collector_paused
 from edgeproof.scheduler.child import python_command
-from edgeproof.scratch import scratch_folder
+from edgeproof.system.memory import collector_paused
+from edgeproof.system.scratch import scratch_folder
 
 TESTED_PREFECT = ("3.8", "3.9")
 _DATABASE = "prefect.db"
@@ -81,9 +81,9 @@ def main() -> None:
         import uvicorn
         from prefect.server.api.server import create_app
 
-        from edgeproof.flows.patience import Patient
+        from edgeproof.flows.api_retries import RetryWhileLocked
 
-        app = Patient(create_app(ephemeral=is_temporary, final=True))
+        app = RetryWhileLocked(create_app(ephemeral=is_temporary, final=True))
     os.chdir(os.environ["PREFECT_HOME"])
     if is_temporary:
         _create_tables()

@@ -10,7 +10,6 @@ from prefect.states import Completed, Failed
 from pydantic import WithJsonSchema
 from sqlalchemy import func, select
 
-from edgeproof import settings
 from edgeproof.db import runs
 from edgeproof.db.connect import Database, connect
 from edgeproof.db.rows import StageRow
@@ -32,7 +31,8 @@ from edgeproof.scheduler.freeze import check_dataset, freeze
 from edgeproof.scheduler.machine import Machine
 from edgeproof.scheduler.shares import Share
 from edgeproof.study.load import validate_study
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system import settings
 
 StudyForm = Annotated[Any, WithJsonSchema(study_schema())]
 
@@ -59,7 +59,7 @@ def run_study(study: StudyForm, remeasure: bool = False, git_commit: str | None 
     return start_and_follow(db, protocol, remeasure=remeasure, git_commit=git_commit)
 
 
-def start_and_follow(db: Database, protocol: Protocol, **columns: Any) -> State[Any]:
+def start_and_follow(db: Database, protocol: ResolvedStudy, **columns: Any) -> State[Any]:
     """Inside a deployed flow: record a run with these `columns`, and see it through on the workers."""
     with relay.prefect_client() as client:
         scheduled = client.read_flow_run(flow_run.id).auto_scheduled
@@ -80,7 +80,7 @@ def start_and_follow(db: Database, protocol: Protocol, **columns: Any) -> State[
     return _watch(db, run_id)
 
 
-def _protocol(keys: Any) -> Protocol:
+def _protocol(keys: Any) -> ResolvedStudy:
     study = validate_study(keys, "study", folder=None)
     # The pool "local" has a worker on this machine, so the dataset must be visible from here.
     check_dataset(study.model_copy(update={"pool": None}) if study.pool == LOCAL_POOL else study, "study")

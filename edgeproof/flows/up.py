@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from edgeproof import settings
 from edgeproof.db.connect import connect
 from edgeproof.errors import InputError, StageError
 from edgeproof.flows import server
 from edgeproof.flows.names import LOCAL_POOL
 from edgeproof.flows.server_process import OWN_DATABASE, server_process
+from edgeproof.system import settings
 
 
 def up(host: str, port: int, slots: int, ready: Callable[[str, str], None]) -> None:

@@ -14,7 +14,6 @@ import psutil
 from prefect import settings as prefect_settings
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
 
-from edgeproof import settings
 from edgeproof.db import runs, workers
 from edgeproof.db.connect import Database
 from edgeproof.flows import deployments, relay
@@ -24,6 +23,7 @@ from edgeproof.scheduler import faults
 from edgeproof.scheduler.advance import device_ids
 from edgeproof.scheduler.child import python_command
 from edgeproof.scheduler.machine import Machine
+from edgeproof.system import settings
 
 logger = logging.getLogger("prefect.edgeproof")
 

@@ -10,8 +10,8 @@ import onnx_ir
 from onnx import TensorProto, numpy_helper
 
 from edgeproof.errors import InputError, first_line
-from edgeproof.hashing import hash_file
 from edgeproof.study.section import Precision
+from edgeproof.system.hashing import hash_file
 
 MAX_BYTES = 2**31 - 1  # what one protobuf message can hold
 _INTEGER_OPERATORS = ("QLinear", "ConvInteger", "MatMulInteger", "DynamicQuantize", "QGemm", "MatMulNBits")

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from edgeproof.errors import InputError, first_line
-from edgeproof.hashing import hash_file
 from edgeproof.models.declared import complete_preprocessing
 from edgeproof.models.downloads import HUB, weights_in
 from edgeproof.models.label_files import names_in
 from edgeproof.models.labels import agreed_labels
 from edgeproof.models.weights import timm_preprocessing
 from edgeproof.study.model import Model, Weights
+from edgeproof.system.hashing import hash_file
 
 
 def describe_hub_model(name: str, model: Model) -> Weights:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from edgeproof.errors import InputError
-from edgeproof.hashing import hash_file
 from edgeproof.models.checkpoint_file import is_safetensors, read_checkpoint
 from edgeproof.models.checkpoint_fit import find_network
 from edgeproof.models.declared import declared_labels
@@ -11,6 +10,7 @@ from edgeproof.models.labels import agreed_labels
 from edgeproof.models.networks import NetworkSpec, read_facts
 from edgeproof.study.model import Model, OwnPreprocessing, Weights
 from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.system.hashing import hash_file
 
 
 def describe_checkpoint(architecture: Weights, model: Model) -> Weights:

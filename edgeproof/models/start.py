@@ -8,13 +8,13 @@ import torch
 from torch import nn
 
 from edgeproof.errors import InputError
-from edgeproof.hashing import hash_file
 from edgeproof.models.checkpoint_file import read_checkpoint
 from edgeproof.models.checkpoint_fit import find_network
 from edgeproof.models.downloads import HUB, download
 from edgeproof.models.labels import outputs_for
 from edgeproof.models.networks import NetworkSpec, State, head_layers, load_into
 from edgeproof.study.model import Weights
+from edgeproof.system.hashing import hash_file
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import torch
 from torch import nn
 
 from edgeproof.errors import InputError
-from edgeproof.hashing import hash_file
 from edgeproof.models.networks import NetworkSpec, head_layers, load_into, load_network
 from edgeproof.models.start import Start
+from edgeproof.system.hashing import hash_file
 
 
 def warm_start(checkpoint: Path, spec: NetworkSpec, seed: int, *, will_train: bool) -> Start:

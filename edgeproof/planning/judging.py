@@ -9,12 +9,12 @@ from edgeproof.planning.latency import retiming
 from edgeproof.planning.policy import Findings, Goal
 from edgeproof.planning.production import production_goals
 from edgeproof.study.dataset import UNKNOWN_PARTS
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import conventions
 from edgeproof.tasks.stage import Place
 
 
-def grid_candidates(protocol: Protocol) -> list[PlannedCandidate]:
+def grid_candidates(protocol: ResolvedStudy) -> list[PlannedCandidate]:
     return [
         PlannedCandidate(model.name, config.name, target.name, precision, protocol.seeds)
         for model, config, target in product(protocol.models, protocol.configs, protocol.targets)
@@ -24,7 +24,7 @@ def grid_candidates(protocol: Protocol) -> list[PlannedCandidate]:
 
 
 def judging(
-    protocol: Protocol,
+    protocol: ResolvedStudy,
     findings: Findings,
     candidates: Sequence[PlannedCandidate],
     with_reference: bool = True,

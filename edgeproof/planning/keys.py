@@ -10,10 +10,10 @@ from edgeproof.db.plans import PlannedStage
 from edgeproof.db.rows import StageRow
 from edgeproof.db.stages import ResolvedInput
 from edgeproof.errors import InputError, StageError
-from edgeproof.hashing import hash_json
 from edgeproof.planning.facts import Facts
 from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.onnxruntime import cpu
+from edgeproof.system.hashing import hash_json
 from edgeproof.tasks import stage_kind
 
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 from edgeproof.db.tables.timing import BenchmarkInfo
 from edgeproof.planning.policy import Findings, Goal
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.stage import Place
 
 
 def p99_status(
-    protocol: Protocol, findings: Findings, engine: Place, last: str = "retime"
+    protocol: ResolvedStudy, findings: Findings, engine: Place, last: str = "retime"
 ) -> tuple[Literal["met", "missed", "open"] | None, float | None]:
     """By its `last` timing or else its first, with that p99. No timing or no limit gives no status."""
     timings = (findings.info(Goal(kind, engine), BenchmarkInfo) for kind in (last, "benchmark"))
@@ -26,7 +26,7 @@ def p99_status(
     return "missed" if min(timing.p99_low_ms + extra, p99_ms) > needs.p99_ms else "open", p99_ms
 
 
-def retiming(protocol: Protocol, findings: Findings, engines: Iterable[Place]) -> list[Goal]:
+def retiming(protocol: ResolvedStudy, findings: Findings, engines: Iterable[Place]) -> list[Goal]:
     """Those that are due or done. Each engine gets one at most, which keeps its bound valid."""
     goals = [Goal("retime", engine) for engine in engines]
     return [

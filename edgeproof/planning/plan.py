@@ -8,11 +8,11 @@ from pydantic_core import to_jsonable_python
 from edgeproof.db.plans import Edge, PlannedStage
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Findings, Goal
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import stage_kind
 
 
-def plan(protocol: Protocol, default_pool: str | None = None) -> list[PlannedStage]:
+def plan(protocol: ResolvedStudy, default_pool: str | None = None) -> list[PlannedStage]:
     """The stages that a run starts with. `default_pool` serves a study that names no pool of its own."""
     policy = policy_for(protocol)
     first = policy.decide(protocol, Findings())
@@ -21,7 +21,9 @@ def plan(protocol: Protocol, default_pool: str | None = None) -> list[PlannedSta
     )
 
 
-def stages_for(protocol: Protocol, goals: Iterable[Goal], default_pool: str | None) -> list[PlannedStage]:
+def stages_for(
+    protocol: ResolvedStudy, goals: Iterable[Goal], default_pool: str | None
+) -> list[PlannedStage]:
     """Each stage comes after its inputs."""
     stages: dict[Goal, PlannedStage] = {}
 

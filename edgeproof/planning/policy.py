@@ -7,7 +7,7 @@ from typing import Any
 from edgeproof.db.info import SomeInfo
 from edgeproof.db.plans import PlannedCandidate
 from edgeproof.study.config import Config
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import stage_kind
 from edgeproof.tasks.stage import Place
 
@@ -73,6 +73,6 @@ class Policy:
     """
 
     name: str
-    suits: Callable[[Protocol], bool]
-    decide: Callable[[Protocol, Findings], Round]
+    suits: Callable[[ResolvedStudy], bool]
+    decide: Callable[[ResolvedStudy, Findings], Round]
     closing: str = "verdict"

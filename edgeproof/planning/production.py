@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from edgeproof.planning.policy import Goal
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.stage import Place
 
 
-def production_goals(protocol: Protocol) -> Iterator[Goal]:
+def production_goals(protocol: ResolvedStudy) -> Iterator[Goal]:
     if protocol.lessons:
         yield Goal("recognize")
     for target in protocol.targets:

@@ -9,13 +9,13 @@ from edgeproof.db.tables.core import attempt, output, result, stage
 from edgeproof.planning.plan import stages_for
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Ended, Findings, Goal
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import stage_kind
 from edgeproof.tasks.stage import Place
 
 
 def record(
-    connection: Connection, protocol: Protocol, default_pool: str | None = None, **columns: Any
+    connection: Connection, protocol: ResolvedStudy, default_pool: str | None = None, **columns: Any
 ) -> int:
     """Start a run with its first round, and return its id."""
     stored = protocol.model_dump(mode="json")
@@ -28,7 +28,7 @@ def record(
 
 def next_round(connection: Connection, run_id: int, default_pool: str | None) -> bool:
     """Returns whether the run has new stages. A call that changes nothing is not stored."""
-    protocol = Protocol.model_validate(runs.get(connection, run_id).protocol)
+    protocol = ResolvedStudy.model_validate(runs.get(connection, run_id).protocol)
     policy, findings = policy_for(protocol), read_findings(connection, run_id)
     decided = policy.decide(protocol, findings)
     if decided.configs:

@@ -7,24 +7,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from edgeproof.bundle.contents import APPEARANCE
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.store import Store
 from edgeproof.errors import InputError, first_line
 from edgeproof.queries.shipped import lessons_of, store_json
-from edgeproof.report.bundle import APPEARANCE
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.interface import INPUT, OUTPUT
-from edgeproof.scratch import scratch_folder
 from edgeproof.study.application import PROBABILITIES, takes_bytes
 from edgeproof.study.preprocessing import Preprocessing
-from edgeproof.study.protocol import Protocol
 from edgeproof.study.release import Lessons, ShippedFile
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system.scratch import scratch_folder
 from edgeproof.verdict.field_schema import Profile
 from edgeproof.verdict.threshold import Threshold
 
 
-def read_bundle(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
+def read_bundle(db: Database, folder: Path) -> tuple[ShippedFile, ResolvedStudy]:
     """Its files are put in the store, where every worker can reach them."""
     from google.protobuf.message import DecodeError
 
@@ -39,7 +39,7 @@ def read_bundle(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
     )
 
 
-def _read(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
+def _read(db: Database, folder: Path) -> tuple[ShippedFile, ResolvedStudy]:
     import onnx
 
     store, metrics = Store(db), _json(folder / "metrics.json")
@@ -48,7 +48,7 @@ def _read(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
             f"The graph in {folder} was never scored on test images, so there is nothing to hold the field "
             "against. Add its target and precision to the study, run it, and export again."
         )
-    protocol = Protocol.model_validate(_json(folder / "protocol.json"))
+    protocol = ResolvedStudy.model_validate(_json(folder / "protocol.json"))
     candidate = metrics["checkpoint"]["name"]
     model = onnx.load_from_string((folder / "model.onnx").read_bytes())
     ends = model.graph.input[0], model.graph.output[0]
@@ -92,10 +92,10 @@ def _read(db: Database, folder: Path) -> tuple[ShippedFile, Protocol]:
     return file, protocol
 
 
-def _lessons(db: Database, run_id: int, protocol: Protocol, model: str) -> list[Lessons]:
+def _lessons(db: Database, run_id: int, protocol: ResolvedStudy, model: str) -> list[Lessons]:
     """A bundle does not list its training images. They are known only if its run is in this database."""
     with suppress(InputError):
-        if Protocol.model_validate(runs.find(db, str(run_id)).protocol) == protocol:
+        if ResolvedStudy.model_validate(runs.find(db, str(run_id)).protocol) == protocol:
             return lessons_of(db, run_id, protocol, model)
     return []
 

@@ -27,7 +27,7 @@ from edgeproof.queries.production import with_history
 from edgeproof.queries.search import load_search
 from edgeproof.queries.timings import load_timing
 from edgeproof.stats.noise import Array, units_from_pairs
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Curve, Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
 
@@ -124,7 +124,7 @@ class _Reader:
                 (row.result_id, row.name): row.sha256
                 for row in connection.execute(files.where(stage.c.run_id == run_id, stage.c.kind != "pack"))
             }
-        self.protocol = Protocol.model_validate(self.run.protocol)
+        self.protocol = ResolvedStudy.model_validate(self.run.protocol)
         self.done = {
             (row.kind, row.model, row.config, row.seed, row.target, row.precision): row
             for row in self.stages

@@ -9,9 +9,9 @@ from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import RunRow
 from edgeproof.db.tables.core import run as run_table
-from edgeproof.hashing import hash_json
 from edgeproof.queries.field import load_field_report
 from edgeproof.queries.verdicts import load_verdict
+from edgeproof.system.hashing import hash_json
 from edgeproof.verdict.schema import TargetVerdict, Verdict
 
 

@@ -5,11 +5,11 @@ from sqlalchemy import select
 from edgeproof.db import plans
 from edgeproof.db.connect import Database
 from edgeproof.db.tables.plan import round_
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.search import Search, Tried
 
 
-def load_search(db: Database, run_id: int, protocol: Protocol) -> Search | None:
+def load_search(db: Database, run_id: int, protocol: ResolvedStudy) -> Search | None:
     if protocol.search is None:
         return None
     target = protocol.targets[0].name

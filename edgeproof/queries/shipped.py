@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
+from edgeproof.bundle.contents import APPEARANCE, WEIGHTS
+from edgeproof.bundle.shipment import Shipment, plan_shipment
 from edgeproof.db import releases, runs
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import RunRow
@@ -18,19 +20,17 @@ from edgeproof.images.packs import Pack, PackIndex
 from edgeproof.queries.evidence import load_evidence, load_manifest
 from edgeproof.queries.verdicts import require_verdict
 from edgeproof.report import words
-from edgeproof.report.bundle import APPEARANCE, WEIGHTS
-from edgeproof.report.shipment import Shipment, plan_shipment
 from edgeproof.runtimes import engine_file
-from edgeproof.scratch import scratch_folder
-from edgeproof.study.protocol import Protocol
 from edgeproof.study.release import Lessons, ShippedFile
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system.scratch import scratch_folder
 from edgeproof.verdict.evidence import Evidence, Key
 from edgeproof.verdict.field import rounded
 from edgeproof.verdict.field_schema import Profile
 from edgeproof.verdict.schema import TargetVerdict, Verdict
 
 
-def target_of(protocol: Protocol, name: str | None) -> str:
+def target_of(protocol: ResolvedStudy, name: str | None) -> str:
     """With no name, the one to ship on."""
     names = [target.name for target in protocol.targets]
     if name not in (None, *names):
@@ -41,7 +41,7 @@ def target_of(protocol: Protocol, name: str | None) -> str:
 def shipped_file(db: Database, run: RunRow, target: str | None, candidate: str | None) -> ShippedFile:
     """The named candidate's file, or the run's latest release, or else the recommended file."""
     verdict = require_verdict(db, run.run_id)
-    on_target = target_of(Protocol.model_validate(run.protocol), target)
+    on_target = target_of(ResolvedStudy.model_validate(run.protocol), target)
     released = _released(db, run)
     if not candidate and (on_it := [file for file in released if file.target == on_target]):
         return on_it[0]
@@ -110,7 +110,7 @@ def _describe(db: Database, evidence: Evidence, shipment: Shipment) -> ShippedFi
     )
 
 
-def lessons_of(db: Database, run_id: int, protocol: Protocol, model: str) -> list[Lessons]:
+def lessons_of(db: Database, run_id: int, protocol: ResolvedStudy, model: str) -> list[Lessons]:
     """The images that the run trained that model on, then those of the release that it started from."""
     manifests = [str(runs.artifact(db, run_id, "audit", split)) for split in ("train", "val")]
     is_warm = protocol.weights[model].origin == "production"
@@ -185,7 +185,7 @@ def with_miniatures(
     images = [item for manifest in manifests for item in manifest.images]
     if own.miniatures or not images:
         return file, None
-    path = Protocol.model_validate(runs.read(db, file.run_id).protocol).dataset.path
+    path = ResolvedStudy.model_validate(runs.read(db, file.run_id).protocol).dataset.path
     meaning = "Should one come back as a test image, it is recognized only if its bytes are the same."
     if len(images) > miniatures.MOST_IMAGES:
         return file, f"There are too many training images to keep a miniature of each. {meaning}"

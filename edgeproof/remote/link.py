@@ -18,9 +18,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
-from edgeproof import settings
 from edgeproof.errors import EdgeproofError, StageError, TransientError
 from edgeproof.remote import failures, supervisor
+from edgeproof.system import settings
 
 # None of these touches the check of the host's key, or the choice of keys, agent and jump hosts.
 SSH_OPTIONS = (

@@ -10,7 +10,6 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from edgeproof.errors import StageError
-from edgeproof.hashing import hash_file
 from edgeproof.remote.link import Link
 from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Fetch
@@ -20,6 +19,7 @@ from edgeproof.runtimes.survey import Survey
 from edgeproof.runtimes.tensorrt.trtexec import Medians
 from edgeproof.runtimes.timing.report import Timed
 from edgeproof.study.target import Target
+from edgeproof.system.hashing import hash_file
 
 TIMED_LIBRARIES = ("numpy", "pillow")  # A benchmark times the preprocessing too.
 

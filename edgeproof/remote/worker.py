@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import Any
 
 from edgeproof.errors import EdgeproofError, TransientError
-from edgeproof.machine_lock import machine_lock
 from edgeproof.remote.libraries import Installer
 from edgeproof.remote.supervisor import CANNOT_WRITE, Files, send
+from edgeproof.system.machine_lock import machine_lock
 
 PR_SET_PDEATHSIG = 1
 ONLY_LOOKING = ("describe", "survey")  # These do not wait for the board, so that planning is not held up.

@@ -31,3 +31,7 @@ class PlainConsole(Console):
         encoding = self.encoding
         for segment in super().render(renderable, options):
             yield segment if segment.control else Segment(printable(segment.text, encoding), segment.style)
+
+
+out = PlainConsole()
+err = PlainConsole(stderr=True, soft_wrap=True)

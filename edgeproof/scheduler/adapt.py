@@ -10,13 +10,13 @@ from edgeproof.errors import InputError
 from edgeproof.queries.evidence import load_manifest
 from edgeproof.scheduler.freeze import check_dataset
 from edgeproof.study.application import NO_OPENCV, Adapted, ApplicationName, has_opencv
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Evidence, Key
 
 
 def adapted_protocol(
     db: Database, evidence: Evidence, key: Key, seed: int, name: ApplicationName
-) -> Protocol:
+) -> ResolvedStudy:
     """That candidate's seed alone, from its stored graph, with the same target and requirements."""
     protocol, place = evidence.protocol, {"model": key.model, "config": key.config, "seed": seed}
     if not has_opencv():

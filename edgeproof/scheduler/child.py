@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from edgeproof.errors import InputError, StageError, TransientError
-from edgeproof.redact import redact
+from edgeproof.system.redact import redact
 
 _ERRORS = {"input": InputError, "stage": StageError, "passing": TransientError}
 _LOG_BYTES = 20_000

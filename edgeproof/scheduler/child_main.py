@@ -12,9 +12,9 @@ import traceback
 from typing import IO, Any
 
 from edgeproof.errors import EdgeproofError, InputError
-from edgeproof.redact import redact
 from edgeproof.scheduler import faults, work
 from edgeproof.scheduler.child import Listener
+from edgeproof.system.redact import redact
 
 
 class Parent(Listener):

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from edgeproof import settings
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import StageRow
@@ -13,7 +12,8 @@ from edgeproof.scheduler import faults, outlook, shares
 from edgeproof.scheduler.advance import Step, look_up
 from edgeproof.scheduler.machine import Machine
 from edgeproof.scheduler.shares import Share
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system import settings
 from edgeproof.tasks import stage_kind
 
 _POLL_SECONDS = 1
@@ -32,7 +32,7 @@ def drive(
     `run_here` is called on a thread of its own for each stage, as many at once as the machine has room for.
     `say` hears, once, how much time and disk to expect.
     """
-    protocol = Protocol.model_validate(runs.read(db, run_id).protocol)
+    protocol = ResolvedStudy.model_validate(runs.read(db, run_id).protocol)
     running: dict[Future[object], tuple[StageRow, Share]] = {}
 
     def show_life() -> None:

@@ -5,21 +5,21 @@ import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from edgeproof import settings
 from edgeproof.db import attempts, leases, runs, stages
 from edgeproof.db.attempts import Work
 from edgeproof.db.connect import Database
 from edgeproof.db.leases import LeaseLostError
 from edgeproof.db.rows import StageRow
 from edgeproof.errors import EdgeproofError, InputError, StageError, TransientError
-from edgeproof.machine_lock import machine_lock
 from edgeproof.planning import keys
 from edgeproof.scheduler import faults, shares
 from edgeproof.scheduler.child import Listener
 from edgeproof.scheduler.clock import TimeLeft
 from edgeproof.scheduler.machine import Machine
 from edgeproof.scheduler.shares import Share
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system import settings
+from edgeproof.system.machine_lock import machine_lock
 from edgeproof.tasks import stage_kind
 
 
@@ -37,7 +37,7 @@ def _claim(db: Database, stage_id: int, machine: Machine, listener: Listener) ->
     with db.read() as connection:
         stage = stages.get(connection, stage_id)
         hashes = keys.keyed(stages.inputs(connection, stage_id))
-        protocol = Protocol.model_validate(runs.get(connection, stage.run_id).protocol)
+        protocol = ResolvedStudy.model_validate(runs.get(connection, stage.run_id).protocol)
     if stage_kind(stage.kind).exclusive:
         machine.forget_devices()
         if not stage.ssh:
@@ -68,7 +68,7 @@ class _Attempt(Listener):
 
     db: Database
     stage: StageRow
-    protocol: Protocol
+    protocol: ResolvedStudy
     machine: Machine
     work: Work
     attempt_id: int

@@ -11,11 +11,11 @@ from typing import TypeVar
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_exponential
 
-from edgeproof import settings
 from edgeproof.db import disk
 from edgeproof.db.connect import UnreachableError
 from edgeproof.errors import EdgeproofError, TransientError, first_line
-from edgeproof.redact import redact
+from edgeproof.system import settings
+from edgeproof.system.redact import redact
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from edgeproof.errors import InputError
 from edgeproof.models.labels import outputs_for
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.study.search import OPEN_CONFIG
 from edgeproof.study.target import Target
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from edgeproof.data.readers import Outline
 
 
-def foresee(protocol: Protocol, dataset: "Outline | None") -> list[str]:
+def foresee(protocol: ResolvedStudy, dataset: "Outline | None") -> list[str]:
     """Each starts with its key in the study file. `dataset` is None where this machine cannot see it."""
     found = list(_of_baseline(protocol))
     trainable = dataset is None or bool(dataset.counts.get("train"))
@@ -40,7 +40,7 @@ def foresee(protocol: Protocol, dataset: "Outline | None") -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _of_baseline(protocol: Protocol) -> Iterator[str]:
+def _of_baseline(protocol: ResolvedStudy) -> Iterator[str]:
     """A search trains its baseline outside the budget, so it needs a recipe that ends."""
     weights = protocol.weights.get((protocol.baseline or "").partition("/")[0])
     if protocol.search and weights and weights.library != "onnx" and protocol.configs[0].name == OPEN_CONFIG:
@@ -51,7 +51,7 @@ def _of_baseline(protocol: Protocol) -> Iterator[str]:
         )
 
 
-def _of_config(protocol: Protocol, model: str, config: Config, trainable: bool) -> Iterator[str]:
+def _of_config(protocol: ResolvedStudy, model: str, config: Config, trainable: bool) -> Iterator[str]:
     weights = protocol.weights[model]
     if config.trains(weights) and not trainable:
         key = "epochs" if config.epochs else "qat_epochs"

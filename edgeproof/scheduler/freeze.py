@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from edgeproof.db.connect import connect
 from edgeproof.errors import InputError, StageError
-from edgeproof.file_cache import remembered
 from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
 from edgeproof.scheduler.production import in_production, is_warm, warm_weights, with_pinned_classes
 from edgeproof.study.application import NO_OPENCV, has_opencv
 from edgeproof.study.model import Model, Weights
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.schema import Study
+from edgeproof.system.file_cache import remembered
 
 if TYPE_CHECKING:
     from edgeproof.data.readers import Outline
@@ -31,7 +31,7 @@ def check_dataset(study: Study, origin: str) -> "Outline | None":
         raise InputError(f"{origin}: dataset.path: {error}") from None
 
 
-def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None" = None) -> Protocol:
+def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None" = None) -> ResolvedStudy:
     """`origin` names the study's file in messages. `dataset` saves `check_dataset` a second listing."""
     with suppress(InputError):  # the caller has said so, or else the audit will
         dataset = dataset or check_dataset(study, origin)
@@ -60,7 +60,7 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
             mistakes.append(f"targets[{index}].ssh: {error}")
     if not mistakes:
         keys = dict(study) | {"configs": [config.filled() for config in study.configs]}
-        protocol = Protocol(**keys, weights=weights, production=production)
+        protocol = ResolvedStudy(**keys, weights=weights, production=production)
         if not (mistakes := foresee(protocol, dataset)):
             return protocol
     raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))

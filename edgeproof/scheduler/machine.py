@@ -14,12 +14,12 @@ from typing import Any
 from edgeproof import runtimes
 from edgeproof.db import disk
 from edgeproof.errors import InputError, StageError
-from edgeproof.file_cache import remembered
 from edgeproof.planning.facts import Facts, Trainer
-from edgeproof.processes import this_boot
 from edgeproof.runtimes.device import Device
 from edgeproof.scheduler.child import Child, Listener
 from edgeproof.study.runtimes import RUNTIMES
+from edgeproof.system.file_cache import remembered
+from edgeproof.system.processes import this_boot
 from edgeproof.tasks import KINDS, stage_kind
 
 _UNREACHABLE_SECONDS = 30  # a board that did not answer is not asked again by each stage that waits for it

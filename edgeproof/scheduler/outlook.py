@@ -10,17 +10,17 @@ from edgeproof.db.connect import Database
 from edgeproof.db.plans import PlannedStage
 from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.errors import EdgeproofError
-from edgeproof.file_cache import remembered
 from edgeproof.planning import keys
 from edgeproof.planning.facts import Facts, Registered
 from edgeproof.planning.plan import plan
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.rounds import read_findings
-from edgeproof.processes import this_boot
 from edgeproof.scheduler import shares
 from edgeproof.scheduler.clock import duration
 from edgeproof.scheduler.machine import Machine
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system.file_cache import remembered
+from edgeproof.system.processes import this_boot
 from edgeproof.tasks import audit, stage_kind
 from edgeproof.tasks.costs import COSTS, Workload
 from edgeproof.tasks.stage import Place
@@ -59,7 +59,7 @@ def stored_outputs(
 
 
 def expect(
-    protocol: Protocol, missing: Sequence[PlannedStage], counts: dict[str, int], machine: Machine
+    protocol: ResolvedStudy, missing: Sequence[PlannedStage], counts: dict[str, int], machine: Machine
 ) -> Expected:
     if protocol.search:
         return Expected(60 * protocol.search.minutes, None)
@@ -79,7 +79,9 @@ def expect(
     return Expected(seconds + 5, round(n_bytes), is_whole)
 
 
-def _workload(protocol: Protocol, place: Place, counts: dict[str, int], machine: Machine) -> Workload | None:
+def _workload(
+    protocol: ResolvedStudy, place: Place, counts: dict[str, int], machine: Machine
+) -> Workload | None:
     weights, config = protocol.weights[str(place.model)], protocol.config(place.config)
     if weights.library == "onnx":
         return None
@@ -119,7 +121,7 @@ def at_the_start(db: Database, run_id: int, machine: Machine) -> str | None:
     """What to expect of a run whose audit has just ended. None where nothing is left to compute."""
     with db.read() as connection:
         run = runs.get(connection, run_id)
-        protocol, findings = Protocol.model_validate(run.protocol), read_findings(connection, run_id)
+        protocol, findings = ResolvedStudy.model_validate(run.protocol), read_findings(connection, run_id)
         audited, data = (
             findings.ended(Goal(audit.STAGE.name)),
             findings.info(Goal(audit.STAGE.name), AuditInfo),

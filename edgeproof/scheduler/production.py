@@ -7,9 +7,9 @@ from edgeproof.db import releases, runs
 from edgeproof.db.connect import Database
 from edgeproof.errors import InputError
 from edgeproof.study.model import Model, Weights
-from edgeproof.study.protocol import Protocol
 from edgeproof.study.release import PRODUCTION, ShippedFile
 from edgeproof.study.requirements import Requirements
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.schema import Study
 
 
@@ -67,7 +67,7 @@ def is_bundle(source: str) -> bool:
 
 def find_file(
     db: Database, source: str, target: str | None, candidate: str | None
-) -> tuple[ShippedFile, Protocol]:
+) -> tuple[ShippedFile, ResolvedStudy]:
     """`source` is a run's id, a bundle, or a study's name: its production, or else its latest run."""
     from edgeproof.queries.bundles import read_bundle
     from edgeproof.queries.shipped import shipped_file, target_of
@@ -84,14 +84,14 @@ def find_file(
         return read_bundle(db, Path(source))  # which says what the folder lacks
     with db.read() as connection:
         production = releases.in_production(connection, run.study) if str(run.run_id) != source else {}
-    protocol = Protocol.model_validate(run.protocol)
+    protocol = ResolvedStudy.model_validate(run.protocol)
     if not candidate and (file := production.get(target_of(protocol, target))):
-        made_by = Protocol.model_validate(runs.read(db, file.run_id).protocol)
+        made_by = ResolvedStudy.model_validate(runs.read(db, file.run_id).protocol)
         return file, _on_todays_machines(made_by, protocol, file.target)
     return shipped_file(db, run, target, candidate), protocol
 
 
-def _on_todays_machines(made_by: Protocol, latest: Protocol, name: str) -> Protocol:
+def _on_todays_machines(made_by: ResolvedStudy, latest: ResolvedStudy, name: str) -> ResolvedStudy:
     """A board may have a new address or pool since the release. The study's latest run knows it."""
     then, today = made_by.target(name), latest.target(name)
     if then.runtime != today.runtime:
@@ -100,7 +100,9 @@ def _on_todays_machines(made_by: Protocol, latest: Protocol, name: str) -> Proto
     return made_by.model_copy(update={"targets": [target], "pool": latest.pool})
 
 
-def field_protocol(file: ShippedFile, made_by: Protocol, photographs: Path, *, here: bool) -> Protocol:
+def field_protocol(
+    file: ShippedFile, made_by: ResolvedStudy, photographs: Path, *, here: bool
+) -> ResolvedStudy:
     """`here` says that this machine reads the photographs. Otherwise the study's own pool does."""
     from edgeproof.data.photographs import list_photographs
     from edgeproof.study.dataset import Dataset

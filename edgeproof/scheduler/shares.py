@@ -12,7 +12,7 @@ from edgeproof.db.rows import StageRow
 from edgeproof.errors import StageError
 from edgeproof.planning.facts import Facts
 from edgeproof.runtimes.onnxruntime import cpu
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks import stage_kind
 
@@ -35,7 +35,7 @@ def cores() -> int:
     return min(cpu.cores(), int(limit)) if limit.isdecimal() and int(limit) else cpu.cores()
 
 
-def options(stage: StageRow, protocol: Protocol, machine: Facts) -> list[Share]:
+def options(stage: StageRow, protocol: ResolvedStudy, machine: Facts) -> list[Share]:
     """The shares with which the stage can run.
 
     Its threads follow from the machine and the study alone, never from what else is running: trained weights
@@ -64,7 +64,7 @@ def options(stage: StageRow, protocol: Protocol, machine: Facts) -> list[Share]:
     ]
 
 
-def training_threads(protocol: Protocol) -> int:
+def training_threads(protocol: ResolvedStudy) -> int:
     """Two trainings with half the cores each finish sooner than one after the other with all of them."""
     wanted = protocol.limits.training_threads
     if isinstance(wanted, int):

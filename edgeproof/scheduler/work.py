@@ -16,14 +16,14 @@ from edgeproof.db import attempts, runs, stages
 from edgeproof.db.connect import connect
 from edgeproof.db.store import Store
 from edgeproof.errors import StageError
-from edgeproof.hashing import hash_file
-from edgeproof.memory import keep_freed_memory
 from edgeproof.scheduler.child import Listener
-from edgeproof.scratch import scratch_folder
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.paths import nearest_path
 from edgeproof.study.preprocessing import as_size
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system.hashing import hash_file
+from edgeproof.system.memory import keep_freed_memory
+from edgeproof.system.scratch import scratch_folder
 from edgeproof.tasks import audit, stage_kind
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Place
@@ -34,7 +34,7 @@ def perform(parent: Listener, stage_id: int, attempt_id: int, threads: int | Non
     db = connect(upgrade=False)
     with db.read() as connection:
         stage = stages.get(connection, stage_id)
-        protocol = Protocol.model_validate(runs.get(connection, stage.run_id).protocol)
+        protocol = ResolvedStudy.model_validate(runs.get(connection, stage.run_id).protocol)
         inputs = stages.inputs(connection, stage_id)
     place = Place.of(stage)
     with scratch_folder() as scratch:
@@ -69,7 +69,7 @@ def rehearse_audit(parent: Listener, protocol: Mapping[str, Any]) -> Any:
     """The hashes that the audit would publish, by output name, and its facts. Nothing is stored."""
     db = connect(upgrade=False)
     with scratch_folder() as scratch:
-        frozen = Protocol.model_validate(protocol)
+        frozen = ResolvedStudy.model_validate(protocol)
         job = Job(db, Store(db), 0, 0, frozen, Place(), {}, scratch, parent.log, parent.progress)
         output = audit.STAGE.work(job)
         hashes = {name: hash_file(_as_file(content, scratch)) for name, content in output.files.items()}

@@ -4,12 +4,12 @@ import io
 
 from ruamel.yaml import YAML
 
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 
 _HEADING = "# The winner of a search. The next search writes this file again, unless you delete this line.\n"
 
 
-def winner_study(protocol: Protocol, model: str, config: str, precision: str) -> str:
+def winner_study(protocol: ResolvedStudy, model: str, config: str, precision: str) -> str:
     """YAML with the candidate's config, and every config and model that its training built on."""
     needed = [*protocol.built_on(model, config), (model, config)]
     keys = {key: value for key, value in protocol.study_keys().items() if key not in ("search", "baseline")}

@@ -6,7 +6,7 @@ from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
 from edgeproof.errors import InputError, StageError
-from edgeproof.hashing import hash_json
+from edgeproof.system.hashing import hash_json
 from edgeproof.tasks.stage import Output, StageKind
 
 if TYPE_CHECKING:

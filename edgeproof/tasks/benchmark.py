@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from sqlalchemy import Table
 
     from edgeproof.runtimes.timing.report import Loop
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.study.target import Timing
     from edgeproof.tasks.job import Job
 
 LAUNCH_BOUND = 0.8  # the share of the GPU's time from which trtexec gives the same warning
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {
         "shape": Input("build", place, "shape"),
         "engine": Input("build", place, "engine", keyed=False),
@@ -29,7 +29,7 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
     }
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     return protocol.target(place.target).model_dump(
         include={"batch_sizes", "timing", "threads", "cuda_graphs"}
     )

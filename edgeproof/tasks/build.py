@@ -15,11 +15,11 @@ from edgeproof.tasks.wrap import network_graph
 if TYPE_CHECKING:
     from edgeproof.runtimes.engine_file import Header
     from edgeproof.runtimes.rig import Rig
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     inputs = {"graph": Input("wrap", place, "onnx") if protocol.application else network_graph(place)}
     target = protocol.target(place.target)
     # `export` has already checked the graph on the study's own ONNX Runtime.
@@ -29,7 +29,7 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
     return inputs
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     target = protocol.target(place.target)
     settings = target.model_dump(include=set(RUNTIMES[target.runtime].built_with))
     return {"runtime": target.runtime, "precision": place.precision, **settings}
@@ -37,8 +37,8 @@ def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
 
 def _work(job: Job) -> Output:
     from edgeproof.db.tables import timing
-    from edgeproof.hashing import hash_json
     from edgeproof.runtimes import engine_file
+    from edgeproof.system.hashing import hash_json
 
     target, precision = job.protocol.target(job.place.target), str(job.place.precision)
     graph, path = _graph(job), job.scratch / "engine"

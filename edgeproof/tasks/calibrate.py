@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {
         "observed": Input("export", place, "observed"),
         "graph": Input("export", place, "onnx", keyed=False),

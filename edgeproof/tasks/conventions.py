@@ -13,17 +13,17 @@ from edgeproof.db.info import Info
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 
-def applies(protocol: Protocol, place: Place) -> bool:
+def applies(protocol: ResolvedStudy, place: Place) -> bool:
     """A model that is trained here learns whatever preprocessing and labels it is given."""
     weights = protocol.weights[str(place.model)]
     return weights.origin in ("file", "hub") and not protocol.config(place.config).trains(weights)
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {
         "graph": Input("export", replace(place, seed=protocol.seeds[0]), "onnx"),
         "images": Input("pack", replace(place, split="trial"), "pack"),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.stage import Place
 
 DECODE_SECONDS = 0.004  # for one photograph
@@ -22,7 +22,7 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class Workload:
-    protocol: Protocol
+    protocol: ResolvedStudy
     place: Place
     counts: dict[str, int]  # images, by split
     infer: float  # seconds for one image, on one core

@@ -9,7 +9,7 @@ from edgeproof.db.tables import training as tables
 from edgeproof.images.manifest import Manifest
 from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Preprocessing
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.qat import final_weights
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 CHECKED_IMAGES = 4
 
 
-def inference_params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def inference_params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     config = protocol.config(place.config)
     return {
         "preprocessing": protocol.preprocessing(place.model, place.config),
@@ -30,7 +30,7 @@ def inference_params(protocol: Protocol, place: Place) -> dict[str, Any]:
     }
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     if protocol.adapted:
         return {}
     # The sample only checks the graph. Other images would pass or fail the same graph, so it is not keyed.
@@ -40,7 +40,7 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
     return {"sample": sample, "weights": final_weights(protocol, place)}
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     weights = protocol.weights[str(place.model)]
     if protocol.adapted:
         return inference_params(protocol, place) | {"graph": protocol.adapted.graph}

@@ -12,13 +12,13 @@ from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
     from edgeproof.images.photographs import Photographs
-    from edgeproof.study.protocol import Protocol
     from edgeproof.study.release import ShippedFile
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
     from edgeproof.verdict.field import Field
 
 
-def _inputs(protocol: Protocol, _: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
     place = Place(target=protocol.targets[0].name, split=FIELD)
     return {
         "photographs": Input("photographs", place, FIELD),

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from edgeproof.db.tables import training as tables
 from edgeproof.images.manifest import Manifest
-from edgeproof.study.protocol import Protocol
 from edgeproof.study.recipe import Recipe
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 LIBRARIES = ("torch", "torchvision", "timm", "pillow", "numpy")
 
 
-def training_inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def training_inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     inputs = {split: Input("audit", Place(), split) for split in ("train", "val")}
     if teacher := protocol.config(place.config).teacher_of(place.model):
         inputs["teacher"] = Input("fine_tune", replace(place, model=teacher[0], config=teacher[1]), "weights")
     return inputs
 
 
-def training_params(protocol: Protocol, place: Place, recipe: Recipe) -> dict[str, Any]:
+def training_params(protocol: ResolvedStudy, place: Place, recipe: Recipe) -> dict[str, Any]:
     config = protocol.config(place.config)
     params = {
         "recipe": recipe,
@@ -95,7 +95,7 @@ def train(
     )
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     config = protocol.config(place.config)
     if config.continue_from:
         start = Input("fine_tune", replace(place, config=config.continue_from), "weights")
@@ -105,7 +105,7 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
     return {"train": Input("audit", Place(), "train")}  # for its class names
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     config, weights = protocol.config(place.config), protocol.weights[str(place.model)]
     if config.epochs:
         return {"weights": weights.identity(), **training_params(protocol, place, config.recipe(place.model))}

@@ -8,6 +8,9 @@ import numpy as np
 import onnx
 from PIL import Image
 
+from edgeproof.bundle import selftest
+from edgeproof.bundle.application import ScalerResult, application_files
+from edgeproof.bundle.shipment import Shipment
 from edgeproof.data.readers import image_folder
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
@@ -19,9 +22,6 @@ from edgeproof.images.sampling import spread_over_classes
 from edgeproof.quantize.fidelity import spread
 from edgeproof.quantize.session import open_session
 from edgeproof.queries.evidence import load_manifest
-from edgeproof.report import selftest
-from edgeproof.report.application import ScalerResult, application_files
-from edgeproof.report.shipment import Shipment
 from edgeproof.study.application import as_input
 from edgeproof.study.pixels import resized_size
 from edgeproof.study.preprocessing import Preprocessing

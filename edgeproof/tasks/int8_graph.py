@@ -20,7 +20,7 @@ from edgeproof.images.manifest import Item, Manifest
 from edgeproof.images.packs import Pack, PackIndex
 from edgeproof.images.sampling import spread_over_classes
 from edgeproof.study.preprocessing import Preprocessing
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 
 
@@ -44,7 +44,7 @@ def int8_graph(
             f"Run {run.run_id} has no exported {model}/{config} of seed {seed}."
             f" `edgeproof status {run.run_id}` shows why."
         )
-    protocol = Protocol.model_validate(run.protocol)
+    protocol = ResolvedStudy.model_validate(run.protocol)
     fp32 = onnx.load_from_string(store.fetch(exported).read_bytes())
     images, val = (
         pack_of(db, run.run_id, protocol, model, config, split) for split in ("calibration", "val")
@@ -71,7 +71,7 @@ def _quantized(db: Database, run_id: int, **place: Any) -> tuple[str, Int8Info] 
     return (found.sha256, Int8Info(**found.info)) if found else None
 
 
-def pack_of(db: Database, run_id: int, protocol: Protocol, model: str, config: str, split: str) -> Pack:
+def pack_of(db: Database, run_id: int, protocol: ResolvedStudy, model: str, config: str, split: str) -> Pack:
     """The run's own pack or, as a run without INT8 has none, the same images from the dataset's folder."""
     store = Store(db)
     if packed := runs.artifact(db, run_id, "pack", "pack", model=model, config=config, split=split):

@@ -11,7 +11,7 @@ from edgeproof.db.info import SomeInfo
 from edgeproof.db.stages import ResolvedInput
 from edgeproof.db.store import Store
 from edgeproof.images.packs import Pack, PackIndex
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.stage import Place
 
 
@@ -21,7 +21,7 @@ class Job:
     artifacts: Store
     run_id: int
     attempt_id: int
-    protocol: Protocol
+    protocol: ResolvedStudy
     place: Place
     inputs: Mapping[str, ResolvedInput]
     scratch: Path  # an empty folder, removed afterwards

@@ -15,7 +15,7 @@ from edgeproof.images.packs import PackedImage, PackIndex, shard_ranges
 from edgeproof.images.sampling import spread_over_classes
 from edgeproof.runtimes.onnxruntime.cpu import granted_threads
 from edgeproof.study.dataset import UNKNOWN_PARTS
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
@@ -23,7 +23,7 @@ SAMPLE_IMAGES = 16
 TRIAL_IMAGES = 128
 
 
-def inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     if place.split == "trial":
         return {"manifest": Input("audit", place, "train"), "more": Input("audit", place, "val")}
     split = "train" if place.split in ("calibration", "sample") else str(place.split)
@@ -33,7 +33,7 @@ def inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
     return {"manifest": Input("audit", place, split), **spare}
 
 
-def params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     draws = {
         "calibration": {"count": protocol.calibration.images, "seed": protocol.calibration.seed},
         "sample": {"count": SAMPLE_IMAGES, "seed": 0},

@@ -16,16 +16,16 @@ from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
     from edgeproof.study.not_sure import Rule
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 
-def _rule(protocol: Protocol, place: Place) -> Rule | None:
+def _rule(protocol: ResolvedStudy, place: Place) -> Rule | None:
     """Only the field is scored with "not sure". On the test split, production is compared by top-1."""
     return protocol.production[str(place.target)].rule if place.split == FIELD else None
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     rule = _rule(protocol, place)
     return {"split": place.split} | ({"rule": rule.model_dump()} if rule else {})
 

@@ -16,7 +16,7 @@ from edgeproof.runtimes.onnxruntime.cpu import granted_threads
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 FIELD = "field"
@@ -24,7 +24,7 @@ SHARD_BYTES = 2 << 20
 """Smaller than a study's, so that memory is at its peak after the first few dozen photographs."""
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {"manifest": Input("photographs" if place.split == FIELD else "audit", place, str(place.split))}
 
 

@@ -5,24 +5,24 @@ from typing import Any
 
 from edgeproof.db.tables.search import ProbeInfo
 from edgeproof.db.tables.timing import EngineInfo
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.target import Timing
 from edgeproof.tasks import benchmark
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place
 
 
-def _timing(protocol: Protocol, place: Place) -> Timing:
+def _timing(protocol: ResolvedStudy, place: Place) -> Timing:
     frame_size = protocol.target(place.target).timing.frame_size
     return Timing(timings=40, min_seconds=0.3, max_warmup_seconds=1, frame_size=frame_size)
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     inputs = benchmark.STAGE.inputs(protocol, place).items()
     return {role: replace(one, kind="sketch_build") if one.kind == "build" else one for role, one in inputs}
 
 
-def _params(protocol: Protocol, place: Place) -> Any:
+def _params(protocol: ResolvedStudy, place: Place) -> Any:
     return benchmark.STAGE.params(protocol, place) | {"timing": _timing(protocol, place)}
 
 

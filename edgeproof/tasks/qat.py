@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import fine_tune
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from edgeproof.tasks.job import Job
 
 
-def final_weights(protocol: Protocol, place: Place) -> Input:
+def final_weights(protocol: ResolvedStudy, place: Place) -> Input:
     """The weights that ship: this stage's where the config asks for it, and otherwise fine_tune's."""
     return Input("qat" if protocol.config(place.config).qat_epochs else "fine_tune", place, "weights")
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {"start": Input("fine_tune", place, "weights"), **fine_tune.training_inputs(protocol, place)}
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     return fine_tune.training_params(protocol, place, protocol.config(place.config).qat_recipe(place.model))
 
 

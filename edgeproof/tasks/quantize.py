@@ -10,16 +10,16 @@ from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
     from edgeproof.quantize.outcome import Outcome
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 
-def _is_quantized(protocol: Protocol, place: Place) -> bool:
+def _is_quantized(protocol: ResolvedStudy, place: Place) -> bool:
     """A user's INT8 graph passes through as it is."""
     return protocol.weights[str(place.model)].precision == "int8"
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     if _is_quantized(protocol, place):
         return {"graph": Input("export", place, "onnx")}
     return {
@@ -30,7 +30,7 @@ def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
     }
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     settings = protocol.calibration
     runtime = RUNTIMES[protocol.target(place.target).runtime].int8_style
     params = {"runtime": runtime, "method": settings.method, "fp32_kept": settings.fp32_kept}

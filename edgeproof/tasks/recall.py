@@ -8,11 +8,11 @@ from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks.stage import Output, Place, StageKind
 
 if TYPE_CHECKING:
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     target, file = protocol.target(place.target), protocol.production[str(place.target)]
     settings = target.model_dump(include=set(RUNTIMES[target.runtime].built_with))
     return file.model_dump(include={"engine", "graph", "precision"}) | settings

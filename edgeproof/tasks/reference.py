@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.export import inference_params
 from edgeproof.tasks.qat import final_weights
 from edgeproof.tasks.scoring import score
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from edgeproof.tasks.job import Job
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {
         "weights": final_weights(protocol, place),
         "pack": Input("pack", replace(place, split="test"), "pack"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgeproof.db.tables import timing as tables
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.target import Timing
 from edgeproof.tasks import benchmark
 from edgeproof.tasks.job import Job
@@ -14,7 +14,7 @@ from edgeproof.tasks.stage import Output, Place
 LONGER, FEWEST_TIMINGS = 5, 3000
 
 
-def _timing(protocol: Protocol, place: Place) -> Timing:
+def _timing(protocol: ResolvedStudy, place: Place) -> Timing:
     first = protocol.target(place.target).timing
     count = max(LONGER * first.timings, FEWEST_TIMINGS)
     return first.model_copy(update={"timings": count, "camera_fps": None, "sustained_minutes": None})

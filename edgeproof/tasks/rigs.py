@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edgeproof import settings
+from edgeproof.system import settings
 
 if TYPE_CHECKING:
     from edgeproof.runtimes.rig import Rig

@@ -4,14 +4,14 @@ from typing import Any
 
 from edgeproof.db.tables.search import SketchInfo
 from edgeproof.images.manifest import Manifest
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks import export
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     params = export.inference_params(protocol, place) | {
         "weights": protocol.weights[str(place.model)].identity()
     }

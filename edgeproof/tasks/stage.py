@@ -12,7 +12,7 @@ from edgeproof.db.info import Info
 if TYPE_CHECKING:
     from sqlalchemy import Table
 
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 
@@ -65,8 +65,10 @@ class StageKind:
     version: int  # raise it when the same inputs would now give another output
     scope: tuple[str, ...]  # the fields of `Place` that tell two stages of this kind apart
     work: Callable[[Job], Output]
-    inputs: Callable[[Protocol, Place], Mapping[str, Input]] = lambda protocol, place: {}
-    params: Callable[[Protocol, Place], Any] = lambda protocol, place: {}  # JSON values or pydantic models
+    inputs: Callable[[ResolvedStudy, Place], Mapping[str, Input]] = lambda protocol, place: {}
+    params: Callable[[ResolvedStudy, Place], Any] = (
+        lambda protocol, place: {}
+    )  # JSON values or pydantic models
     libraries: tuple[str, ...] = ()  # distribution names, whose versions enter the key
     runs_on: Literal["study", "target"] = "study"  # on the target, the device enters the key too
     reusable: bool = True

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import onnx
 
     from edgeproof.images.packs import Pack
-    from edgeproof.study.protocol import Protocol
+    from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 MOST_IMAGES = 2000  # One number is fitted, and more images would hardly move it.
@@ -48,11 +48,11 @@ def for_application(network: onnx.ModelProto, validation: Pack, runtime: str) ->
     return wrapped(network, validation.preprocessing, temperature)
 
 
-def _inputs(protocol: Protocol, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {"graph": network_graph(place), "val": Input("pack", replace(place, split="val"), "pack")}
 
 
-def _params(protocol: Protocol, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     style = RUNTIMES[protocol.target(place.target).runtime].int8_style
     return {"precision": place.precision, "int8": style if place.precision == "int8" else None}
 

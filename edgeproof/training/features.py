@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from edgeproof.file_cache import training_cache
+from edgeproof.system.file_cache import training_cache
 from edgeproof.training import hardware
 from edgeproof.training.feeds import Draw, ImageFeed, in_order
 

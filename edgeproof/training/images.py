@@ -13,13 +13,13 @@ import PIL
 from numpy.typing import NDArray
 from PIL import Image
 
-from edgeproof import settings
-from edgeproof.file_cache import training_cache
-from edgeproof.hashing import hash_json
 from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Manifest
 from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Preprocessing, times
+from edgeproof.system import settings
+from edgeproof.system.file_cache import training_cache
+from edgeproof.system.hashing import hash_json
 
 # A copy for random crops is this much larger than the crop, so that only the smallest crops are enlarged.
 CROP_ROOM = 2

@@ -10,7 +10,7 @@ import numpy as np
 from edgeproof.stats.bounds import subset_units
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Sample
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.not_sure import Part
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
 from edgeproof.verdict.search import Search
@@ -150,7 +150,7 @@ class Outputs(NamedTuple):
 @dataclass(frozen=True)
 class Evidence:
     run_id: int
-    protocol: Protocol
+    protocol: ResolvedStudy
     protocol_hash: str
     started_at: datetime
     holdout: Holdout | None  # None where the audit failed
@@ -186,7 +186,7 @@ class Evidence:
     def configs(self) -> list[str]:
         return list(dict.fromkeys(key.config for key in self.candidates))
 
-    def as_grid(self) -> Protocol:
+    def as_grid(self) -> ResolvedStudy:
         """The protocol with the candidates' models and configs, as if the user had listed them."""
         models = [self.protocol.model(name) for name in self.recipes]
         configs = [self.protocol.config(name) for name in self.configs]

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from edgeproof.hashing import hash_json
 from edgeproof.stats.compare import Contrast
+from edgeproof.system.hashing import hash_json
 from edgeproof.verdict import failure_modes
 from edgeproof.verdict.candidates import assess, void_for_leaks
 from edgeproof.verdict.choose import mark_pareto_front

@@ -8,8 +8,8 @@ from PIL import ImageOps
 from edgeproof.data.audit.records import DatasetImage
 from edgeproof.data.audit.run import audit
 from edgeproof.data.audit.top_up import top_up
-from edgeproof.hashing import hash_file
 from edgeproof.study.dataset import Dataset
+from edgeproof.system.hashing import hash_file
 from tests.data.images import audited, distinct, scene, splits_of, write
 
 

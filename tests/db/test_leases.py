@@ -80,7 +80,7 @@ def test_a_renewed_lease_is_left_alone(database):
 
 
 def test_a_dead_process_on_this_machine_loses_its_lease_at_once(database):
-    code = "from edgeproof.processes import this_process; print(this_process())"
+    code = "from edgeproof.system.processes import this_process; print(this_process())"
     dead = subprocess.check_output([sys.executable, "-c", code], text=True).strip()
     run_id, stage, *_ = new_run(database)
     claim(database, stage, "key")

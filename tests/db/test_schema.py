@@ -11,7 +11,7 @@ from edgeproof.db import schema
 from edgeproof.db.connect import connect
 from edgeproof.db.tables import metadata
 from edgeproof.errors import InputError
-from edgeproof.redact import redact
+from edgeproof.system.redact import redact
 from tests.servers import PASSWORD, free_port
 
 PROMISED = {

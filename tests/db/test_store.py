@@ -18,7 +18,7 @@ from edgeproof.db.holders import CHUNK_BYTES, holder
 from edgeproof.db.store import LostArtifactError, Store
 from edgeproof.db.tables.release import released_blob
 from edgeproof.errors import InputError
-from edgeproof.file_cache import FileCache
+from edgeproof.system.file_cache import FileCache
 from tests.db.plans import claim, found, new_run, publish, put
 from tests.servers import minio
 from tests.support import rows
@@ -181,7 +181,7 @@ def test_gc_never_frees_a_released_file_and_check_reads_it(home, tmp_path, capsy
 
 def test_gc_leaves_the_cached_files_that_a_running_stage_may_be_using(home):
     (home / "training-cache").mkdir(parents=True)
-    code = "import edgeproof.scratch as s\nwith s.scratch_folder(): print(flush=True); open(0).read()"
+    code = "import edgeproof.system.scratch as s\nwith s.scratch_folder(): print(flush=True); open(0).read()"
     with subprocess.Popen(
         [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as stage:

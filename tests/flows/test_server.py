@@ -13,7 +13,7 @@ from fastapi.responses import Response
 from fastapi.testclient import TestClient
 
 from edgeproof.errors import InputError
-from edgeproof.flows import patience, relay, server, server_process
+from edgeproof.flows import api_retries, relay, server, server_process
 from tests.servers import use_proxy
 
 
@@ -52,11 +52,9 @@ def test_the_pinned_releases_of_prefect_are_the_tested_ones_and_another_is_refus
         pass
 
 
-@pytest.mark.parametrize(("patience_seconds", "status"), [(30, 200), (0, 503)])
-def test_a_request_is_repeated_with_its_body_while_the_database_is_locked(
-    monkeypatch, patience_seconds, status
-):
-    monkeypatch.setattr(patience, "PATIENCE_SECONDS", patience_seconds)
+@pytest.mark.parametrize(("retry_seconds", "status"), [(30, 200), (0, 503)])
+def test_a_request_is_repeated_with_its_body_while_the_database_is_locked(monkeypatch, retry_seconds, status):
+    monkeypatch.setattr(api_retries, "RETRY_SECONDS", retry_seconds)
     app, bodies = FastAPI(exception_handlers={Exception: lambda *_: Response(status_code=503)}), []
 
     @app.post("/")
@@ -65,5 +63,7 @@ def test_a_request_is_repeated_with_its_body_while_the_database_is_locked(
         if len(bodies) < 4:
             raise sqlite3.OperationalError("database is locked")
 
-    answer = TestClient(patience.Patient(app), raise_server_exceptions=False).post("/", content=b"study")
+    answer = TestClient(api_retries.RetryWhileLocked(app), raise_server_exceptions=False).post(
+        "/", content=b"study"
+    )
     assert answer.status_code == status and set(bodies) == {b"study"}

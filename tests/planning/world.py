@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, field
 
-from edgeproof.hashing import hash_json
 from edgeproof.planning.plan import stages_for
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Ended, Findings, Goal
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import Preprocessing
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system.hashing import hash_json
 from edgeproof.tasks import stage_kind
 from edgeproof.tasks.stage import Place
 
@@ -28,7 +28,7 @@ class World:
     store: dict = field(default_factory=dict)
 
     def search(self, minutes, **keys):
-        protocol = Protocol(
+        protocol = ResolvedStudy(
             name="shelf",
             dataset="/data",
             search={"minutes": minutes},
@@ -113,7 +113,7 @@ class World:
 
 @dataclass
 class Run:
-    protocol: Protocol
+    protocol: ResolvedStudy
     ended: dict = field(default_factory=dict)
     candidates: dict = field(default_factory=dict)
     computed: list = field(default_factory=list)

@@ -16,7 +16,7 @@ from edgeproof.db.connect import connect
 from edgeproof.flows.alerts import VARIABLE, send_alerts
 from edgeproof.queries.verdicts import load_verdict
 from edgeproof.scheduler.machine import Machine
-from tests.pools.team import ended_run, patch_api, start_up
+from tests.flows.team import ended_run, patch_api, start_up
 from tests.production.support import SECRET, add_pictures, receiver, score
 from tests.servers import free_port, prefect_api
 from tests.support import QUICK_TIMING, picture, rows, run_study, tiny_study, write_study

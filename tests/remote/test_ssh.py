@@ -13,13 +13,13 @@ import pytest
 
 from edgeproof import remote
 from edgeproof.cli.app import main
-from edgeproof.cli.checkup.tiny_model import tiny_model
+from edgeproof.doctor.tiny_model import tiny_model
 from edgeproof.errors import StageError, TransientError
-from edgeproof.machine_lock import machine_lock
 from edgeproof.remote import link
 from edgeproof.remote.rig import SshRig
 from edgeproof.scheduler import faults
 from edgeproof.scheduler.machine import Machine
+from edgeproof.system.machine_lock import machine_lock
 from tests.remote.sshd import Sshd
 from tests.runtimes import boards
 from tests.runtimes.support import QUICK, STANDIN
@@ -284,7 +284,7 @@ def test_a_timing_waits_for_the_boards_other_users(sshd, graph, monkeypatch):
 
 def test_doctor_proves_a_board_and_leaves_a_whole_report(sshd, capsys, monkeypatch):
     monkeypatch.setattr("edgeproof.runtimes.NAMES", ("tensorrt",))
-    monkeypatch.setattr("edgeproof.cli.checkup.trial.TOLERANCES", {"fp32": 0.0005, "int8": 0.1})
+    monkeypatch.setattr("edgeproof.doctor.trial.TOLERANCES", {"fp32": 0.0005, "int8": 0.1})
     boards.write(sshd.folder / "jetson", {"usr/src/tensorrt/bin/trtexec": boards.TRTEXEC.format(50)})
     assert main(["doctor", "--ssh", "orin", "--json"]) == 0
     checks = {check["name"]: check for check in json.loads(capsys.readouterr().out)["checks"]}

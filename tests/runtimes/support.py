@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from edgeproof import runtimes
-from edgeproof.cli.checkup.tiny_model import tiny_model
+from edgeproof.doctor.tiny_model import tiny_model
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.interface import BuildOptions
 

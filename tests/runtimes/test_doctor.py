@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from edgeproof import runtimes
-from edgeproof.cli.checkup import engines, machine
-from edgeproof.cli.checkup.tiny_model import tiny_model
-from edgeproof.cli.checkup.trial import Rehearsal
 from edgeproof.cli.doctor import doctor
+from edgeproof.doctor import engines, machine
+from edgeproof.doctor.tiny_model import tiny_model
+from edgeproof.doctor.trial import Rehearsal
 from edgeproof.runtimes.jetson import board
 from edgeproof.runtimes.rig import LocalRig
 from edgeproof.runtimes.survey import survey
@@ -71,7 +71,7 @@ def test_wrong_outputs_fail_every_precision(gpu, tmp_path, monkeypatch, fault):
 
 
 def test_trtexec_gives_a_second_opinion(gpu, jetson, tmp_path, monkeypatch):
-    monkeypatch.setattr("edgeproof.cli.checkup.trial.TIMING", Timing(**QUICK))
+    monkeypatch.setattr("edgeproof.doctor.trial.TIMING", Timing(**QUICK))
     monkeypatch.setattr("pycuda.driver.Event.time_since", lambda *_: 2.0)
     rehearsal = Rehearsal(LocalRig("tensorrt", tmp_path.joinpath), tmp_path, tiny_model(), "tensorrt")
 

@@ -8,7 +8,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from edgeproof import runtimes
-from edgeproof.cli.checkup.tiny_model import pictures, tiny_model
+from edgeproof.doctor.tiny_model import pictures, tiny_model
 from edgeproof.errors import StageError
 from edgeproof.quantize.calibration import calibrate
 from edgeproof.quantize.fp16 import to_fp16

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgeproof.cli.checkup.tiny_model import PREPROCESSING, crops, pictures, tiny_model
+from edgeproof.doctor.tiny_model import PREPROCESSING, crops, pictures, tiny_model
 from edgeproof.errors import StageError
 from edgeproof.images.packs import Pack, PackedImage, PackIndex
 from edgeproof.runtimes import agreement

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from edgeproof.cli.checkup.tiny_model import PREPROCESSING, pictures, tiny_model, tiny_transformer
+from edgeproof.doctor.tiny_model import PREPROCESSING, pictures, tiny_model, tiny_transformer
 from edgeproof.errors import StageError
 from edgeproof.models.wrapping import wrapped
 from edgeproof.quantize.calibration import calibrate
@@ -19,7 +19,7 @@ from edgeproof.runtimes.interface import BuildOptions
 from edgeproof.runtimes.tensorrt.builder import build_plan
 from edgeproof.runtimes.tensorrt.library import shared_log
 from edgeproof.study.preprocessing import Preprocessing
-from tests.applications.graphs import GREY, summing
+from tests.bundle.graphs import GREY, summing
 from tests.runtimes.support import fixed_batch, unavailable
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Timing cache operations are no-ops|Use del obj instead)")

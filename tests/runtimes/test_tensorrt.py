@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from edgeproof import runtimes
-from edgeproof.cli.checkup.tiny_model import pictures, tiny_model
+from edgeproof.doctor.tiny_model import pictures, tiny_model
 from edgeproof.errors import StageError
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.tensorrt import layers

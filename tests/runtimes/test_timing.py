@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgeproof.cli.checkup.tiny_model import pictures
+from edgeproof.doctor.tiny_model import pictures
 from edgeproof.runtimes.interface import Pass
 from edgeproof.runtimes.jetson.sensors import Reading
 from edgeproof.runtimes.onnxruntime.runtime import OnnxEngine

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from edgeproof.errors import InputError, StageError
-from edgeproof.file_cache import training_cache
 from edgeproof.images.manifest import Manifest
+from edgeproof.system.file_cache import training_cache
 from edgeproof.training import hardware, images, trainer
 from edgeproof.training.features import FeatureFeed
 from edgeproof.training.feeds import ImageFeed, in_order, shuffled

@@ -10,7 +10,6 @@ from safetensors.torch import save_file
 
 from edgeproof.data.readers import Outline
 from edgeproof.db.connect import connect
-from edgeproof.hashing import hash_file
 from edgeproof.models.weights import resolve
 from edgeproof.planning import plan as planner
 from edgeproof.planning.policies import grid
@@ -18,13 +17,14 @@ from edgeproof.queries.evidence import load_evidence
 from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.model import Model
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system.hashing import hash_file
 from edgeproof.tasks import fine_tune
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Place
+from tests.models.test_own_graphs import node, write
 from tests.support import CLASSES, QUICK_TIMING, computed, rows, run_study, tiny_study, write_study
 from tests.training.helpers import new_network
-from tests.training.test_own_graphs import node, write
 
 QUICK = {"epochs": 3, "image_size": 32, "batch_size": 12, "mixed_precision": False}
 STUDENT = {"name": "student", "weights": "timm:test_resnet", "pretrained": False}
@@ -39,7 +39,7 @@ def protocol_of(dataset, model, config, seed=0):
     keys = tiny_study(
         dataset, models=[{"name": "m", **model}], configs=[{"name": "c", **config}], seeds=[seed]
     )
-    return Protocol(**keys, weights={"m": resolve(Model(name="m", **model))})
+    return ResolvedStudy(**keys, weights={"m": resolve(Model(name="m", **model))})
 
 
 def key_of(kind, config, seed=0, weights="timm:resnet18.a1_in1k", pretrained=True):
@@ -277,7 +277,8 @@ def test_what_would_fail_a_stage_is_foreseen():
         resolved = resolve(Model(name="m", weights=weights)).model_copy(update=facts)
         dataset = Outline(["n01440764", "n01443537"], {"train": train, "test": 9}, ())
         return [
-            line.partition(":")[0] for line in foresee(Protocol(**keys, weights={"m": resolved}), dataset)
+            line.partition(":")[0]
+            for line in foresee(ResolvedStudy(**keys, weights={"m": resolved}), dataset)
         ]
 
     assert foreseen() == foreseen(configs=[{}], labels=["a"]) == foreseen(train=0, precision="int8") == []

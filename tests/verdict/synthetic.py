@@ -4,13 +4,13 @@ from datetime import datetime
 
 import numpy as np
 
+from edgeproof.bundle.contents import warnings_for
+from edgeproof.bundle.shipment import plan_shipment
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Findings
 from edgeproof.report.build import build_verdict
-from edgeproof.report.bundle import warnings_for
-from edgeproof.report.shipment import plan_shipment
-from edgeproof.study.protocol import Protocol
 from edgeproof.study.release import ShippedFile
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Figure, Timing
 from edgeproof.verdict.search import Search, Tried
@@ -25,7 +25,7 @@ PREPROCESSING = {
 
 
 def make_protocol(models, configs=({"name": "base"},), targets=(), **keys):
-    return Protocol.model_validate(
+    return ResolvedStudy.model_validate(
         {
             "name": "shelf",
             "dataset": "/data/shelf",

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress
 from edgeproof.data.copies.pictures import Indices
-from edgeproof.hashing import hash_json
+from edgeproof.system.hashing import hash_json
 
 if TYPE_CHECKING:
     from edgeproof.data.copies.search import Gallery, Thumbnails

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from edgeproof import settings
 from edgeproof.data.audit import checks, frames, leaks, sources, splits, unknown
 from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress
@@ -19,8 +18,9 @@ from edgeproof.data.audit.units import Search
 from edgeproof.data.readers import list_dataset
 from edgeproof.data.readers.listing import Entry, class_names, path_key, printable, splits_to_make
 from edgeproof.errors import InputError, StageError
-from edgeproof.hashing import hash_json
 from edgeproof.study.dataset import Dataset
+from edgeproof.system import settings
+from edgeproof.system.hashing import hash_json
 
 CACHE_VERSION = 7
 """Raise it when decoding, the thumbnails or the search would give another answer."""

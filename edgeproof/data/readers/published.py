@@ -13,10 +13,10 @@ from pathlib import Path
 from filelock import FileLock
 from PIL import Image
 
-from edgeproof import settings
 from edgeproof.data.readers.listing import path_key
 from edgeproof.errors import InputError
-from edgeproof.hashing import hash_json
+from edgeproof.system import settings
+from edgeproof.system.hashing import hash_json
 
 _CIFAR = {
     "CIFAR10": ("cifar-10-python.tar.gz", "cifar-10-batches-py", "batches.meta"),

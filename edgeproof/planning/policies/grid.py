@@ -2,10 +2,10 @@
 
 from edgeproof.planning.judging import grid_candidates, judging
 from edgeproof.planning.policy import Findings, Goal, Policy, Round
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 
 
-def _decide(protocol: Protocol, findings: Findings) -> Round:
+def _decide(protocol: ResolvedStudy, findings: Findings) -> Round:
     candidates = grid_candidates(protocol)
     goals = [Goal("audit"), *judging(protocol, findings, candidates)]
     if any(goal.kind == "retime" for goal in goals):

@@ -13,7 +13,7 @@ from edgeproof.db.info import SomeInfo
 from edgeproof.db.plans import PlannedCandidate
 from edgeproof.planning.policy import Findings, Goal
 from edgeproof.study.config import Config
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import stage_kind
 
 # What no stage's seconds include: starting the run, and Prefect's record of each stage.
@@ -28,7 +28,7 @@ class Pending(Exception):
 
 
 class Ledger:
-    def __init__(self, protocol: Protocol, findings: Findings) -> None:
+    def __init__(self, protocol: ResolvedStudy, findings: Findings) -> None:
         assert protocol.search
         self.protocol, self.findings = protocol.model_copy(update={"added_configs": []}), findings
         self.target = protocol.targets[0]

@@ -12,10 +12,10 @@ from edgeproof.planning.search.climb import Climb
 from edgeproof.planning.search.finals import MOST_FINALISTS, choose_finalists, closing_price
 from edgeproof.planning.search.ledger import Ledger, Pending
 from edgeproof.planning.search.lines import Trainer
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 
 
-def decide(protocol: Protocol, findings: Findings) -> Round:
+def decide(protocol: ResolvedStudy, findings: Findings) -> Round:
     ledger = Ledger(protocol, findings)
     data = findings.info(Goal("audit"), AuditInfo)
     if data is None:
@@ -62,7 +62,7 @@ def decide(protocol: Protocol, findings: Findings) -> Round:
     )
 
 
-def _given(protocol: Protocol) -> list[PlannedCandidate]:
+def _given(protocol: ResolvedStudy) -> list[PlannedCandidate]:
     """The baseline and the user's own ONNX files are judged as they are, beside what the search finds."""
     baseline = (protocol.baseline or "").split("/")
     firsts: dict[tuple[str, str], PlannedCandidate] = {}

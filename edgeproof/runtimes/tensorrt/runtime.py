@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from edgeproof.hashing import hash_json
 from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Header
 from edgeproof.runtimes.interface import BuildOptions, Built, Runtime
@@ -15,6 +14,7 @@ from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.tensorrt import cuda, layers, library
 from edgeproof.runtimes.tensorrt.builder import build_plan
 from edgeproof.runtimes.tensorrt.engine import TensorRTEngine
+from edgeproof.system.hashing import hash_json
 
 if TYPE_CHECKING:
     import onnx

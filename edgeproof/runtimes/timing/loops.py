@@ -11,8 +11,8 @@ from statistics import median
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeproof.memory import collector_paused
 from edgeproof.runtimes.interface import Engine, Floats, Pass
+from edgeproof.system.memory import collector_paused
 
 ROUNDS = 5
 WARMUP_WINDOWS = 30  # in the longest warm-up; three that agree end it

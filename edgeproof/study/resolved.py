@@ -1,20 +1,20 @@
-"""The protocol: a study with every default filled in and its weights resolved."""
+"""A study with every default filled in and its weights resolved. SQL and reports call it the protocol."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import Field
 
-from edgeproof.hashing import hash_json
 from edgeproof.study.application import Adapted
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.release import Lessons, ShippedFile
 from edgeproof.study.schema import Study
+from edgeproof.system.hashing import hash_json
 
 
-class Protocol(Study):
+class ResolvedStudy(Study):
     """Stored with each run and read back on other machines, so validating it must not look at any file."""
 
     weights: dict[str, Weights]
@@ -64,7 +64,7 @@ class Protocol(Study):
         keys = self.model_dump(mode="json", exclude_defaults=True, include=set(Study.model_fields))
         return keys | {"configs": [config.as_written() for config in self.configs]}
 
-    def with_configs(self, configs: Sequence[Config]) -> "Protocol":
+    def with_configs(self, configs: Sequence[Config]) -> "ResolvedStudy":
         added = {config.name: config.filled() for config in (*self.added_configs, *configs)}
         return self.model_copy(update={"added_configs": list(added.values())})
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from jinja2 import StrictUndefined, Template
 
-from edgeproof.report import serving
-from edgeproof.report.shipment import Shipment
+from edgeproof.bundle import serving
+from edgeproof.bundle.shipment import Shipment
 from edgeproof.study import application, pixels
 from edgeproof.study.preprocessing import Preprocessing
 
-_TEMPLATES = resources.files("edgeproof.report") / "templates" / "bundle"
+_TEMPLATES = resources.files("edgeproof.bundle") / "templates"
 _PLAIN_INSTRUCTIONS = "\n## Use it\n"
 
 

@@ -18,7 +18,7 @@ FILES = (
     *("selftest.py", "selftest/outputs.npy", "selftest/framings.npz"),
     *(f"selftest/{number}.{suffix}" for number in range(PICTURES) for suffix in ("png", "npy")),
 )
-_TEMPLATES = resources.files("edgeproof.report") / "templates" / "bundle"
+_TEMPLATES = resources.files("edgeproof.bundle") / "templates"
 
 
 def selftest_files(

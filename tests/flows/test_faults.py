@@ -11,7 +11,7 @@ import pytest
 
 from edgeproof.cli.app import main
 from tests.browser import browser  # noqa: F401
-from tests.pools.team import (
+from tests.flows.team import (
     deployment,
     ended_run,
     flow_run,
@@ -21,7 +21,7 @@ from tests.pools.team import (
     start_up,
     studies_held_back,
 )
-from tests.pools.ui import prefect_ui
+from tests.flows.ui import prefect_ui
 from tests.servers import edgeproof, free_port, has_ended, prefect_server
 from tests.support import QUICK_TIMING, rows, run_study, tiny_study, write_study
 from tests.trapping import wait_for

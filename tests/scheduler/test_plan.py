@@ -8,7 +8,7 @@ from edgeproof.images.sampling import spread_over_classes
 from edgeproof.planning.plan import plan
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import Preprocessing
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import KINDS
 from tests.support import tiny_study
 
@@ -17,7 +17,7 @@ ORIN = {"name": "orin", "runtime": "tensorrt", "pool": "jetson"}
 
 
 def protocol(**keys):
-    return Protocol(
+    return ResolvedStudy(
         **tiny_study("/data", **keys), weights={"net": Weights(name="timm:test_resnet", preprocessing=VIEW)}
     )
 
@@ -57,7 +57,7 @@ def test_device_stages_go_to_the_targets_pool_and_the_rest_to_the_studys(pool, d
 
 def test_a_protocol_keeps_its_hash_through_storage_and_spelled_out_defaults():
     frozen = protocol()
-    assert Protocol.model_validate(frozen.model_dump(mode="json")).hash == frozen.hash
+    assert ResolvedStudy.model_validate(frozen.model_dump(mode="json")).hash == frozen.hash
     assert protocol(min_gain=0.005).hash == frozen.hash != protocol(min_gain=0.01).hash
 
 

@@ -15,7 +15,7 @@ from edgeproof.cli.app import main
 from edgeproof.flows.form import from_form
 from edgeproof.study.load import validate_study
 from tests.browser import browser  # noqa: F401
-from tests.pools.team import (
+from tests.flows.team import (
     deployment,
     ended_run,
     flow_run,
@@ -27,7 +27,7 @@ from tests.pools.team import (
     start_up,
     studies_held_back,
 )
-from tests.pools.ui import prefect_ui
+from tests.flows.ui import prefect_ui
 from tests.servers import free_port, has_ended, prefect_api, use_proxy
 from tests.support import computed, rows, tiny_study, write_study
 from tests.trapping import Traps, wait_for

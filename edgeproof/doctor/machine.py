@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from edgeproof import settings
-from edgeproof.cli.checkup.finding import Finding
+from edgeproof.doctor.finding import Finding
 from edgeproof.errors import EdgeproofError
 from edgeproof.runtimes.survey import Survey, survey
+from edgeproof.system import settings
 from edgeproof.version import __version__
 
 TRAINING = ("torch", "torchvision", "timm")

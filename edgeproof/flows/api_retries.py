@@ -15,14 +15,14 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Message, Receive, Send], Awaitable[None]]
 
-PATIENCE_SECONDS = 30
+RETRY_SECONDS = 30
 
 
 class _UnavailableError(Exception):
     pass
 
 
-class Patient:
+class RetryWhileLocked:
     """ASGI middleware."""
 
     def __init__(self, app: App) -> None:
@@ -35,7 +35,7 @@ class Patient:
         try:
             async for attempt in AsyncRetrying(
                 retry=retry_if_exception_type(_UnavailableError),
-                stop=stop_after_delay(PATIENCE_SECONDS),
+                stop=stop_after_delay(RETRY_SECONDS),
                 wait=wait_random_exponential(0.02, max=1),
                 reraise=True,
             ):

@@ -11,13 +11,14 @@ from typing import Any
 from jinja2 import StrictUndefined, Template
 from sqlalchemy import Table, select
 
+from edgeproof.bundle import selftest, serving
+from edgeproof.bundle.classify_script import classify_script
+from edgeproof.bundle.shipment import Shipment
 from edgeproof.db.connect import Database
 from edgeproof.db.tables.scores import class_score, prediction
 from edgeproof.errors import InputError
-from edgeproof.report import not_sure, phrases, reasons, selftest, serving, words
-from edgeproof.report.classify_script import classify_script
+from edgeproof.report import not_sure, phrases, reasons, words
 from edgeproof.report.production import moved_warning
-from edgeproof.report.shipment import Shipment
 from edgeproof.report.spreadsheet import csv_line
 from edgeproof.verdict.decide import alarms_of
 from edgeproof.verdict.evidence import Evidence, Holdout
@@ -45,7 +46,7 @@ def describe(
 ) -> dict[str, bytes]:
     """Every file but the model's own. `classes` are in the order of its outputs."""
     preprocessing = evidence.protocol.preprocessing(shipment.key.model, shipment.key.config)
-    templates = resources.files("edgeproof.report") / "templates" / "bundle"
+    templates = resources.files("edgeproof.bundle") / "templates"
     readme = Template(
         (templates / "README.md.j2").read_text("utf-8"), undefined=StrictUndefined, trim_blocks=True
     )

@@ -12,12 +12,12 @@ from scipy.special import expit, softmax
 from torchvision.models import VisionTransformer
 
 from edgeproof.errors import InputError
-from edgeproof.hashing import hash_file
 from edgeproof.models.graphs import logits_of
 from edgeproof.models.own_graph import import_graph
 from edgeproof.models.weights import resolve
 from edgeproof.quantize.fp16 import to_fp16
 from edgeproof.study.model import Model
+from edgeproof.system.hashing import hash_file
 from tests.training.helpers import CLASSES, exported, inputs, new_network, photographs
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")

@@ -10,17 +10,17 @@ import pytest
 from PIL import Image
 from scipy.special import softmax
 
+from edgeproof.bundle import contents as bundle
+from edgeproof.bundle.application import steps
+from edgeproof.bundle.selftest import selftest_files
+from edgeproof.bundle.serving import nvinfer_files
 from edgeproof.errors import InputError, StageError
 from edgeproof.models.declared import declared_preprocessing
 from edgeproof.models.graphs import open_session
 from edgeproof.models.wrapping import wrapped
-from edgeproof.report import bundle
-from edgeproof.report.application import steps
-from edgeproof.report.selftest import selftest_files
-from edgeproof.report.serving import nvinfer_files
 from edgeproof.stats.temperature import fit_temperature
 from edgeproof.study.application import as_input
-from tests.applications.graphs import GREY, VIEW, summing
+from tests.bundle.graphs import GREY, VIEW, summing
 
 VIEWS = [
     VIEW,

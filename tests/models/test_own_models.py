@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from safetensors.torch import save_file
 
 from edgeproof.errors import InputError, StageError
-from edgeproof.hashing import hash_file
 from edgeproof.models.labels import all_outputs, outputs_for, read_labels
 from edgeproof.models.networks import NetworkSpec, save_tensors
 from edgeproof.models.start import starting_network
@@ -19,6 +18,7 @@ from edgeproof.models.weights import resolve
 from edgeproof.report.cautions import cautions, subset_remark
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
+from edgeproof.system.hashing import hash_file
 from tests.training.helpers import CLASSES, inputs, new_network
 
 LABELS = ["Red", "mauve", "blue", "green"]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from edgeproof.bundle.classify_script import classify_script
 from edgeproof.images.decode import decode
-from edgeproof.report.classify_script import classify_script
 from edgeproof.study.preprocessing import Preprocessing
 
 classify = ModuleType("classify")

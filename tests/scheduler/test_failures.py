@@ -12,9 +12,9 @@ import pytest
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.flows import api, server
-from edgeproof.machine_lock import machine_lock
 from edgeproof.scheduler import faults
 from edgeproof.scheduler.advance import advance
+from edgeproof.system.machine_lock import machine_lock
 from tests.servers import has_ended
 from tests.support import QUICK_TIMING, finish_run, rows, run_study, start_run, write_study
 from tests.trapping import wait_for

@@ -14,16 +14,16 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from edgeproof.cli.checkup.finding import Finding
-from edgeproof.cli.checkup.tiny_model import PREPROCESSING, crops, tiny_model, tiny_transformer
+from edgeproof.doctor.finding import Finding
+from edgeproof.doctor.tiny_model import PREPROCESSING, crops, tiny_model, tiny_transformer
 from edgeproof.errors import EdgeproofError, StageError
-from edgeproof.hashing import hash_file
 from edgeproof.images.packs import PackIndex
 from edgeproof.quantize.fp16 import to_fp16
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.interface import INPUT, Floats
 from edgeproof.runtimes.rig import LocalRig, Rig
 from edgeproof.study.target import Target, Timing
+from edgeproof.system.hashing import hash_file
 
 # The largest error, as a share of how far the logits move from picture to picture.
 TOLERANCES = {"fp32": 0.0005, "fp16": 0.02, "int8": 0.1}

@@ -11,8 +11,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from edgeproof import settings
-from edgeproof.hashing import hash_file, hash_json
+from edgeproof.system import settings
+from edgeproof.system.hashing import hash_file, hash_json
 from edgeproof.version import __version__
 
 

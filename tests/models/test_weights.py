@@ -8,7 +8,6 @@ from torchvision.models import get_model, get_weight
 
 from edgeproof.cli.weights import weights as weights_command
 from edgeproof.errors import InputError, StageError
-from edgeproof.hashing import hash_file
 from edgeproof.models.graphs import open_session
 from edgeproof.models.networks import NetworkSpec
 from edgeproof.models.start import starting_network
@@ -16,6 +15,7 @@ from edgeproof.models.weights import resolve
 from edgeproof.report.cautions import beside_published, cautions
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
+from edgeproof.system.hashing import hash_file
 from edgeproof.training.export import export_network
 from edgeproof.training.inference import Inference
 from tests.training.helpers import CLASSES, photographs, random_weights

@@ -8,8 +8,8 @@ import httpx
 
 from edgeproof.db.schema import VIEWS
 from tests.browser import browser  # noqa: F401
-from tests.pools.team import ended_run, start_up
-from tests.pools.ui import prefect_ui
+from tests.flows.team import ended_run, start_up
+from tests.flows.ui import prefect_ui
 from tests.runtimes.support import STANDIN, device_python
 from tests.servers import PASSWORD, edgeproof, free_port, prefect_api
 from tests.support import QUICK_TIMING, rows, tiny_study, write_study

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from edgeproof import settings
-from edgeproof.processes import is_alive_here, is_dead, this_process
+from edgeproof.system import settings
+from edgeproof.system.processes import is_alive_here, is_dead, this_process
 
 _STALE_SECONDS = 3 * 86400  # for a folder of an earlier boot, or of a container that shares the home
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
-from tests.pools.team import flow_run
+from tests.flows.team import flow_run
 from tests.trapping import wait_for
 
 PATIENCE_MS = 120_000

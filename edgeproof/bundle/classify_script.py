@@ -15,5 +15,5 @@ def classify_script() -> str:
     """The template, with the functions that the verdict used in place of their import."""
     functions = [inspect.getsource(value) for value in vars(pixels).values() if inspect.isfunction(value)]
     functions.append(inspect.getsource(sureness))
-    template = resources.files("edgeproof.report") / "templates" / "bundle" / "classify.py"
+    template = resources.files("edgeproof.bundle") / "templates" / "classify.py"
     return template.read_text("utf-8").replace(_IMPORT, "\n" + "\n\n".join(functions))

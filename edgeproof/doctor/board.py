@@ -7,11 +7,11 @@ from contextlib import closing
 from pathlib import Path
 
 from edgeproof import runtimes
-from edgeproof.cli.checkup import engines, machine, trial
-from edgeproof.cli.checkup.finding import Finding
-from edgeproof.cli.output import err
+from edgeproof.doctor import engines, machine, trial
+from edgeproof.doctor.finding import Finding
 from edgeproof.errors import EdgeproofError
 from edgeproof.remote.rig import SshRig
+from edgeproof.report.console import err
 from edgeproof.version import __version__
 
 

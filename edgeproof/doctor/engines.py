@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 
 from edgeproof import runtimes
-from edgeproof.cli.checkup.finding import Finding
+from edgeproof.doctor.finding import Finding
 from edgeproof.runtimes.survey import Survey
 from edgeproof.scheduler.child import python_command
 
@@ -34,7 +34,7 @@ def absence(runtime: str, machine: Survey) -> Finding | None:
 
 def _trial(name: str) -> Iterator[Finding]:
     with tempfile.NamedTemporaryFile("r") as report:
-        command = [*python_command("edgeproof.cli.checkup.trial"), name, report.name]
+        command = [*python_command("edgeproof.doctor.trial"), name, report.name]
         try:
             child = subprocess.run(
                 command, capture_output=True, text=True, errors="replace", timeout=TIME_LIMIT_S, check=False

@@ -10,17 +10,17 @@ from datetime import datetime
 
 import pytest
 
-from edgeproof import machine_lock as locks
-from edgeproof import processes, settings
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import connect
-from edgeproof.hashing import hash_json
 from edgeproof.planning import keys
 from edgeproof.planning.facts import Trainer
 from edgeproof.scheduler import outlook, shares
 from edgeproof.scheduler.dry_run import dry_run
 from edgeproof.scheduler.shares import Share
-from edgeproof.study.protocol import Protocol
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system import machine_lock as locks
+from edgeproof.system import processes, settings
+from edgeproof.system.hashing import hash_json
 from tests.support import QUICK_TIMING, finish_run, rows, run_study, start_run, write_study
 from tests.trapping import wait_for
 
@@ -38,7 +38,7 @@ def planned(machine, study):
     with connect().write() as connection:
         found = {stage.kind: stage for stage in stages.in_states(connection, run_id, "waiting")}
         runs.stop(connection, run_id, "cancelled")
-    return found, Protocol.model_validate(runs.read(connect(), run_id).protocol)
+    return found, ResolvedStudy.model_validate(runs.read(connect(), run_id).protocol)
 
 
 @pytest.mark.slow
@@ -102,7 +102,8 @@ def test_keys_follow_the_device_and_its_arithmetic_but_not_the_spelling_of_a_num
 @pytest.fixture
 def suspended():
     """Another run's stage, stopped with Ctrl-Z while it holds the machine."""
-    code = "from edgeproof.machine_lock import *\nwith machine_lock(False, print): print(flush=True); input()"
+    code = "from edgeproof.system.machine_lock import *\n"
+    code += "with machine_lock(False, print): print(flush=True); input()"
     with subprocess.Popen(
         [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as process:

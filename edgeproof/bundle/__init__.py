@@ -1,0 +1,1 @@
+"""A bundle: the folder that `export` writes, with the model, its scripts and a self-test."""
