@@ -13,13 +13,14 @@ def demo(*, json: JsonFlag = False) -> int:
     from edgeproof.report.html import render
     from edgeproof.study.demo import write_demo
     from edgeproof.system import settings
+    from edgeproof.system.writing import replace_file
 
     study = write_demo(settings.home() / "demo")
     err.print(f"Two small networks, three seeds, FP32 and INT8. The study is {study}", soft_wrap=True)
     status, db = run(study, json=json), connect()
     if verdict := load_verdict(db, runs.find(db, "demo").run_id):
         page = study.with_name("report.html")
-        page.write_text(render(verdict, load_thumbnails(db, verdict.run_id)), "utf-8")
+        replace_file(page, render(verdict, load_thumbnails(db, verdict.run_id)).encode())
         err.print(f"\nThe report: {page.as_uri()}", soft_wrap=True)
     err.print("Next, on your own images: edgeproof find FOLDER --top1 0.9 --p99-ms 30", soft_wrap=True)
     return status

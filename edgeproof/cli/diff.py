@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from edgeproof.cli.output import JsonFlag, print_json
-from edgeproof.errors import InputError
 from edgeproof.report.console import err, out
+from edgeproof.system.writing import write_file
 
 
 def diff(first: str, second: str, /, *, write_study: Path | None = None, json: JsonFlag = False) -> int:
@@ -13,7 +13,7 @@ def diff(first: str, second: str, /, *, write_study: Path | None = None, json: J
     Args:
         first: A run's id, or a study's name for its latest run.
         second: The same.
-        write_study: Write, to this new file, the study that varies the differing settings one at a time.
+        write_study: Write, to this file, the study that varies the differing settings one at a time.
     """
     from edgeproof.comparing.ablation import one_at_a_time
     from edgeproof.comparing.diff import diff_runs
@@ -26,13 +26,7 @@ def diff(first: str, second: str, /, *, write_study: Path | None = None, json: J
     a, b = (load_stored_run(db, runs.find(db, name).run_id) for name in (first, second))
     result = diff_runs(a, b)
     if write_study:
-        study = one_at_a_time(a.evidence.as_grid(), b.evidence.as_grid())
-        try:
-            write_study.parent.mkdir(parents=True, exist_ok=True)
-            with write_study.open("x", encoding="utf-8") as file:
-                file.write(study)
-        except OSError as error:
-            raise InputError(f"Cannot write {write_study}: {error.strerror}. Name a new file.") from None
+        write_file(write_study, one_at_a_time(a.evidence.as_grid(), b.evidence.as_grid()), "--write-study")
     if json:
         print_json(result.model_dump(mode="json"))
     else:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from edgeproof.cli import flags
-from edgeproof.errors import InputError
 from edgeproof.report.console import out
+from edgeproof.system.writing import write_file
 
 
 def init(
@@ -17,7 +17,7 @@ def init(
     data
         A folder of class folders, with or without train/ val/ test/, or a CSV manifest.
     to
-        The file to write. It must not exist yet.
+        The file to write. A file that you have edited is never replaced.
     top1
         The least top-1 accuracy, as a fraction.
     p99_ms
@@ -29,10 +29,6 @@ def init(
 
     needs = flags.requirements(top1, p99_ms)
     found = outline(Dataset(path=data))
-    try:
-        with to.open("x", encoding="utf-8") as file:
-            file.write(starter_study(data, to, len(found.classes), found.counts, needs))
-    except OSError as error:
-        raise InputError(f"Cannot write {to}: {error.strerror}. Name another file with --to.") from None
+    write_file(to, starter_study(data, to, len(found.classes), found.counts, needs), "--to")
     out.print(f"Wrote {to}. Edit it, then: edgeproof run {to}", soft_wrap=True)
     return 0

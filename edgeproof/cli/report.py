@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
 from edgeproof.report.console import err, out
+from edgeproof.system.writing import write_file
 
 if TYPE_CHECKING:
     from edgeproof.verdict.schema import Verdict
@@ -29,7 +30,7 @@ def report(
         run: A run's id, or a study's name for its latest run. Left out, the latest run of all.
         html: Also write the report to this file, as one self-contained page.
         images: --no-images leaves the thumbnails of your images out of the page.
-        next_study: Write, to this new file, the study that tries what the verdict suggests.
+        next_study: Write, to this file, the study that tries what the verdict suggests.
     """
     from edgeproof.cli.score import show_field_report
     from edgeproof.db import runs
@@ -49,12 +50,7 @@ def report(
     if html:
         from edgeproof.report.html import render
 
-        page = render(verdict, load_thumbnails(db, verdict.run_id) if images else {})
-        try:
-            html.parent.mkdir(parents=True, exist_ok=True)
-            html.write_text(page, encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"Cannot write {html}: {error.strerror}. Give --html another file.") from None
+        write_file(html, render(verdict, load_thumbnails(db, verdict.run_id) if images else {}), "--html")
     if json:
         print_json(verdict.model_dump(mode="json"))
     else:
@@ -72,9 +68,4 @@ def _write_next_study(verdict: "Verdict", path: Path) -> None:
             f"The verdict of run {verdict.run_id} suggests no change to its study, so there is nothing to "
             f"write. `edgeproof report {verdict.run_id}` shows what it says."
         )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(verdict.next_study)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Give --next-study a new file.") from None
+    write_file(path, verdict.next_study, "--next-study")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, inspect
 
 from edgeproof.errors import InputError
+from edgeproof.system import settings
 from edgeproof.version import __version__
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ def _prepare_file(db: Database) -> None:
 
     # Changing the journal mode fails at once, without waiting, where another process is doing the same.
     with FileLock(f"{db.url.database}.lock"), db.read() as connection:
+        if Path(str(db.url.database)).exists():
+            settings.make_private(Path(str(db.url.database)))
         connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # lets `gc` shrink the file
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # readers never wait for a writer
 

@@ -1,21 +1,37 @@
 """What the environment decides: where state lives on this machine."""
 
 import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 from edgeproof.errors import InputError
 
 
 def home() -> Path:
-    """The folder of this machine's state, created on first use."""
+    """The folder of this machine's state, created on first use.
+
+    It holds the user's images, models and server password, so no other user may enter it.
+    """
     path = absolute(os.environ.get("EDGEPROOF_HOME") or "~/.edgeproof")
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private(path)
     except OSError as error:
         raise InputError(
             f"Cannot use {path} as the home: {error.strerror}. Set EDGEPROOF_HOME to a writable folder."
         ) from None
     return path
+
+
+def make_private(path: Path) -> None:
+    """Shut other users out, unless the folder has the setgid bit: that is how a team shares one."""
+    found = path.stat()
+    folder = found if path.is_dir() else path.parent.stat()
+    is_public_folder = found.st_mode & stat.S_ISVTX  # such as /tmp
+    if found.st_mode & 0o077 and not (folder.st_mode & stat.S_ISGID or is_public_folder):
+        with suppress(PermissionError):  # it belongs to another user, or its disk has no modes
+            path.chmod(stat.S_IMODE(found.st_mode) & ~0o077)
 
 
 def absolute(path: str) -> Path:

@@ -97,7 +97,8 @@ def test_report_writes_the_next_study_and_overwrites_no_file(runs, command, tmp_
     assert "suggests no change" in command("report", runs["full"], *arguments, status=2)
     assert "--next-study" in command("report", runs["strict"], *arguments)
     assert load_study(tmp_path / "new/next.yaml").targets[0].precisions == ["fp32", "int8"]
-    assert "a new file" in command("report", runs["strict"], *arguments, status=2)
+    (tmp_path / "new/next.yaml").write_text("# mine")
+    assert "was edited" in command("report", runs["strict"], *arguments, status=2)
 
 
 def test_the_page_has_thumbnails_unless_told_otherwise(runs, command, tmp_path):
@@ -139,7 +140,8 @@ def test_diff_writes_the_study_that_varies_one_setting_at_a_time(runs, command, 
     command(*arguments)
     configs = load_study(tmp_path / "new/next.yaml").configs
     assert [(one.epochs, one.test_flip) for one in configs] == [(1, False), (4, False), (1, True), (4, True)]
-    assert "Name a new file" in command(*arguments, status=2)
+    (tmp_path / "new/next.yaml").write_text("# mine")
+    assert "was edited" in command(*arguments, status=2)
 
 
 def test_compare_names_each_difference_and_refuses_other_test_sets(runs, command):
