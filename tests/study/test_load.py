@@ -131,7 +131,6 @@ def test_init_writes_a_study_that_fits_and_never_overwrites(home, tmp_path, caps
     study = load_study(tmp_path / "new.yaml")
     assert (study.dataset.path, study.name, study.calibration.images) == (data, "shelf-2024-1", 24)
     (tmp_path / "new.yaml").write_text("mine")
-    (tmp_path / "new.yaml").write_text("# mine")
     assert main(["init", str(data), "--to", str(tmp_path / "new.yaml")]) == 2
     assert (tmp_path / "new.yaml").read_text() == "mine"
 
