@@ -1,5 +1,5 @@
 # For teams that keep their deployments in Prefect's own format. `edgeproof deploy` does the same from a study file.
-# With `edgeproof up` running:  prefect deploy --all --prefect-file deployments/prefect.yaml
+# With `edgeproof up` running:  edgeproof prefect deploy --all --prefect-file deployments/prefect.yaml
 name: edgeproof
 
 pull: []  # workers run their installed edgeproof

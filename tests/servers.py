@@ -16,6 +16,7 @@ import httpx
 import psutil
 import psycopg
 
+from edgeproof.flows.access import own_password
 from tests.runtimes.support import CHECKOUT, unavailable
 from tests.trapping import wait_for
 
@@ -190,9 +191,14 @@ def prefect_server(folder, port):
     return server
 
 
+def login():
+    """The user and the password of the servers of the present home."""
+    return tuple(own_password().split(":"))
+
+
 def prefect_api(url, path, body=None):
     for _ in range(20):
-        answer = httpx.post(f"{url}/{path}", json=body or {}, auth=("team", PASSWORD), timeout=60)
+        answer = httpx.post(f"{url}/{path}", json=body or {}, auth=login(), timeout=60)
         if answer.status_code != 503:  # the server's own SQLite was locked: Prefect's clients try again too
             break
         time.sleep(0.5)

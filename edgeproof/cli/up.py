@@ -14,6 +14,7 @@ Slots = Annotated[
 def up(*, host: str = "127.0.0.1", port: int = 4200, slots: Slots = 1) -> int:
     """Start the Prefect server, its UI and a local worker, until Ctrl-C.
 
+    It prints a link that signs your browser in. While it is running, `edgeproof up` prints a new one.
     Where PREFECT_API_URL names a server that is already running, it uses that one.
 
     Parameters
@@ -23,16 +24,24 @@ def up(*, host: str = "127.0.0.1", port: int = 4200, slots: Slots = 1) -> int:
     port
         The port of the UI and the API.
     """
-    from edgeproof.flows import server
+    from edgeproof.flows import access, server
     from edgeproof.flows import up as hub
+
+    def print_link(url: str) -> None:
+        out.print(f"To sign in, open this link. It works once: {access.sign_in_link(url)}", soft_wrap=True)
 
     if running := server.own_url():
         out.print(f"edgeproof is already up: {running.removesuffix('/api')}", soft_wrap=True)
+        if server.started_url():
+            server.reach(running)  # it says so if `up` was given a password that this terminal lacks
+            print_link(running)
         return 0
 
-    def ready(url: str, form: str) -> None:
-        out.print(f"edgeproof is up: {url.removesuffix('/api')}\nStart a study: {form}", soft_wrap=True)
-        out.print("Ctrl-C stops it.")
+    def ready(url: str, form: str, is_ours: bool) -> None:
+        out.print(f"edgeproof is up: {url.removesuffix('/api')}", soft_wrap=True)
+        if is_ours:
+            print_link(url)
+        out.print(f"Start a study: {form}\nCtrl-C stops it.", soft_wrap=True)
 
     hub.up(host, port, slots, ready)
     return 0

@@ -50,7 +50,6 @@ class StageRow:
     reused: bool
     error: str | None
     retry_helps: bool | None
-    dispatches: int
     losses: int
     flow_run_id: str | None
 

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database, connect
-from edgeproof.errors import InputError
+from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.flows import server
 from edgeproof.flows.server_process import temporary_server
 from edgeproof.planning.rounds import record
@@ -103,6 +103,30 @@ def retry(stage_id: int, *, progress: bool = True) -> Run:
         prefect_session(next(filter(None, (row.pool for row in unfinished)), None)) as see_through,
     ):
         return see_through(db, reopen, machine, progress)
+
+
+def cancel(name: str) -> list[int]:
+    """Stop the run with that id, or the running runs of the study with that name. Returns their ids."""
+    db = connect()
+    with db.write() as connection:
+        runs.sweep(connection)
+        running = runs.running(connection)
+    found = runs.find(db, name, any_kind=True)
+    is_id = name == str(found.run_id)
+    ids = [run.run_id for run in running if (run.run_id == found.run_id if is_id else run.study == name)]
+    if not ids:
+        raise InputError(f"Run {found.run_id} of {found.study} has already ended, as {found.state}.")
+    with suppress(EdgeproofError):  # the database decides, so a server that is down is no obstacle
+        if url := server.configured_url():
+            from edgeproof.flows import relay
+
+            with server.session(url):
+                for run_id in ids:
+                    relay.cancel(db, run_id)
+    with db.write() as connection:
+        for run_id in ids:
+            runs.stop(connection, run_id, "cancelled")
+    return ids
 
 
 def _watch(db: Database, run_id: int, progress: bool) -> Run:

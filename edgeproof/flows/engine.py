@@ -13,8 +13,7 @@ from edgeproof.flows.names import TAG
 
 def prepare_flow_run() -> None:
     """Call it first in each flow that has a deployment."""
-    for name in ("prefect.flow_runs", "prefect.engine"):
-        logging.getLogger(name).addFilter(_is_no_echo)
+    drop_echoes()
     context = FlowRunContext.get()
     assert context and context.flow and context.flow_run
     if context.flow_run.auto_scheduled:
@@ -24,6 +23,12 @@ def prepare_flow_run() -> None:
     # Our work cannot pause, so `relay.reconcile` sets the flow run back to Running, and says why.
     if request := getattr(context, "flow_run_suspension_request", None):
         request.mark_requested = lambda state: None
+
+
+def drop_echoes() -> None:
+    """Our flows log their own errors and endings. Prefect would log each of them three more times."""
+    for name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
+        logging.getLogger(name).addFilter(_is_no_echo)
 
 
 def send_heartbeat(flow_run_id: str, is_last: bool = False) -> None:
@@ -44,5 +49,7 @@ def _send_last_heartbeat(flow: Any, flow_run: FlowRun, state: Any) -> None:
 
 
 def _is_no_echo(record: logging.LogRecord) -> bool:
-    """When a flow returns Failed, the engine raises that state as an exception, and logs its traceback."""
-    return not (record.exc_info and isinstance(record.exc_info[1], (FailedRun, CancelledRun)))
+    # When a flow returns Failed, the engine raises that state as an exception, and logs its traceback.
+    if record.exc_info and isinstance(record.exc_info[1], (FailedRun, CancelledRun)):
+        return False
+    return not str(record.msg).startswith("Finished in state")

@@ -5,12 +5,13 @@ defaults that follow from other keys, such as a TensorRT target's precisions. So
 and its help names the default. What is left empty is left out of the study, just as in a file.
 """
 
+import copy
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from annotated_types import MinLen
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from edgeproof.study.load import section_in
@@ -20,6 +21,7 @@ from edgeproof.study.section import accepted
 Schema = dict[str, Any]
 
 _OPTIONAL = ("models",)  # a search brings its own
+_MOST_REPAIRS = 50
 _WORDS = {True: "yes", False: "no"}
 
 
@@ -43,6 +45,31 @@ def from_form(value: Any, section: type[BaseModel] = Study) -> Any:
             inner = section_in(field.annotation)
             keys[key] = from_form(given, inner) if inner else given
     return keys
+
+
+def sound_part(keys: Any) -> Study | None:
+    """The study without its mistaken keys, so that its folders and weights can be checked as well."""
+    if not isinstance(keys, Mapping):
+        return None
+    keys = copy.deepcopy(dict(keys))
+    for _ in range(_MOST_REPAIRS):
+        try:
+            return Study.model_validate({"name": "unnamed"} | keys, context={"folder": None})
+        except ValidationError as error:
+            if not _drop(keys, error.errors()[0]["loc"]):
+                break
+    return None
+
+
+def _drop(keys: Any, location: tuple[int | str, ...]) -> bool:
+    """Remove the innermost key on the way to a mistake. Lists keep their entries, and so their numbers."""
+    if location and isinstance(keys, list) and isinstance(location[0], int):
+        return _drop(keys[location[0]], location[1:])
+    if not (location and isinstance(keys, dict) and location[0] in keys):
+        return False
+    if not _drop(keys[location[0]], location[1:]):
+        del keys[location[0]]
+    return True
 
 
 def _is_left_empty(value: Any, field: FieldInfo) -> bool:

@@ -1,7 +1,7 @@
 """Between our database and Prefect: sending stages to pools, and learning what became of them there."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta, timezone
 from typing import Any
@@ -13,7 +13,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import LogCreate
 from prefect.client.schemas.objects import State
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Cancelled, Completed, Failed, Pending, Running
+from prefect.states import Cancelled, Completed, Failed, Pending, Running, Scheduled
 
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database, now
@@ -25,8 +25,10 @@ from edgeproof.flows.engine import send_heartbeat
 from edgeproof.flows.names import LOCAL_POOL, STAGE_FLOW, TAG, device_queue
 from edgeproof.flows.summary import closing_words, publish_artifacts
 from edgeproof.scheduler.advance import Step, Ticket, able_workers, advance
+from edgeproof.scheduler.display import Display
 from edgeproof.system import settings
 
+_SENT_AGAIN = "It waits for a worker again."
 _NO_PAUSE = (
     "This cannot be paused, so it goes on. To stop the study, cancel it. Running it again reuses what had"
     " finished, and a training resumes from its last epoch."
@@ -48,14 +50,58 @@ def push(db: Database, run_id: int) -> Step:
     step = advance(db, run_id)
     with db.read() as connection:
         run = runs.get(connection, run_id)
-        orphan_ended = step.ended and run.flow_run_id and not runs.is_driven(connection, run)
+        # After a retry, or the death of the study's own process, whoever moves the run updates its page.
+        is_orphan = run.flow_run_id is not None and not runs.is_driven(connection, run)
+    if is_orphan:
+        _log_progress(run, [(logging.INFO, summary) for summary in step.summaries])
     for ticket in step.tickets:
         _send(db, run, ticket)
     if step.ended:
         db.flush()
-    if orphan_ended:  # after a retry, or the death of the study's own process
+    if step.ended and is_orphan:
         finish_flow_run(db, run)
     return step
+
+
+def report_stage(db: Database, stage: StageRow) -> None:
+    """Put a stage's end in its study's log, unless the study's own process is there to do so."""
+    with db.read() as connection:
+        run = runs.get(connection, stage.run_id)
+        is_driven = runs.is_driven(connection, run)
+    if not is_driven and stage.state in stages.ENDED and not stage.reused:
+        _log_progress(run, [Display(db, run.run_id).line_for(stage)])
+
+
+def cancel(db: Database, run_id: int) -> None:
+    """Stop the run, and show that on its pages."""
+    with db.write() as connection:
+        queued = stages.in_states(connection, run_id, "queued")
+        runs.stop(connection, run_id, "cancelled")
+        run = runs.get(connection, run_id)
+        is_driven = runs.is_driven(connection, run)
+    with prefect_client() as client:
+        for stage in queued:
+            _force(client, stage.flow_run_id, Cancelled(message="Its study was cancelled."))
+        if not is_driven:  # no process of its own will say so
+            _announce(client, run.flow_run_id, final_state(db, run_id))
+
+
+def put_back(flow_run_ids: Iterable[UUID]) -> None:
+    """A worker that stops gives back the flow runs that it had taken, but not yet started."""
+    with prefect_client() as client:
+        for flow_run_id in map(str, flow_run_ids):
+            if (state := _state(client, flow_run_id)) and state.is_pending():
+                _force(client, flow_run_id, Scheduled(message=_SENT_AGAIN))
+
+
+def is_retry(flow_run_id: str) -> bool:
+    """Whether a person started this flow run again. We also do, after its worker was lost."""
+    with prefect_client() as client:
+        history = sorted(client.read_flow_run_states(UUID(flow_run_id)), key=lambda state: state.timestamp)
+    ours = [
+        state.message == _SENT_AGAIN for state in history if state.is_scheduled() and state.name != "Late"
+    ]
+    return not (ours and ours[-1])
 
 
 def finish_flow_run(db: Database, run: RunRow) -> None:
@@ -67,32 +113,36 @@ def finish_flow_run(db: Database, run: RunRow) -> None:
             _announce(client, run.flow_run_id, final_state(db, run.run_id))
 
 
-def reconcile(db: Database, run_id: int) -> None:
-    """Obey a cancellation made in Prefect, correct what it shows, and offer lost stages again."""
-    with db.read() as connection:
-        run, queued = runs.get(connection, run_id), stages.in_states(connection, run_id, "queued")
-        on_workers = [stage for stage in stages.in_states(connection, run_id, "running") if stage.pool]
-        is_driven = runs.is_driven(connection, run)
+def follow_page(db: Database, run_id: int) -> bool:
+    """Obey Cancel or Delete on the study's page, and correct its state. Returns whether the run goes on."""
+    run = runs.read(db, run_id)
+    if run.flow_run_id is None or run.state != "running":
+        return run.state == "running"
     with prefect_client() as client:
         shown = _state(client, run.flow_run_id)
-        if _is_cancelled(shown):
-            with db.write() as connection:
-                runs.stop(connection, run_id, "cancelled")
-            for stage in queued:
-                _force(client, stage.flow_run_id, Cancelled(message="Its study was cancelled."))
-            if not is_driven and shown and shown.is_cancelling():  # no process of its own will confirm it
-                _announce(client, run.flow_run_id, final_state(db, run_id))
-            return
-        if shown and shown.is_crashed():
+        if shown is None or _is_cancelled(shown):
+            cancel(db, run_id)
+            return False
+        if shown.is_crashed():
             _announce(client, run.flow_run_id, Running(message="The workers carry this study on."))
             if runs.read(db, run_id).state != "running":  # it ended just now, and we have overwritten that
                 _force(client, run.flow_run_id, final_state(db, run_id))
-        if shown and not is_driven:
-            send_heartbeat(str(run.flow_run_id))  # or our automation would call it crashed
-        states = {stage.flow_run_id: _state(client, stage.flow_run_id) for stage in on_workers}
-        for flow_run_id, state in {run.flow_run_id: shown, **states}.items():
-            if state and state.is_paused():
-                _announce(client, flow_run_id, Running(message=_NO_PAUSE))
+        elif shown.is_paused():
+            _announce(client, run.flow_run_id, Running(message=_NO_PAUSE))
+    return True
+
+
+def reconcile(db: Database, run_id: int) -> None:
+    """`follow_page`, and then the same for the stages' pages: lost stages are offered again."""
+    if not follow_page(db, run_id):
+        return
+    with db.read() as connection:
+        queued = stages.in_states(connection, run_id, "queued")
+        on_workers = [stage for stage in stages.in_states(connection, run_id, "running") if stage.pool]
+    with prefect_client() as client:
+        for stage in on_workers:
+            if (state := _state(client, stage.flow_run_id)) and state.is_paused():
+                _announce(client, stage.flow_run_id, Running(message=_NO_PAUSE))
         for stage in queued:
             _follow_up(db, client, stage)
 
@@ -104,10 +154,13 @@ def reopen(db: Database, stage_id: int, flow_run_id: str) -> None:
         run = runs.get(connection, stage.run_id)
     if stage.state not in runs.RETRYABLE:
         return
-    if run.state != "running":
-        with prefect_client() as client:  # first, or `reconcile` would cancel the run again
+    with prefect_client() as client:  # first, or `follow_page` would cancel the run again
+        has_page = _state(client, run.flow_run_id) is not None
+        if run.state != "running":
             _announce(client, run.flow_run_id, Running(message=f"Resumed by a retry of {stage.name}."))
     with db.write() as connection:
+        if not has_page:
+            runs.change(connection, run.run_id, flow_run_id=None)
         if stages.get(connection, stage_id).state in runs.RETRYABLE:
             runs.reopen(connection, stage_id)
             if not runs.is_driven(connection, runs.get(connection, run.run_id)):
@@ -118,14 +171,18 @@ def reopen(db: Database, stage_id: int, flow_run_id: str) -> None:
 
 
 def final_state(db: Database, run_id: int) -> State[Any]:
-    state, words = closing_words(db, run_id)
-    return {"done": Completed, "cancelled": Cancelled}.get(state, Failed)(message=words)
+    state, name, words = closing_words(db, run_id)
+    if state == "done":
+        return Completed(name=name, message=words)
+    return (Cancelled if state == "cancelled" else Failed)(message=words)
 
 
 def _send(db: Database, run: RunRow, ticket: Ticket) -> None:
     """Should this fail half-way, the stage stays queued with no flow run, and `reconcile` offers it again."""
     stage = ticket.stage
     still_queued = (stage_table.c.stage_id == stage.stage_id) & (stage_table.c.state == "queued")
+    if not follow_page(db, run.run_id):
+        return
     with prefect_client() as client:
         if _is_cancelled(_state(client, stage.flow_run_id)):
             with db.write() as connection:
@@ -136,11 +193,13 @@ def _send(db: Database, run: RunRow, ticket: Ticket) -> None:
             parameters={"stage_id": stage.stage_id},
             name=stage.name,
             tags=[TAG, run.study, f"run-{run.run_id}"],
-            # A key that was used before would return the old flow run, even a failed one.
-            idempotency_key=f"{run.started_at.isoformat()} {stage.stage_id} {stage.dispatches}",
+            # A stage that is sent again gets its earlier flow run back, so that it has one page.
+            idempotency_key=f"{run.started_at.isoformat()} {run.flow_run_id} {stage.stage_id} {stage.pool}",
             parent_task_run_id=_link(client, run, stage),
             work_queue_name=device_queue(ticket.device_id),
         )
+        if flow_run.state and not flow_run.state.is_scheduled():
+            _force(client, str(flow_run.id), Scheduled(message=_SENT_AGAIN))
         with db.write() as connection:
             stages.change(connection, stage.stage_id, flow_run_id=str(flow_run.id))
         _log(client, str(flow_run.id), f'Waiting for a free slot on a worker of pool "{stage.pool}".')
@@ -151,7 +210,7 @@ def _link(client: SyncPrefectClient, run: RunRow, stage: StageRow) -> UUID | Non
     if _state(client, run.flow_run_id) is None:
         return None
     stand_in: Task[[], None] = Task(lambda: None, name=stage.kind)
-    key = f"{stage.stage_id}-{stage.dispatches}"
+    key = str(stage.stage_id)
     return client.create_task_run(stand_in, UUID(run.flow_run_id), key, name=stage.name, state=Pending()).id
 
 
@@ -193,6 +252,13 @@ def _log(client: SyncPrefectClient, flow_run_id: str | None, text: str, level: i
     moment: Any = datetime.now(timezone.utc)
     line = LogCreate(name=TAG, level=level, message=text, timestamp=moment, flow_run_id=UUID(flow_run_id))
     client.create_logs([line])
+
+
+def _log_progress(run: RunRow, lines: list[tuple[int, str]]) -> None:
+    if lines:
+        with prefect_client() as client:
+            for level, line in lines if _state(client, run.flow_run_id) else ():
+                _log(client, run.flow_run_id, line, level)
 
 
 def _announce(client: SyncPrefectClient, flow_run_id: str | None, state: State[Any]) -> None:

@@ -1,6 +1,5 @@
 """Finding the Prefect server, and talking to it without noise."""
 
-import ipaddress
 import json
 import logging
 import os
@@ -16,9 +15,11 @@ import httpx
 
 from edgeproof.db import disk
 from edgeproof.errors import InputError, first_line
+from edgeproof.flows.access import is_loopback, own_password
 from edgeproof.system import settings
 from edgeproof.system.processes import is_alive_here, this_process
 from edgeproof.system.redact import redact
+from edgeproof.system.writing import replace_file
 
 START_SECONDS = 300  # a cold start on a small board takes minutes
 NO_SERVER = "No Prefect server is configured. Start one with `edgeproof up`, or set PREFECT_API_URL to yours."
@@ -42,20 +43,49 @@ def required_url() -> str:
 
 
 def own_url() -> str | None:
-    if not _notice().exists():
-        return None
-    notice = json.loads(_notice().read_bytes())
-    return str(notice["url"]) if is_alive_here(notice["process"]) else None
+    """The server of this home's `edgeproof up`, while that is running."""
+    return _read_notice().get("url")
+
+
+def started_url() -> str | None:
+    """The same, unless `up` only joined a server that was already there."""
+    notice = _read_notice()
+    return notice["url"] if notice.get("is_ours") else None
 
 
 @contextmanager
-def advertised(url: str) -> Iterator[None]:
+def advertised(url: str, is_ours: bool) -> Iterator[None]:
     """Let this home's other commands find the server."""
-    _notice().write_text(json.dumps({"url": url, "process": this_process()}))
+    notice = {"url": url, "is_ours": is_ours, "process": this_process()}
+    replace_file(_notice(), json.dumps(notice).encode())
     try:
         yield
     finally:
         _notice().unlink(missing_ok=True)
+
+
+def password_for(url: str, is_ours: bool = False) -> str | None:
+    """As user:password. The one that we generate goes only to a server that this home has started."""
+    from prefect.settings import get_current_settings
+
+    ours = started_url()
+    if is_ours or (ours and _is_same_server(url, ours)):
+        return own_password()
+    configured = get_current_settings().api.auth_string
+    return os.environ.get("PREFECT_API_AUTH_STRING") or (
+        configured.get_secret_value() if configured else None
+    )
+
+
+def client_environment(url: str) -> dict[str, str]:
+    """The variables with which another process reaches that server."""
+    reach(url)
+    password = password_for(url)
+    return {
+        **os.environ,
+        "PREFECT_API_URL": url,
+        **({"PREFECT_API_AUTH_STRING": password} if password else {}),
+    }
 
 
 def describe() -> str:
@@ -78,7 +108,7 @@ def reach(url: str, log: Path | None = None) -> str:
     host = _host(url)
     if log or is_loopback(host) or url == own_url():
         bypass_proxy(host)
-    user, _, password = (api.auth_string.get_secret_value() if api.auth_string else "").partition(":")
+    user, _, password = (password_for(url, is_ours=bool(log)) or "").partition(":")
     try:
         answer = httpx.get(
             f"{url.rstrip('/')}/admin/version",
@@ -107,10 +137,17 @@ def session(url: str, log: Path | None = None, history: bool = True, quiet: bool
     """Inside it, Prefect's calls go to that server. Without `history`, no logs are sent to it."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
-    from prefect.settings import PREFECT_API_URL, PREFECT_LOGGING_TO_API_ENABLED, temporary_settings
+    from prefect.settings import (
+        PREFECT_API_AUTH_STRING,
+        PREFECT_API_URL,
+        PREFECT_LOGGING_TO_API_ENABLED,
+        temporary_settings,
+    )
 
     reach(url, log)
     updates: dict[Any, Any] = {PREFECT_API_URL: url.rstrip("/"), PREFECT_LOGGING_TO_API_ENABLED: history}
+    if password := password_for(url, is_ours=bool(log)):
+        updates[PREFECT_API_AUTH_STRING] = password
     with temporary_settings(updates), _quiet() if quiet else nullcontext():
         try:
             yield
@@ -124,11 +161,9 @@ def deployment_page(url: str, deployment: UUID) -> str:
     return f"{url.rstrip('/').removesuffix('/api')}/v2/deployments/deployment/{deployment}"
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+def _is_same_server(first: str, second: str) -> bool:
+    a, b = (url.lower().rstrip("/").replace("//localhost:", "//127.0.0.1:") for url in (first, second))
+    return a == b
 
 
 def _host(url: str) -> str:
@@ -174,6 +209,11 @@ def _quiet() -> Iterator[None]:
                     handler.addFilter(drop)
                     restore.callback(handler.removeFilter, drop)
         yield
+
+
+def _read_notice() -> dict[str, Any]:
+    notice: dict[str, Any] = json.loads(_notice().read_bytes()) if _notice().exists() else {}
+    return notice if notice and is_alive_here(notice["process"]) else {}
 
 
 def _notice() -> Path:

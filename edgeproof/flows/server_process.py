@@ -12,12 +12,14 @@ from importlib import metadata
 from pathlib import Path
 
 from edgeproof.errors import InputError
+from edgeproof.flows import access
 from edgeproof.scheduler.child import python_command
 from edgeproof.system.memory import collector_paused
 from edgeproof.system.scratch import scratch_folder
 
 TESTED_PREFECT = ("3.8", "3.9")
 _DATABASE = "prefect.db"
+_PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 # Relative to the server's folder, because a URL cannot hold every path.
 OWN_DATABASE = {"PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{_DATABASE}"}
 
@@ -48,9 +50,11 @@ def server_process(
     port = listener.getsockname()[1]
     environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
     environment |= {"PREFECT_HOME": str(folder), "PREFECT_SERVER_LOGGING_LEVEL": "WARNING", **variables}
+    environment[_PASSWORD] = access.own_password()
+    arguments = [str(listener.fileno()), "temporary" if is_temporary else "lasting", *access.host_names(host)]
     with listener, (folder / "server.log").open("wb") as log:
         process = subprocess.Popen(
-            [*python_command(__name__), str(listener.fileno()), "temporary" if is_temporary else "lasting"],
+            [*python_command(__name__), *arguments],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=log,
@@ -84,12 +88,13 @@ def main() -> None:
         from edgeproof.flows.api_retries import RetryWhileLocked
 
         app = RetryWhileLocked(create_app(ephemeral=is_temporary, final=True))
+    guarded = access.Guard(app, os.environ[_PASSWORD], sys.argv[3:], os.environ.get("PREFECT_UI_URL", ""))
     os.chdir(os.environ["PREFECT_HOME"])
     if is_temporary:
         _create_tables()
     # The lifespan migrates the database and runs the background services: schedules, automations, history.
     # A temporary server needs none, and their idle loops can double the p99 of a model that uses every core.
-    config = uvicorn.Config(app, log_level="warning", lifespan="off" if is_temporary else "on")
+    config = uvicorn.Config(guarded, log_level="warning", lifespan="off" if is_temporary else "on")
     uvicorn.Server(config).run([listener])
 
 

@@ -19,7 +19,7 @@ from edgeproof.db.connect import Database, connect
 from edgeproof.db.rows import StageRow
 from edgeproof.errors import TransientError
 from edgeproof.flows import relay
-from edgeproof.flows.engine import prepare_flow_run
+from edgeproof.flows.engine import drop_echoes, prepare_flow_run
 from edgeproof.flows.names import STAGE_FLOW
 from edgeproof.scheduler import faults
 from edgeproof.scheduler.child import Listener
@@ -48,14 +48,17 @@ def run_stage(stage_id: int) -> State[Any]:
     """Run one stage of a study, then start whatever waited for it."""
     db = faults.patiently(lambda: connect(upgrade=False))
     if lent := driver.get():
+        drop_echoes()
         return _state(_execute(db, stage_id, lent))
     prepare_flow_run()
-    if flow_run.run_count > 1:
+    if flow_run.run_count > 1 and faults.patiently(lambda: relay.is_retry(flow_run.id)):
         faults.patiently(lambda: relay.reopen(db, stage_id, flow_run.id))
     with Machine() as machine:
         stage = _execute(db, stage_id, Driver(machine, Listener()))
-    with contextlib.suppress(TransientError):  # every worker also does this, every few seconds
-        faults.patiently(lambda: relay.push(db, stage.run_id))
+    with contextlib.suppress(TransientError):
+        relay.report_stage(db, stage)
+        if stage.state != "ready":  # it would be sent to this very flow run, which is about to end
+            faults.patiently(lambda: relay.push(db, stage.run_id))  # workers also do this, every few seconds
     return _state(stage)
 
 

@@ -1,10 +1,14 @@
 """The flows of a whole study: one for the UI and schedules, one for the command line."""
 
+import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
+from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 from pydantic import WithJsonSchema
@@ -18,7 +22,7 @@ from edgeproof.errors import InputError
 from edgeproof.flows import relay
 from edgeproof.flows.alerts import send_alerts, send_refusal
 from edgeproof.flows.engine import prepare_flow_run
-from edgeproof.flows.form import from_form, study_schema
+from edgeproof.flows.form import from_form, sound_part, study_schema
 from edgeproof.flows.names import LOCAL_POOL, STUDY_FLOW
 from edgeproof.flows.stage import Driver, driver, run_stage
 from edgeproof.flows.summary import publish_artifacts
@@ -53,7 +57,7 @@ def run_study(study: StudyForm, remeasure: bool = False, git_commit: str | None 
     if outcome := after_retry(db):
         return outcome
     try:
-        protocol = _protocol(from_form(study))
+        protocol = resolve_form(from_form(study))
     except InputError as error:
         return refuse(study.get("name") if isinstance(study, dict) else None, error)
     return start_and_follow(db, protocol, remeasure=remeasure, git_commit=git_commit)
@@ -80,12 +84,30 @@ def start_and_follow(db: Database, protocol: ResolvedStudy, **columns: Any) -> S
     return _watch(db, run_id)
 
 
-def _protocol(keys: Any) -> ResolvedStudy:
-    study = validate_study(keys, "study", folder=None)
-    # The pool "local" has a worker on this machine, so the dataset must be visible from here.
-    check_dataset(study.model_copy(update={"pool": None}) if study.pool == LOCAL_POOL else study, "study")
-    with Machine() as machine:
-        return freeze(study, "study", machine)
+def resolve_form(keys: Any) -> ResolvedStudy:
+    """Each try from the form takes a while, so one refusal names every mistake that can be found."""
+    mistakes, protocol = [], None
+
+    @contextmanager
+    def noted() -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            mistakes.append(str(error))
+
+    with noted():
+        validate_study(keys, "study", folder=None)
+    if study := sound_part(keys):
+        # The pool "local" has a worker on this machine, so the dataset must be visible from here.
+        with noted():
+            check_dataset(
+                study.model_copy(update={"pool": None}) if study.pool == LOCAL_POOL else study, "study"
+            )
+        with noted(), Machine() as machine:
+            protocol = freeze(study, "study", machine)
+    if mistakes or protocol is None:
+        raise InputError("\n".join(mistakes))
+    return protocol
 
 
 def refuse(name: object, error: InputError) -> State[Any]:
@@ -145,9 +167,10 @@ def run_here(db: Database, run_id: int, machine: Machine, display: Display) -> N
         return see_through(db, run_id, machine, display)
 
     earlier = runs.read(db, run_id)
-    outcome = study(return_state=True)
-    if runs.read(db, run_id).state == "running":
-        outcome.result()  # the flow itself broke: raise its exception
+    with suppress(ObjectNotFound):  # its page was deleted, which has cancelled the run
+        outcome = study(return_state=True)
+        if runs.read(db, run_id).state == "running":
+            outcome.result()  # the flow itself broke: raise its exception
     relay.finish_flow_run(db, earlier)  # after a retry, the flow run that had failed
 
 
@@ -181,5 +204,5 @@ def see_through(db: Database, run_id: int, machine: Machine, display: Display) -
         send_alerts(db, run_id)
         faults.patiently(publish)
     ending = relay.final_state(db, run_id)
-    logger.info("%s", ending.message)
+    logger.log(logging.ERROR if ending.is_failed() else logging.INFO, "%s", ending.message)
     return ending

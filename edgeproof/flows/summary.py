@@ -21,21 +21,28 @@ _RESULTS = text(
 )
 
 
-def closing_words(db: Database, run_id: int) -> tuple[str, str]:
-    """The run's state, and what to say of it: the verdict's headline, or the stages that failed."""
+def closing_words(db: Database, run_id: int) -> tuple[str, str, str]:
+    """The run's state, its name in the list of runs, and the verdict's headline or the stages that failed."""
     with db.read() as connection:
         state = runs.get(connection, run_id).state
         failed = stages.in_states(connection, run_id, "failed")
     if not failed:
         verdict = load_verdict(db, run_id) if state == "done" else None
-        headline = verdict.targets[0].decision.headline if verdict else ""
-        return state, f"Run {run_id} is {state}. {headline}".strip()
+        if verdict is None:
+            return state, state.capitalize(), f"Run {run_id} is {state}."
+        words = f"Run {run_id} is done. {verdict.targets[0].decision.headline}"
+        if verdict.qualifies:
+            return state, "Ship", f"{words} To write its bundle: edgeproof export {run_id} --to DIR"
+        return state, "Nothing new to ship", f"{words} For what to try next: edgeproof report {run_id}"
     names = ", ".join(f"{stage.name} (stage {stage.stage_id})" for stage in failed[:5])
     more = ", ..." if len(failed) > 5 else ""
-    advice = "Press Retry on each one's page, or run `edgeproof retry STAGE_ID`, and the study goes on."
+    advice = (
+        "Mend the cause, then press Retry on each one's page, and the study goes on."
+        " If you had to change the study itself, start a new run instead."
+    )
     if any(stage.retry_helps is False for stage in failed):
         advice = "Retry cannot help: mend the cause, and run the study again. It keeps what has finished."
-    return state, f"Run {run_id} has failed stages: {names}{more}. {advice}"
+    return state, "Failed", f"Run {run_id} has failed stages: {names}{more}. {advice}"
 
 
 def publish_artifacts(client: SyncPrefectClient, db: Database, run: RunRow) -> None:

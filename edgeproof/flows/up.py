@@ -8,49 +8,50 @@ from urllib.parse import urlsplit
 
 from edgeproof.db.connect import connect
 from edgeproof.errors import InputError, StageError
-from edgeproof.flows import server
+from edgeproof.flows import access, server
 from edgeproof.flows.names import LOCAL_POOL
 from edgeproof.flows.server_process import OWN_DATABASE, server_process
 from edgeproof.system import settings
 
 
-def up(host: str, port: int, slots: int, ready: Callable[[str, str], None]) -> None:
-    """Serve until stopped. `ready` hears the API's address and that of the form."""
-    password = _password(host)
+def up(host: str, port: int, slots: int, ready: Callable[[str, str, bool], None]) -> None:
+    """Serve until stopped. `ready` hears the API's address, the form's, and whether the server is ours."""
+    _require_chosen_password(host)
     db = connect()
-    with _server(host, port, password) as (url, log, alive), server.session(url, log, quiet=False):
+    with _server(host, port) as (url, log, alive), server.session(url, log, quiet=False):
         from edgeproof.flows import deployments, relay, worker
 
         with relay.prefect_client() as client:
             form = server.deployment_page(url, deployments.prepare_studies(client))
-        with server.advertised(url):
-            worker.serve(db, LOCAL_POOL, slots, lambda _: ready(url, form), with_studies=True, alive=alive)
+        is_ours = log is not None
+        with server.advertised(url, is_ours):
+            worker.serve(
+                db, LOCAL_POOL, slots, lambda _: ready(url, form, is_ours), with_studies=True, alive=alive
+            )
         if not alive():
             raise StageError(f"The Prefect server stopped by itself. Its log is {log}")
 
 
-def _password(host: str) -> str | None:
-    password = os.environ.get("PREFECT_API_AUTH_STRING") or os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
-    if password is None and server.is_loopback(host):
-        return None
+def _require_chosen_password(host: str) -> None:
+    """Other machines cannot read the password that we would generate."""
+    password = access.chosen_password()
+    if password is None and access.is_loopback(host):
+        return
     if password is None or not password.partition(":")[2]:
         raise InputError(
             f"Whoever reaches a Prefect server can run code on its workers, so on {host} it needs a password."
             " Set PREFECT_API_AUTH_STRING to user:password, here and on every worker."
         )
     os.environ["PREFECT_API_AUTH_STRING"] = password
-    return password
 
 
 @contextmanager
-def _server(
-    host: str, port: int, password: str | None
-) -> Iterator[tuple[str, Path | None, Callable[[], bool]]]:
+def _server(host: str, port: int) -> Iterator[tuple[str, Path | None, Callable[[], bool]]]:
     """The server that PREFECT_API_URL names, or else our own. It may also name ours, not yet running."""
     if url := server.configured_url():
         named = urlsplit(url)
         is_ours = named.netloc.endswith(f":{port}") and (
-            named.hostname == host or server.is_loopback(named.hostname or "")
+            named.hostname == host or access.is_loopback(named.hostname or "")
         )
         if is_ours:
             server.bypass_proxy(named.hostname or host)
@@ -66,7 +67,6 @@ def _server(
         # We stop a cancelled study's stages ourselves. Prefect's sweep, every 20 s by default, would also
         # cancel a stage of it that has just been retried, before that stage could reopen the study.
         "PREFECT_SERVER_SERVICES_CANCELLATION_CLEANUP_LOOP_SECONDS": "86400",
-        **({"PREFECT_SERVER_API_AUTH_STRING": password} if password else {}),
     }
     if not _has_database_setting():
         variables |= OWN_DATABASE

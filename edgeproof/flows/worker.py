@@ -7,16 +7,21 @@ import os
 import shlex
 import signal
 import socket
+from collections import deque
 from collections.abc import Callable
 from typing import Any
+from uuid import UUID
 
 import psutil
 from prefect import settings as prefect_settings
+from prefect.client.schemas.objects import FlowRun
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
 
 from edgeproof.db import runs, workers
 from edgeproof.db.connect import Database
+from edgeproof.db.rows import RunRow
 from edgeproof.flows import deployments, relay
+from edgeproof.flows.engine import send_heartbeat
 from edgeproof.flows.names import STUDY_POOL, device_queue
 from edgeproof.planning.facts import Registered
 from edgeproof.scheduler import faults
@@ -26,14 +31,16 @@ from edgeproof.scheduler.machine import Machine
 from edgeproof.system import settings
 
 logger = logging.getLogger("prefect.edgeproof")
+_taken: deque[UUID] = deque(maxlen=64)  # the flow runs that this process took last
 
 
 class _InstalledCode(ProcessJobConfiguration):
     """Given no command, Prefect starts each flow run through an extra process that fetches code."""
 
-    def prepare_for_flow_run(self, *arguments: Any, **options: Any) -> None:
+    def prepare_for_flow_run(self, flow_run: FlowRun, *arguments: Any, **options: Any) -> None:
         self.command = self.command or shlex.join(python_command("edgeproof.flows.flow_run_main"))
-        super().prepare_for_flow_run(*arguments, **options)
+        _taken.append(flow_run.id)
+        super().prepare_for_flow_run(flow_run, *arguments, **options)
 
 
 def serve(
@@ -50,23 +57,40 @@ def serve(
     if settings.database_url():  # it may hold a relative path
         os.environ["EDGEPROOF_DATABASE_URL"] = db.url.render_as_string(hide_password=False)
     os.environ.setdefault("PREFECT_FLOWS_HEARTBEAT_FREQUENCY", str(deployments.HEARTBEAT_SECONDS))
+
+    def follow_pages() -> None:
+        _for_undriven_runs(db, lambda run: relay.follow_page(db, run.run_id))
+
+    # Each duty has a thread of its own. On a busy machine, dispatching takes long, and Cancel must not wait.
+    follow_pages()
+    with faults.every(settings.lease_seconds() / 30, follow_pages):
+        _work(db, pool, slots, ready, with_studies, alive)
+
+
+def _work(
+    db: Database,
+    pool: str,
+    slots: int,
+    ready: Callable[[dict[str, Any]], None],
+    with_studies: bool,
+    alive: Callable[[], bool],
+) -> None:
     with Machine() as machine:
         facts = machine.to_register()
     queues = [device_queue(device) for device in (None, *device_ids(Registered(facts)))]
     with relay.prefect_client() as client:
         deployments.prepare_stage_pool(client, pool, queues)
 
-    def tend() -> None:
+    def beat() -> None:
         with db.write() as connection:
             workers.register(connection, pool, facts)
             runs.sweep(connection)
-            undriven = [run.run_id for run in runs.running(connection) if not runs.is_driven(connection, run)]
-        for run_id in undriven:
-            try:
-                relay.reconcile(db, run_id)
-                relay.push(db, run_id)
-            except Exception as error:  # one run's trouble must not unregister the worker
-                logger.warning("Run %s could not be advanced: %s", run_id, faults.cause(error))
+        # Without it, our automation would call the study crashed.
+        _for_undriven_runs(db, lambda run: send_heartbeat(str(run.flow_run_id)))
+
+    def advance(run: RunRow) -> None:
+        relay.reconcile(db, run.run_id)
+        relay.push(db, run.run_id)
 
     pools: dict[str, dict[str, Any]] = {pool: {"work_queues": queues, "limit": slots}}
     if with_studies:
@@ -75,15 +99,36 @@ def serve(
     polling = prefect_settings.temporary_settings(
         set_defaults={prefect_settings.PREFECT_WORKER_QUERY_SECONDS: 2}
     )
-    tend()
+    beat()
+    seconds = settings.lease_seconds() / 9
     try:
-        with polling, faults.every(settings.lease_seconds() / 9, tend):
+        with (
+            polling,
+            faults.every(seconds, beat),
+            faults.every(seconds, lambda: _for_undriven_runs(db, advance)),
+        ):
             ready(facts)
             asyncio.run(_poll_all(pools, alive))
     finally:
         _end_children(but=others)
+        with contextlib.suppress(Exception):  # the server may be gone
+            relay.put_back(_taken)
         with contextlib.suppress(Exception), db.write() as connection:
             workers.leave(connection, pool)
+
+
+def _for_undriven_runs(db: Database, action: Callable[[RunRow], object]) -> None:
+    with db.read() as connection:
+        undriven = [run for run in runs.running(connection) if not runs.is_driven(connection, run)]
+    if undriven:
+        with db.write() as connection:
+            runs.sweep(connection)  # ends a local run that was killed, which no worker can carry on
+    for run in undriven:
+        try:
+            if runs.read(db, run.run_id).state == "running":
+                action(run)
+        except Exception as error:  # one run's trouble must not stop the worker
+            logger.warning("Run %s could not be advanced: %s", run.run_id, faults.cause(error))
 
 
 async def _poll_all(pools: dict[str, dict[str, Any]], alive: Callable[[], bool]) -> None:

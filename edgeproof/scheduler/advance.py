@@ -7,7 +7,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from edgeproof import runtimes
-from edgeproof.db import attempts, runs, stages, workers
+from edgeproof.db import attempts, plans, runs, stages, workers
 from edgeproof.db.attempts import Work
 from edgeproof.db.connect import Database, now
 from edgeproof.db.rows import StageRow
@@ -30,6 +30,7 @@ class Step:
     local: list[StageRow] = field(default_factory=list)  # ready, with no pool: for the run's driver
     tickets: list[Ticket] = field(default_factory=list)
     unserved: set[str] = field(default_factory=set)  # pools that the run needs, with no worker to serve it
+    summaries: list[str] = field(default_factory=list)  # what the policy said in rounds that this call began
     ended: bool = False  # by this very call
 
 
@@ -42,6 +43,7 @@ def advance(db: Database, run_id: int) -> Step:
             stages.promote(connection, run_id)
             if closing := stages.awaiting_close(connection, run_id):
                 if rounds.next_round(connection, run_id, closing.pool):
+                    step.summaries += plans.summaries(connection, run_id)[-1:]
                     continue
                 stages.move(connection, closing.stage_id, "ready")
             step.ended = runs.conclude(connection, run_id)
@@ -81,9 +83,7 @@ def _offer_to_pool(db: Database, stage: StageRow, step: Step) -> bool:
         if _is_taken(connection, works):
             stages.move(connection, stage.stage_id, "ready")  # the wait for a worker counts from now
         else:
-            stages.move(
-                connection, stage.stage_id, "queued", dispatches=stage.dispatches + 1, flow_run_id=None
-            )
+            stages.move(connection, stage.stage_id, "queued", flow_run_id=None)
             step.tickets.append(Ticket(stage, device_id))
     return False
 

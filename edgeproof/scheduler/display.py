@@ -10,7 +10,7 @@ from textwrap import shorten
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from edgeproof.db import plans, stages
 from edgeproof.db.connect import Database
@@ -77,6 +77,12 @@ class Display:
         self._draw()
         return lines
 
+    def line_for(self, row: StageRow) -> tuple[int, str]:
+        """The line of one stage that has ended, with its logging level."""
+        with self._db.read() as connection:
+            self._total = len(connection.execute(select(stage).where(stage.c.run_id == self._run_id)).all())
+            return self._line(row, _seconds(connection, row.stage_id))
+
     def say(self, line: str, level: int = logging.INFO) -> None:
         self._said_at = time.monotonic()
         self._console.print(Text(line, _STYLES[level]), soft_wrap=True)
@@ -106,11 +112,8 @@ class Display:
             self._shown &= ids  # a retry opens a stage again
             for new in sorted(ids - self._shown):
                 self._shown.add(new)
-                seconds = connection.scalar(
-                    select(func.sum(attempt.c.seconds)).where(attempt.c.stage_id == new)
-                )
                 if (row := stages.get(connection, new)).state == "done" or row.error:
-                    yield row, seconds or 0
+                    yield row, _seconds(connection, new)
 
     def _line(self, row: StageRow, seconds: float) -> tuple[int, str]:
         if row.state == "failed":
@@ -130,6 +133,10 @@ class Display:
             lines = [f"{self._count()} {name} {detail}" for name, detail in self._running.items()]
             text = Text("\n".join(lines) or self._count(), "dim", no_wrap=True, overflow="ellipsis")
             self._live.update(text, refresh=self._live.is_started)
+
+
+def _seconds(connection: Connection, stage_id: int) -> float:
+    return connection.scalar(select(func.sum(attempt.c.seconds)).where(attempt.c.stage_id == stage_id)) or 0
 
 
 class _Follower(Listener):

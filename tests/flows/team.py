@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from tests.servers import edgeproof, prefect_api
+from tests.servers import edgeproof, login, prefect_api
 from tests.support import rows
 from tests.trapping import wait_for
 
@@ -58,7 +58,11 @@ def deployment(url, name):
 
 
 def patch_api(url, path, body):
-    httpx.patch(f"{url}/{path}", json=body, timeout=60).raise_for_status()
+    httpx.patch(f"{url}/{path}", json=body, auth=login(), timeout=60).raise_for_status()
+
+
+def delete_flow_run(url, flow_run_id):
+    httpx.delete(f"{url}/flow_runs/{flow_run_id}", auth=login(), timeout=60).raise_for_status()
 
 
 @contextmanager
@@ -68,7 +72,7 @@ def studies_held_back(url):
     yield
     for waiting in flow_runs(url, deployment_id={"any_": [deployment(url, "new study")["id"]]}):
         if waiting["state_type"] == "SCHEDULED":
-            httpx.delete(f"{url}/flow_runs/{waiting['id']}", timeout=60).raise_for_status()
+            delete_flow_run(url, waiting["id"])
     patch_api(url, "work_pools/studies", {"is_paused": False})
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from edgeproof.errors import InputError
 from edgeproof.flows.form import from_form, study_schema
+from edgeproof.flows.study import resolve_form
 from edgeproof.study.load import validate_study
 from edgeproof.study.paths import nearest_path
 from edgeproof.study.schema import Study
@@ -99,3 +100,16 @@ def test_a_mistyped_path_is_told_the_one_that_exists(tmp_path, typed):
     (tmp_path / "photos" / "shelf").mkdir(parents=True)
     assert nearest_path(tmp_path / typed) == f"Did you mean {tmp_path}/photos/shelf?"
     assert nearest_path(tmp_path / "photos/x/y") == f"The nearest folder that exists is {tmp_path}/photos."
+
+
+def test_one_refusal_names_a_bad_value_a_missing_folder_and_unknown_weights(home, tmp_path):
+    keys = {
+        "name": "three",
+        "dataset": {"path": str(tmp_path / "missing")},
+        "models": [{"name": "net", "weights": "timm:no_such_network"}],
+        "configs": [{"name": "quick", "epochs": -1}],
+    }
+    with pytest.raises(InputError) as refusal:
+        resolve_form(keys)
+    for key in ("configs[0].epochs", "dataset.path", "models[0].weights"):
+        assert f"study: {key}: " in str(refusal.value)

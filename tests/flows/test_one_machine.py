@@ -1,10 +1,13 @@
 """`edgeproof up` with SQLite and one slot, as on a lone Jetson: schedules, the UI, cancelling and Ctrl-C."""
 
 import os
+import re
 import select
+import shutil
 import signal
-import subprocess
-import sys
+import threading
+from base64 import b64encode
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -12,10 +15,13 @@ import psutil
 import pytest
 
 from edgeproof.cli.app import main
+from edgeproof.flows import server
+from edgeproof.flows.engine import send_heartbeat
 from edgeproof.flows.form import from_form
 from edgeproof.study.load import validate_study
 from tests.browser import browser  # noqa: F401
 from tests.flows.team import (
+    delete_flow_run,
     deployment,
     ended_run,
     flow_run,
@@ -28,7 +34,7 @@ from tests.flows.team import (
     studies_held_back,
 )
 from tests.flows.ui import prefect_ui
-from tests.servers import free_port, has_ended, prefect_api, use_proxy
+from tests.servers import free_port, has_ended, login, prefect_api, use_proxy
 from tests.support import computed, rows, tiny_study, write_study
 from tests.trapping import Traps, wait_for
 
@@ -67,9 +73,30 @@ def test_up_listens_on_loopback_and_is_safe_to_repeat(hub, capsys):
     ]
     assert set(listening) == {"127.0.0.1"}
     assert main(["up"]) == 0
-    assert "already up" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "already up" in said and "/sign-in?ticket=" in said
+    assert login()[1] not in said + process.output()
     assert {pool["name"] for pool in prefect_api(url, "work_pools/filter")} == {"local", "studies"}
     assert len(prefect_api(url, "automations/filter")) == 1
+
+
+def test_a_page_from_another_port_cannot_start_a_flow(hub, ui):
+    """The browser is signed in, and the page is even given the password."""
+    url = hub[1]
+    address = f"{url}/deployments/{deployment(url, 'new study')['id']}/create_flow_run"
+    script = """async ([address, token]) => {
+        const post = more => fetch(address, {method: "POST", body: "{}", ...more}).then(r => r.type, String);
+        return [await post({mode: "no-cors"}), await post({headers: {Authorization: "Basic " + token}})];
+    }"""
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as other:  # it answers with an error page
+        threading.Thread(target=other.serve_forever, args=(0.05,), daemon=True).start()
+        ui.page.route(f"http://127.0.0.1:{other.server_port}/", lambda route: route.continue_())
+        ui.page.goto(f"http://127.0.0.1:{other.server_port}/")
+        answers = ui.page.evaluate(script, [address, b64encode(":".join(login()).encode()).decode()])
+        ui.leave()
+        other.shutdown()
+    assert answers == ["opaque", "TypeError: Failed to fetch"] and flow_runs(url) == []
+    assert httpx.post(address, json={}).status_code == 401
 
 
 @pytest.mark.slow
@@ -121,7 +148,7 @@ def test_the_untouched_form_is_short_and_its_refusal_names_what_is_missing(hub, 
     assert ui.page.locator("form").bounding_box()["height"] < 4500
     started = ui.submit()
     ui.wait_until(started, "FAILED")
-    log = logged(url, started, "Finished in state")
+    log = logged(url, started, "Nothing was started")
     ui.open(started)
     for words in (
         "study refused",
@@ -143,6 +170,8 @@ def test_the_form_sends_what_it_shows_and_a_mistyped_folder_is_refused(hub, ui, 
         ui.add(section)
         ui.fill(section, "Name", value=section[:-1])
     ui.fill("Models", "Weights", value="timm:test_resnet")
+    ui.page.screenshot(path=tmp_path / "form.png", full_page=True)
+    print("HEIGHT", ui.page.locator("form").bounding_box()["height"])
     ui.choose("Configs", "Flip", value="no")
     ui.choose("Configs", "Mixed Precision", value="no")
     ui.choose("Targets", "Runtime", value="tensorrt")
@@ -191,7 +220,9 @@ def test_a_study_from_the_form_fails_and_one_retry_completes_it(hub, ui, shared_
     wait_for(lambda: rows("SELECT * FROM runs WHERE study = 'from-form'"))
     with studies_held_back(url):  # as the browser sends them: once, whatever the answer
         address = f"{url}/deployments/{deployment(url, 'new study')['id']}/create_flow_run"
-        assert [httpx.post(address, json={}, timeout=60).status_code for _ in range(50)] == [201] * 50
+        assert [httpx.post(address, json={}, auth=login(), timeout=60).status_code for _ in range(50)] == [
+            201
+        ] * 50
 
     run_id, state = ended_run("from-form")
     assert state == "failed" and len(rows(f"SELECT * FROM stages WHERE run_id = {run_id} AND seed > 0")) == 0
@@ -201,6 +232,11 @@ def test_a_study_from_the_form_fails_and_one_retry_completes_it(hub, ui, shared_
     ui.shows("a planted bug")
     ui.shows("Waiting for a free slot")
     stage = ui.page.url.partition("?")[0].rpartition("/")[2]
+
+    logged(url, stage, "a planted bug")
+    print(*log_of(url, stage), sep="\n")
+    said = [line["message"] for line in log_of(url, stage) if line["level"] >= 40]
+    assert len(said) == 1 and "a planted bug" in said[0] and "NoneType" not in said[0]
 
     bug.release()
     hold = traps.set(name)
@@ -215,10 +251,10 @@ def test_a_study_from_the_form_fails_and_one_retry_completes_it(hub, ui, shared_
     ui.press(stage, "Retry")
     ui.wait_until(study, "COMPLETED")
     (verdict,) = rows(f"SELECT headline FROM verdicts WHERE run_id = {run_id}")
+    assert f"] {name}  " in logged(url, study, "is done")  # its progress goes on, without its own process
     last = log_of(url, study)[-1]
-    assert (
-        last["level"] == 20 and last["message"] == f"Completed: Run {run_id} is done. {verdict['headline']}"
-    )
+    assert last["level"] == 20 and f"Run {run_id} is done. {verdict['headline']}" in last["message"]
+    assert (flow_run(url, study)["state_name"] == "Ship") == ("edgeproof export" in last["message"])
     ui.open(study, "Artifacts")
     ui.shows("from-form-verdict")
     assert ui.page.get_by_text("from-form-verdict").count() == 1
@@ -254,17 +290,41 @@ def test_retry_on_a_studys_page_starts_a_run_beside_it_which_says_that_it_cannot
     ui.leave()
 
 
-def test_cancelling_a_study_stops_its_stage(hub, shared_dataset):
+@pytest.mark.parametrize("how", ["delete", "command", pytest.param("button", marks=pytest.mark.slow)])
+def test_cancelling_a_study_stops_its_stage(hub, shared_dataset, how):
     _, url, _, traps = hub
     hold = traps.set("audit")
-    started = start_study(url, tiny_study(shared_dataset, name="unwanted"))
+    started = start_study(url, tiny_study(shared_dataset, name=how))
     child = psutil.Process(hold.caught())
-    prefect_api(url, f"flow_runs/{started}/set_state", {"state": {"type": "CANCELLING"}})
-    run_id, state = ended_run("unwanted")
+    if how == "delete":
+        delete_flow_run(url, started)
+    elif how == "command":
+        assert [main(["cancel", how]) for _ in range(2)] == [0, 2]
+        wait_for(lambda: flow_run(url, started)["state_type"] == "CANCELLED")
+    else:
+        prefect_api(url, f"flow_runs/{started}/set_state", {"state": {"type": "CANCELLING"}})
+    run_id, state = ended_run(how)
     wait_for(lambda: has_ended(child))
     hold.release()
     assert state == "cancelled"
     assert rows(f"SELECT DISTINCT state FROM stages WHERE run_id = {run_id}") == [{"state": "cancelled"}]
+
+
+def test_a_killed_stage_resumes_on_the_same_page(hub, shared_dataset):
+    _, url, _, traps = hub
+    hold = traps.set("audit")
+    start_study(url, tiny_study(shared_dataset, name="killed"))
+    child = psutil.Process(hold.caught())
+    child.parent().kill()
+    wait_for(lambda: has_ended(child))
+    hold.release()
+    (run,) = rows("SELECT run_id FROM runs WHERE study = 'killed'")
+    audits = {"name": {"any_": ["audit"]}, "tags": {"all_": [f"run-{run['run_id']}"]}}
+    wait_for(lambda: any(page["state_type"] == "COMPLETED" for page in flow_runs(url, **audits)))
+    assert main(["cancel", "killed"]) == 0
+    assert len(flow_runs(url, **audits)) == 1
+    audit = f"SELECT state, attempts FROM stages WHERE run_id = {run['run_id']} AND kind = 'audit'"
+    assert rows(audit) == [{"state": "done", "attempts": 2}]
 
 
 def test_a_study_whose_process_died_shows_as_running_and_can_be_cancelled(hub, ui, shared_dataset):
@@ -282,13 +342,11 @@ def test_a_study_whose_process_died_shows_as_running_and_can_be_cancelled(hub, u
     assert ended_run("orphan")[1] == "cancelled"
 
 
-def test_prefect_yaml_deploys(hub):
+def test_the_command_in_the_header_of_prefect_yaml_deploys_it(hub, tmp_path, monkeypatch):
     url = hub[1]
-    file = Path("deployments/prefect.yaml").absolute()
-    command = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all", "--prefect-file", file]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PREFECT_API_URL", url)
-        subprocess.run(command, check=True, cwd=hub[0].log.parent)
+    header = (shutil.copytree(Path("deployments"), tmp_path / "deployments") / "prefect.yaml").read_text()
+    monkeypatch.chdir(tmp_path)
+    assert main(re.search(r"running: +edgeproof (.*)", header)[1].split()) == 0
     shelf = deployment(url, "shelf")
     assert (shelf["work_pool_name"], shelf["pull_steps"]) == ("studies", [])
     form = deployment(url, "new study")["parameter_openapi_schema"]["properties"]["study"]
@@ -297,12 +355,23 @@ def test_prefect_yaml_deploys(hub):
     assert "The dataset /data/shelf does not exist" in logged(url, started, "Nothing was started")
 
 
-def test_the_automation_has_left_ended_flow_runs_alone(hub):
+@pytest.mark.slow
+def test_the_automation_marks_a_silent_flow_run_and_leaves_ended_ones_alone(hub):
     url = hub[1]
-    fired = {"filter": {"event": {"name": ["prefect.automation.triggered"]}}}
-    events = prefect_api(url, "events/filter", fired)["events"]
-    targets = [event["payload"]["triggering_labels"]["prefect.resource.id"] for event in events]
-    assert "COMPLETED" not in [flow_run(url, target.rpartition(".")[2])["state_type"] for target in targets]
+
+    def marked():
+        fired = {"filter": {"event": {"name": ["prefect.automation.triggered"]}}}
+        events = prefect_api(url, "events/filter", fired)["events"]
+        return {
+            event["payload"]["triggering_labels"]["prefect.resource.id"].split(".")[-1] for event in events
+        }
+
+    ended = {run["id"] for run in flow_runs(url, state={"type": {"any_": ["COMPLETED"]}})}
+    silent = prefect_api(url, "flow_runs/", {"flow_id": deployment(url, "local")["flow_id"]})["id"]
+    with server.session(url):
+        send_heartbeat(silent)
+    wait_for(lambda: flow_run(url, silent)["state_type"] == "CRASHED" and silent in marked())
+    assert ended and not ended & marked()
 
 
 def test_ctrl_c_stops_every_process(hub, shared_dataset):

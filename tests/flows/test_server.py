@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import pytest
 from fastapi import FastAPI, Request
 from fastapi.responses import Response
@@ -28,6 +29,8 @@ def test_a_temporary_server_is_reached_past_a_proxy_from_any_home(tmp_path, monk
         client.create_flow_from_name("made")
         with closing(sqlite3.connect(log.parent / "prefect.db")) as database:
             assert database.execute("SELECT name FROM flow").fetchall() == [("made",)]
+        assert httpx.post(f"{url}/flows/filter").status_code == 401
+        assert httpx.get(f"{url}/health", headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
         assert select.select([proxy], [], [], 0)[0] == []
     assert [path.name for path in tmp_path.iterdir()] == ["what? 100%20"]
 

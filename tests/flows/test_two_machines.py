@@ -27,7 +27,7 @@ sys.addaudithook(refuse)
 
 
 def time_it_again_in_the_ui(chromium, url, form, study):
-    with prefect_ui(chromium, url) as ui:
+    with prefect_ui(chromium, url, sign_in=False) as ui:
         ui.page.goto(url.removesuffix("api") + "v2/")
         ui.page.locator("input[type=password]").fill(f"team:{PASSWORD}")
         ui.page.keyboard.press("Enter")

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from edgeproof.flows.access import sign_in_link
 from tests.flows.team import flow_run
 from tests.trapping import wait_for
 
@@ -11,14 +12,17 @@ PATIENCE_MS = 120_000
 
 
 @contextmanager
-def prefect_ui(browser, url):
+def prefect_ui(browser, url, sign_in=True):
     """`url` is the API's. Requests to any other address are refused."""
-    page, root = browser.new_page(viewport={"width": 1300, "height": 1000}), url.removesuffix("api")
+    page, root = browser.new_page(viewport={"width": 1280, "height": 1000}), url.removesuffix("api")
     page.set_default_timeout(PATIENCE_MS)
     page.route(lambda address: not address.startswith(root), lambda route: route.abort())
     # Drawing a run's graph without a GPU would take a core from the study.
     page.route("**/graph-v2*", lambda route: route.abort())
     try:
+        if sign_in:
+            page.goto(sign_in_link(url))
+            page.get_by_role("link", name="Deployments").first.wait_for()
         yield Ui(page, url)
     finally:
         page.close()

@@ -16,12 +16,19 @@ from edgeproof.study.load import load_study
 from tests.support import finish_run, rows
 
 FORMATS = sorted(Path(__file__).parent.glob("[0-9]*"))
+# Format 0002 again, with more in it. Run 1 was promoted, 2 was held against it, 3 scored the field, 4 was for
+# OpenCV and 5 was a search. `bundles.tar.xz` has the bundles of runs 1 and 4.
+BUSY = Path(__file__).parent / "af79209"
+
+
+def open_home(folder, home):
+    home.mkdir()
+    (home / "edgeproof.db").write_bytes(lzma.decompress((folder / "edgeproof.db.xz").read_bytes()))
 
 
 @pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
 def released(request, home):
-    home.mkdir()
-    (home / "edgeproof.db").write_bytes(lzma.decompress((request.param / "edgeproof.db.xz").read_bytes()))
+    open_home(request.param, home)
     return request.param
 
 
@@ -38,8 +45,10 @@ def test_the_study_file_means_what_it_did(released):
         assert then[key].items() <= now[key].items()
 
 
-def test_every_view_shows_what_it_did(released):
-    for view, expected in json.loads(lzma.decompress((released / "views.json.xz").read_bytes())).items():
+@pytest.mark.parametrize("folder", [*FORMATS, BUSY], ids=lambda folder: folder.name)
+def test_every_view_shows_what_it_did(folder, home):
+    open_home(folder, home)
+    for view, expected in json.loads(lzma.decompress((folder / "views.json.xz").read_bytes())).items():
         columns = list(expected[0]) if expected else []
         found = [{column: row[column] for column in columns} for row in rows(f"SELECT * FROM {view}")]
         assert Counter(map(repr, found)) == Counter(map(repr, expected)), view
@@ -59,6 +68,22 @@ def test_every_view_shows_what_it_did(released):
 def test_the_commands_read_it(released, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     assert main(command.split()) == 0
+
+
+def test_the_commands_read_a_release_a_search_and_a_field_run(home, tmp_path, monkeypatch):
+    open_home(BUSY, home)
+    monkeypatch.chdir(tmp_path)
+    reports = [f"report {run_id} --html {run_id}.html" for run_id in range(1, 6)]
+    for command in (
+        *reports,
+        "check",
+        "diff 1 2",
+        "export shelf --to a",
+        "export camera --to b",
+        "promote 1",
+    ):
+        assert main(command.split()) == 0, command
+    assert [load_study(file).name for file in sorted(BUSY.glob("*.yaml"))] == ["camera", "search", "shelf"]
 
 
 def test_a_failed_stage_of_it_can_be_retried(released):

@@ -79,7 +79,6 @@ stage = Table(
     Column("error", Text),
     # False where the error is in the study or its data as this run froze them, so only a new run can help.
     Column("retry_helps", Boolean),
-    Column("dispatches", Integer, nullable=False, default=0),
     Column("losses", Integer, nullable=False, default=0),  # attempts given up since a user last asked for it
     Column("flow_run_id", Text),
     Index("ix_ep_stage_run_id_state", "run_id", "state"),
