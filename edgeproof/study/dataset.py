@@ -1,15 +1,18 @@
 """The `dataset` section."""
 
+import re
 import unicodedata
 from collections import Counter
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from edgeproof.study.camera import Alpha
 from edgeproof.study.section import Fraction, Section, UserPath
 
 Subfolders = Literal["stop", "merge", "classes"]
 SplitBy = Literal["copies", "group", "time", "name"]
+MIN_REGION = 8
 UNKNOWN_PARTS = ("unknown_val", "unknown_test")
 """The first part of `unknown` helps to choose a threshold, and the second judges it."""
 
@@ -33,11 +36,46 @@ def _class_name(name: str) -> str:
 ClassName = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_class_name)]
 
 
+def _numbers(value: Any) -> Any:
+    """A list, also from one number, or from text such as 600,300,400,400."""
+    if isinstance(value, str):
+        return re.split(r"\s*[,;\s]\s*", value.strip("[]() "))
+    return [value] if isinstance(value, int) else value
+
+
+def _region(value: Any) -> Any:
+    numbers = _numbers(value)
+    is_whole = isinstance(numbers, list | tuple) and all(str(number).isdecimal() for number in numbers)
+    if not is_whole or len(numbers) != 4 or min(map(int, numbers[2:])) < MIN_REGION:
+        raise ValueError(
+            "Write x, y, width and height in whole pixels, such as [600, 300, 400, 400]. x and y are counted "
+            f"from the top left corner, and each side is at least {MIN_REGION}."
+        )
+    return numbers
+
+
+Level = Annotated[int, Field(ge=0, le=65535)]
+Region = Annotated[tuple[int, int, int, int], BeforeValidator(_region)]
+Levels = Annotated[tuple[Level, Level], BeforeValidator(_numbers)]
+
+
 class Dataset(Section):
     path: UserPath
     """A folder of images, a CSV manifest, or CIFAR or ImageNet as distributed."""
     unknown: UserPath | None = None
     """A folder of pictures of objects that belong to no class, to which the model should say "not sure"."""
+    region: Region | None = None
+    """The x, y, width and height of the part in each frame, in pixels. All else is ignored."""
+    masks: UserPath | None = None
+    """A folder of masks that show where the defects are, named as the images are. Never trained on."""
+    levels: Levels | None = None
+    """Black and white in images of more than 8 bits. By default, they are read off the training images."""
+    alpha: Alpha | None = None
+    """Whether an alpha channel is `transparency`, or data to `ignore`. By default, the audit decides."""
+    pages: Annotated[list[Annotated[int, Field(ge=1)]], BeforeValidator(_numbers)] = Field([])
+    """Which page of a TIFF to read, counted from 1. Or three pages: red, green and blue."""
+    every: int | None = Field(None, ge=1)
+    """Take every Nth frame of a video. By default, up to 100 frames of each, spread evenly."""
     on_leak: Literal["stop", "drop", "keep"] = "stop"
     """What to do about identical images across splits. `drop` keeps the test copy."""
     on_unreadable: Literal["stop", "skip"] = "stop"
@@ -65,6 +103,20 @@ class Dataset(Section):
         if repeated := [name for name, n in Counter(names).items() if n > 1]:
             raise ValueError(f'"{repeated[0]}" is listed more than once. Keep one.')
         return names
+
+    @field_validator("levels")
+    @classmethod
+    def _black_first(cls, levels: tuple[int, int] | None) -> tuple[int, int] | None:
+        if levels and levels[0] >= levels[1]:
+            raise ValueError("Write the value of black and then that of white, such as [0, 4095].")
+        return levels
+
+    @field_validator("pages")
+    @classmethod
+    def _grey_or_colour(cls, pages: list[int]) -> list[int]:
+        if len(pages) not in (0, 1, 3):
+            raise ValueError("Write one page, such as 1, or three for red, green and blue: [1, 2, 3].")
+        return pages
 
     @model_validator(mode="after")
     def _leaves_something(self) -> "Dataset":
