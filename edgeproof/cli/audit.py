@@ -1,7 +1,5 @@
 """The `audit` command."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,6 +11,7 @@ from edgeproof.report.console import err, out
 
 if TYPE_CHECKING:
     from edgeproof.data.audit.records import Audit, Leak
+    from edgeproof.study.dataset import Dataset
 
 SHOWN_PAIRS = 10
 
@@ -25,6 +24,9 @@ def audit(
     subfolders: Literal["merge", "classes"] | None = None,
     skip_unreadable: Annotated[bool, Parameter(negative=())] = False,
     split_by: Literal["group", "time", "name"] | None = None,
+    region: str | None = None,
+    pages: str | None = None,
+    every: int | None = None,
     labels: Annotated[bool, Parameter(negative=())] = False,
     json: JsonFlag = False,
 ) -> int:
@@ -42,23 +44,23 @@ def audit(
         List the images that cannot be read, and go on without them.
     split_by
         For frames of a fixed camera: keep each group in one split, or blocks of frames by time or name.
+    region
+        Look only at this part of each frame: X,Y,WIDTH,HEIGHT in pixels.
+    pages
+        Which page of a TIFF to read, such as 1. Or 1,2,3 for red, green and blue.
+    every
+        Take every Nth frame of a video.
     labels
         Also rank the images whose label is probably wrong. It downloads a small pretrained network.
     """
-    from edgeproof.data.audit import leaks, run
-    from edgeproof.report import pairs
-    from edgeproof.study.dataset import Dataset
-    from edgeproof.study.load import load_study
+    from edgeproof.data.audit import run
+    from edgeproof.report.audit import render, summary
+    from edgeproof.system.writing import check_file, write_file
 
-    dataset = load_study(data).dataset if data.suffix.lower() in (".yaml", ".yml") else Dataset(path=data)
-    if subfolders:
-        dataset = dataset.model_copy(update={"subfolders": subfolders})
-    if skip_unreadable:
-        dataset = dataset.model_copy(update={"on_unreadable": "skip"})
-    if split_by:
-        dataset = dataset.model_copy(update={"split_by": split_by})
+    keys = {"subfolders": subfolders, "split_by": split_by, "region": region, "pages": pages, "every": every}
+    dataset = _dataset(data, keys | {"on_unreadable": "skip" if skip_unreadable else None})
     if html:
-        _check_writable(html)
+        check_file(html, "--html")
     with err.status("listing the images") as status:
 
         def progress(fraction: float, text: str) -> None:
@@ -67,44 +69,42 @@ def audit(
         result = run.audit(dataset, progress)
         if labels:
             from edgeproof.cli.suspects import find_suspects, print_suspects
-            from edgeproof.report.suspects import section
 
             suspects = find_suspects(result, progress)
-        page = pairs.render(result, dataset.path, section(result, suspects) if labels else "") if html else ""
+        page = render(result, dataset.path, suspects if labels else None) if html else ""
 
     if json:
-        found = _as_json(result, leaks.files_to_remove(result.leaks))
-        print_json(found | ({"suspects": [one._asdict() for one in suspects]} if labels else {}))
+        found = _as_json(result)
+        print_json(found | ({"suspects": [suspect._asdict() for suspect in suspects]} if labels else {}))
     else:
-        _print_summary(result, pairs.summary(result))
+        _print_summary(result, summary(result))
         if labels:
             print_suspects(result, suspects)
     if html:
-        with _writing(html):
-            html.write_text(page, encoding="utf-8", errors="backslashreplace")
+        write_file(html, page, "--html")
         err.print(f"Wrote {html}")
     return int(any(leak.identical_across_splits for leak in result.leaks))
 
 
-@contextmanager
-def _writing(page: Path) -> Iterator[None]:
+def _dataset(data: Path, flags: dict[str, Any]) -> "Dataset":
+    from pydantic import ValidationError
+
+    from edgeproof.study.dataset import Dataset
+    from edgeproof.study.load import load_study
+
+    keys = dict(load_study(data).dataset) if data.suffix.lower() in (".yaml", ".yml") else {"path": data}
     try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {page}: {error.strerror}.") from None
+        return Dataset(**keys | {key: value for key, value in flags.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        flag = "".join(f"--{key}: " for key in first["loc"][:1])
+        raise InputError(flag + first["msg"].removeprefix("Value error, ")) from None
 
 
-def _check_writable(page: Path) -> None:
-    """Before the audit, which may take minutes. An existing page stays until the new one is ready."""
-    with _writing(page):
-        page.parent.mkdir(parents=True, exist_ok=True)
-        existed = page.exists()
-        page.open("a").close()
-        if not existed:
-            page.unlink()
+def _as_json(result: "Audit") -> dict[str, Any]:
+    from edgeproof.data.audit.remedies import remedies
 
-
-def _as_json(result: "Audit", remove: list[str]) -> dict[str, Any]:
+    remedy = remedies(result)
     return {
         "classes": result.classes,
         "counts": result.counts,
@@ -113,7 +113,10 @@ def _as_json(result: "Audit", remove: list[str]) -> dict[str, Any]:
         "leaks": [leak._asdict() for leak in result.leaks],
         "findings": [finding._asdict() for finding in result.findings],
         "warnings": result.warnings,
-        "remove": remove,
+        "camera": result.camera.model_dump(),
+        "remove": remedy.files,
+        "remove_rows": [{"path": path, "split": split} for path, split in remedy.rows],
+        "conflicts": [conflict._asdict() for conflict in remedy.conflicts],
     } | ({"unknown": result.unknown_counts} if result.unknown else {})
 
 
@@ -129,7 +132,7 @@ def _print_summary(result: "Audit", sentences: list[str]) -> None:
                 split,
                 f"{n:,}",
                 len({sample.label for sample in result.samples if sample.split == split}),
-                "held out of the training images" if split in result.made else "as given",
+                result.origins[split],
             )
             for split, n in result.counts.items()
             if n

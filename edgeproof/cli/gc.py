@@ -30,7 +30,7 @@ def gc(
     abandon
         A study whose files are no longer wanted, not even those of its last run. It empties the caches too.
     caches
-        Also empty this machine's artifact cache and training cache. On a full disk that is always done.
+        Also empty this machine's caches, unpacked datasets among them. On a full disk that is always done.
     delete
         Really free them.
     """
@@ -45,7 +45,8 @@ def gc(
             f"--keep is {keep}. Write how many runs of each study to keep: 1 or more."
             " To keep no run of one study, use --abandon STUDY."
         )
-    cached, is_full = disk.idle_cache_files(), disk.is_nearly_full(settings.home())
+    cached = disk.idle_cache_files() | disk.idle_dataset_caches()
+    is_full = disk.is_nearly_full(settings.home())
     if delete:
         _make_room(list(cached) if is_full else [])
     db = connect()
@@ -54,7 +55,7 @@ def gc(
     blobs = list(action(Store(db), keep, kept_for_history(), abandon or []))
     with_caches = caches or is_full or bool(abandon)
     for path in cached if delete and with_caches else ():
-        path.unlink(missing_ok=True)
+        disk.remove_cached(path)
 
     size, cache_size = sum(blob.n_bytes for blob in blobs), sum(cached.values())
     if json:
@@ -64,7 +65,7 @@ def gc(
     what = f"{len(blobs):,} artifacts ({decimal(size)})"
     what += f" and {decimal(cache_size)} of caches" if with_caches else ""
     out.print(f"Freed {what}." if delete else f"Would free {what}. Add --delete to do it.", soft_wrap=True)
-    if not with_caches and (left := sum(disk.idle_cache_files().values())):
+    if not with_caches and (left := sum((disk.idle_cache_files() | disk.idle_dataset_caches()).values())):
         out.print(f"The caches hold {decimal(left)}. Add --caches to empty them too.")
     return 0
 
@@ -76,7 +77,7 @@ def _make_room(cached: list[Path]) -> None:
 
     disk.remove_dead_scratch()
     for path in cached:
-        path.unlink(missing_ok=True)
+        disk.remove_cached(path)
     url = configured_url()
     if url.get_backend_name() == "sqlite" and disk.is_nearly_full(Path(str(url.database)).parent):
         disk.use_reserve(Path(str(url.database)))

@@ -8,8 +8,8 @@ import numpy as np
 from edgeproof.cli.output import print_table
 from edgeproof.data.audit.records import Audit
 from edgeproof.images.manifest import Item
+from edgeproof.report.audit import Suspect, suspects_summary
 from edgeproof.report.console import out
-from edgeproof.report.suspects import Suspect, summary
 from edgeproof.stats.labels import doubt_labels
 from edgeproof.stats.noise import Array
 from edgeproof.stats.units import units_of
@@ -27,7 +27,10 @@ def find_suspects(audit: Audit, progress: Callable[[float, str], None]) -> list[
     classes, labels = np.unique([sample.label for sample in samples], return_inverse=True)
     if len(classes) < 2:
         return []
-    items = [Item(path=sample.path, label=sample.label, sha256=sample.sha256) for sample in samples]
+    items = [
+        Item(path=sample.path, label=sample.label, sha256=sample.sha256, camera=audit.camera)
+        for sample in samples
+    ]
     likely, doubt = doubt_labels(describe_images(audit.root, items, progress), labels, _units(audit))
     return [
         Suspect(one.path, one.label, str(classes[likely[at]]), one.split, round(float(doubt[at]), 3))
@@ -37,7 +40,7 @@ def find_suspects(audit: Audit, progress: Callable[[float, str], None]) -> list[
 
 
 def print_suspects(audit: Audit, suspects: Sequence[Suspect]) -> None:
-    out.print("", summary(audit, suspects), sep="\n", soft_wrap=True)
+    out.print("", suspects_summary(audit, suspects), sep="\n", soft_wrap=True)
     if suspects:
         out.print()
         rows = [(one.path, one.label, one.likely, f"{one.doubt:.2f}") for one in suspects[:SHOWN]]

@@ -4,9 +4,11 @@ import contextlib
 import os
 import shutil
 import time
+import uuid
 from pathlib import Path
 
 import psutil
+from filelock import FileLock, Timeout
 
 from edgeproof.system import settings
 from edgeproof.system.processes import is_alive_here, is_dead, this_process
@@ -43,12 +45,7 @@ def use_reserve(database: Path) -> None:
 
 def idle_cache_files() -> dict[Path, int]:
     """The cached files that no running stage can be using, with their sizes. Each can be made again."""
-    # A stage has a scratch folder while it runs, and sets the time of each cached file that it uses.
-    oldest_start = time.time()
-    for owner in _scratch_folders().values():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if owner != this_process() and is_alive_here(owner):
-                oldest_start = min(oldest_start, psutil.Process(int(owner.split("_")[-2])).create_time() - 1)
+    oldest_start = _oldest_stage_start() or time.time()
     found = {}
     for path in (path for name in _CACHES for path in (settings.home() / name).rglob("*")):
         with contextlib.suppress(FileNotFoundError):
@@ -56,6 +53,39 @@ def idle_cache_files() -> dict[Path, int]:
             if path.is_file() and path.suffix not in (".link", ".lock") and status.st_mtime <= oldest_start:
                 found[path] = status.st_size
     return found
+
+
+def idle_dataset_caches() -> dict[Path, int]:
+    """Unpacked datasets and videos, and the audit's thumbnails, with their sizes. None while a stage runs."""
+    home, found = settings.home(), {}
+    for path in () if _oldest_stage_start() else [*home.glob("unpacked/*/"), *home.glob("audit/*.db")]:
+        with contextlib.suppress(FileNotFoundError):
+            if path.suffix != ".lock":
+                found[path] = sum(file.lstat().st_size for file in (path, *path.rglob("*")))
+    return found
+
+
+def remove_cached(path: Path) -> None:
+    """One of the paths that the two functions above give. A dataset that is being audited is left alone."""
+    if not path.is_dir() and path.suffix != ".db":
+        path.unlink(missing_ok=True)
+        return
+    with contextlib.suppress(Timeout, FileNotFoundError), FileLock(path.with_suffix(".lock"), timeout=0):
+        if path.is_dir():
+            # Renamed first: half an unpacked dataset would pass for a whole one.
+            shutil.rmtree(path.rename(path.with_name(f"removed-{uuid.uuid4().hex}")))
+        for file in path.parent.glob(f"{path.name}*") if path.suffix else ():
+            file.unlink()
+
+
+def _oldest_stage_start() -> float | None:
+    """A stage has a scratch folder while it runs, and sets the time of each cached file that it uses."""
+    starts = []
+    for owner in _scratch_folders().values():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if owner != this_process() and is_alive_here(owner):
+                starts.append(psutil.Process(int(owner.split("_")[-2])).create_time() - 1)
+    return min(starts, default=None)
 
 
 def remove_dead_scratch() -> None:

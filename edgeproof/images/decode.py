@@ -6,25 +6,20 @@ import os
 import warnings
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from edgeproof.errors import InputError, StageError, first_line
+from edgeproof.images import picture, video
 from edgeproof.images.manifest import Item
+from edgeproof.study.camera import Camera
 
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 512 << 20
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_AS_STORED = Camera()
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 # Our own limit is lower than the one Pillow warns at.
@@ -35,8 +30,17 @@ class UnreadableImageError(InputError):
     """The message says what is wrong with the file, and leaves naming it to the caller."""
 
 
-def open_image(folder: Path, item: Item) -> Image.Image:
-    """An audited image in RGB. `folder` is the one that the manifest's paths start from."""
+class Frame(NamedTuple):
+    region: NDArray[Any]  # (height, width, channels), with the values that the file stores
+    size: tuple[int, int]  # the width and height of the whole frame
+    format: str
+
+
+def open_image(folder: Path, item: Item, camera: Camera | None = None) -> Image.Image:
+    """An audited image's picture. `folder` is the one that the manifest's paths start from.
+
+    `camera` is for a shipped file, which reads frames by its own settings and not by the manifest's.
+    """
     path = folder / on_disk(item.path)
     try:
         data = read_bytes(path)
@@ -44,7 +48,7 @@ def open_image(folder: Path, item: Item) -> Image.Image:
         raise StageError(f"{path}, which the audit had read: {error}. Run the study again.") from None
     if hashlib.sha256(data).hexdigest() != item.sha256:
         raise StageError(f"{path} changed after the audit. Run the study again, to audit it as it is now.")
-    return decode(data)
+    return decode(data, camera or item.camera)
 
 
 def on_disk(path: str) -> str:
@@ -59,6 +63,8 @@ def as_text(name: str) -> str:
 
 def read_bytes(path: Path) -> bytes:
     try:
+        if (frame := video.FRAME_NAME.fullmatch(path.name)) and path.with_name(frame[1]).is_file():
+            path = video.frame_file(path.with_name(frame[1]), int(frame[2]))
         # Reading a pipe or a device might never end.
         if not path.is_file():
             raise UnreadableImageError("a link to nothing" if path.is_symlink() else "no such file")
@@ -69,20 +75,27 @@ def read_bytes(path: Path) -> bytes:
         raise UnreadableImageError(str(error.strerror).lower()) from None
 
 
-def decode(data: bytes) -> Image.Image:
-    """The picture upright, in 8-bit RGB, with white behind whatever is transparent.
+def decode(data: bytes, camera: Camera = _AS_STORED) -> Image.Image:
+    """The picture that a model sees: the camera's region, upright and in 8-bit RGB."""
+    return as_picture(decode_frame(data, camera).region, camera)
 
-    A MemoryError passes through: it says nothing about the file.
-    """
+
+def as_picture(region: NDArray[Any], camera: Camera) -> Image.Image:
+    return picture.as_rgb(picture.to_8_bits(region, vars(camera)), vars(camera))
+
+
+def decode_frame(data: bytes, camera: Camera) -> Frame:
+    """A MemoryError passes through: it says nothing about the file."""
     too_large = f"more than the limit of {MAX_PIXELS // 10**6} million pixels"
     try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=_formats_for(data))
-        if image.width * image.height > MAX_PIXELS:
-            raise UnreadableImageError(f"{image.width} x {image.height} is {too_large}")
-        image.load()
-        # Read after loading: Pillow turns a TIFF itself, and then removes the tag.
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        image = _to_rgb(image)
+        header = Image.open(io.BytesIO(data), formats=_formats_for(data))
+        if header.width * header.height > MAX_PIXELS:
+            raise UnreadableImageError(f"{header.width} x {header.height} is {too_large}")
+        whole = picture.read_frame(header, data, vars(camera))
+        region = picture.cut_region(whole, vars(camera))
+        return Frame(region, (whole.shape[1], whole.shape[0]), str(header.format))
+    except picture.FrameError as error:
+        raise UnreadableImageError(str(error)) from None
     except (UnreadableImageError, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -93,11 +106,12 @@ def decode(data: bytes) -> Image.Image:
         if "out of memory" in str(error).lower():
             raise MemoryError from None
         raise UnreadableImageError(f"damaged: {first_line(error)}") from None
-    return image if turn is None else image.transpose(turn)
 
 
 def taken_at(path: Path) -> str:
     """When the camera took a readable image, as text that sorts by time. Empty if it is not recorded."""
+    if not path.is_file():  # a frame of a video
+        return ""
     with path.open("rb") as file, Image.open(file, formats=_formats_for(file.read(16))) as image:
         tags = image.getexif().get_ifd(ExifTags.IFD.Exif)
     time, fraction = tags.get(ExifTags.Base.DateTimeOriginal), tags.get(ExifTags.Base.SubsecTimeOriginal, "")
@@ -121,16 +135,3 @@ def _formats() -> list[str]:
     Image.init()
     wanted = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF")
     return [name for name in wanted if name in Image.OPEN]
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
-        raise UnreadableImageError("signed or 32-bit values have no fixed white: save it with 8 or 16 bits")
-    if image.mode.startswith("I"):
-        # Pillow would clip 16 bits at 255, which turns nearly every pixel white.
-        values = np.asarray(image)
-        grey = np.where(values == image.info.get("transparency", -1), 255, values >> 8)
-        image = Image.fromarray(grey.astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")

@@ -64,6 +64,10 @@ class Dataset(Section):
     """A folder of images, a CSV manifest, or CIFAR or ImageNet as distributed."""
     unknown: UserPath | None = None
     """A folder of pictures of objects that belong to no class, to which the model should say "not sure"."""
+    good: list[ClassName] = Field(default_factory=list)
+    """For an inspection: the class of the good parts, or a list. Every other class is a defect."""
+    folds: int | None = Field(None, ge=2, le=20)
+    """Cross-validate in this many folds, so that every part is tested. It trains each model that often."""
     region: Region | None = None
     """The x, y, width and height of the part in each frame, in pixels. All else is ignored."""
     masks: UserPath | None = None
@@ -96,6 +100,17 @@ class Dataset(Section):
     """If validation has fewer images than this, or lacks classes, up to a fifth of train moves to it."""
     classes: list[ClassName] = Field(default_factory=list)
     """The order of the model's outputs. Classes that are not listed come after these."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_fold_to_test(cls, keys: Any) -> Any:
+        folds = str(keys.get("folds")) if isinstance(keys, dict) else ""
+        return {"test_fraction": 1 / int(folds)} | keys if folds.isdecimal() and int(folds) > 1 else keys
+
+    @field_validator("good", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: Any) -> Any:
+        return names if isinstance(names, list | tuple) else [names]
 
     @field_validator("classes")
     @classmethod

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
@@ -25,8 +27,10 @@ def _work(job: Job) -> Output:
     from edgeproof.data.readers.listing import SPLITS
     from edgeproof.db.tables import audit as tables
 
-    result = audit(job.protocol.dataset, job.progress, lambda name: _earlier_draw(job, name), _learned(job))
-    if job.protocol.dataset.on_leak == "stop":
+    dataset = job.protocol.dataset
+    with_units = bool(dataset.folds)
+    result = audit(dataset, job.progress, lambda name: _earlier_draw(job, name), _learned(job), with_units)
+    if dataset.on_leak == "stop":
         _stop_at_identical_images(result)
     trains = any(weights.library != "onnx" for weights in job.protocol.weights.values())
     if job.protocol.search and trains and not result.counts["val"]:
@@ -45,8 +49,9 @@ def _work(job: Job) -> Output:
     )
     names = (*SPLITS, VAL_COPIES, *result.unknown_counts)
     manifests = {name: result.manifest(name).model_dump_json().encode() for name in names}
+    widths, heights = zip(*(sample.size for sample in result.samples), strict=True)
     return Output(
-        files=manifests | result.draws,
+        files=manifests | result.draws | {"units": json.dumps(result.units).encode()},
         rows={
             tables.leak: [leak._asdict() for leak in result.leaks],
             tables.finding: [{"position": at, **row._asdict()} for at, row in enumerate(result.findings)],
@@ -58,11 +63,19 @@ def _work(job: Job) -> Output:
             counts=result.counts,
             made=list(result.made),
             n_leaked=result.n_leaked,
-            short_side=median_low(sample.short_side for sample in result.samples),
+            short_side=median_low(min(sample.size) for sample in result.samples),
+            sizes=list(zip(_spread(widths), _spread(heights), strict=True)),
+            aspects=_spread([width / height for width, height in zip(widths, heights, strict=True)]),
             n_val_copies=len(result.val_copies),
             warnings=[str(warning) for warning in result.warnings],
         ),
     )
+
+
+def _spread(values: Sequence[Any]) -> list[Any]:
+    """The 5th, 50th and 95th percentiles."""
+    ordered = sorted(values)
+    return [ordered[round(share * (len(ordered) - 1))] for share in (0.05, 0.5, 0.95)]
 
 
 def _learned(job: Job) -> set[str]:
@@ -70,7 +83,7 @@ def _learned(job: Job) -> set[str]:
     from edgeproof.images.manifest import Manifest
 
     origin = job.protocol.origin
-    trained_on = (job.artifacts.fetch(one.manifests[0]) for one in (origin.lessons if origin else ()))
+    trained_on = (job.artifacts.fetch(lessons.manifests[0]) for lessons in (origin.lessons if origin else ()))
     return {item.sha256 for file in trained_on for item in Manifest.read(file).images}
 
 
@@ -141,7 +154,7 @@ def _stop_at_identical_images(result: Audit) -> None:
 
 STAGE = StageKind(
     name="audit",
-    version=2,
+    version=3,
     scope=(),
     work=_work,
     params=lambda protocol, place: protocol.dataset,

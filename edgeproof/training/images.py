@@ -66,9 +66,8 @@ class Images:
 
     @property
     def identity(self) -> str:
-        return hash_json(
-            [[item.sha256 for item in self.manifest.images], self.view, self.whole, PIL.__version__]
-        )
+        hashes = [item.sha256 for item in self.manifest.images]
+        return hash_json([hashes, self.manifest.camera, self.view, self.whole, PIL.__version__])
 
     def keep_decoded(self, threads: int) -> None:
         self._file = training_cache().made_once(

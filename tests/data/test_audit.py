@@ -8,10 +8,13 @@ import pytest
 from PIL import Image, ImageOps
 
 from edgeproof.data.audit import fingerprints, leaks
+from edgeproof.data.audit.remedies import remedies
+from edgeproof.data.audit.run import audit
 from edgeproof.data.copies.search import Gallery
 from edgeproof.data.readers.listing import in_listed_order
 from edgeproof.errors import InputError, StageError
 from edgeproof.images import decode
+from edgeproof.study.dataset import Dataset
 from tests.data.images import audited, distinct, encoded, scene, write
 
 FILES = distinct(
@@ -84,9 +87,62 @@ def test_conflicting_labels_and_thin_classes_are_reported(root):
     ]
 
 
-def test_a_group_that_the_user_divided_is_reported(root):
-    (root / "list.csv").write_text("path,label,split,group\ntrain/a/0.png,a,train,7\ntest/a/0.png,a,test,7\n")
-    assert "more than one split, which flatters the scores: 7." in audited(root / "list.csv").warnings[-1]
+def manifest(root, rows, header="path,label,split,group"):
+    (root / "list.csv").write_text("\n".join([header, *rows]))
+    return root / "list.csv"
+
+
+def test_the_later_images_of_a_group_that_the_user_divided_are_leaks(root):
+    groups = {"train/a/0.png": 7, "test/a/0.png": 7, "test/b/0.png": 7, "val/a/0.png": 7}
+    groups |= {"val/b/0.png": 8, "test/b/1.png": 8}
+    rows = [f"{path},{path.split('/')[1]},{path.split('/')[0]},{groups.get(path, '')}" for path in FILES]
+    result = audited(manifest(root, rows))
+    assert {leak.kind for leak in result.leaks} == {"same_group"}
+    assert {leak.path for leak in result.leaks if leak.leaked} == {*groups} - {
+        "train/a/0.png",
+        "val/a/0.png",
+        "val/b/0.png",
+    }
+    assert [sample.path for sample in result.val_copies] == ["val/a/0.png"]
+    assert remedies(result) == ([], [], [])
+
+
+def test_a_file_listed_in_two_splits_loses_a_row_and_is_not_removed(root):
+    rows = [f"{path},{path.split('/')[1]},{path.split('/')[0]}" for path in FILES]
+    assert remedies(audited(manifest(root, [*rows, "test/a/0.png,a,train"]))) == (
+        [],
+        [("test/a/0.png", "train")],
+        [],
+    )
+
+
+def test_no_file_is_named_for_removal_where_that_could_be_the_wrong_one(root):
+    write(root, {"test/b/same.png": 0, "val/a/mirror.png": ImageOps.mirror(scene(2))})
+    (root / "test/a/link.png").symlink_to(root / "train/a/1.png")
+    files, rows, conflicts = remedies(audited(root))
+    assert (files, rows) == ([], [])
+    assert [(conflict.path, conflict.why.partition(": ")[2]) for conflict in conflicts] == [
+        ("test/a/link.png", "remove the link"),
+        ("test/b/same.png", "correct the wrong label"),
+        ("val/a/mirror.png", "correct the wrong label"),
+    ]
+
+
+def test_each_split_says_where_it_comes_from(root):
+    shutil.rmtree(root / "test")
+    write(root, distinct(*(f"train/a/more{index}.png" for index in range(8)), first_seed=50))
+    assert audited(root, val_fraction=0, min_val_images=1).origins == {
+        "train": "the rest of the training images",
+        "val": "2 moved from train",
+        "test": "the dataset's validation split",
+    }
+
+
+def test_units_join_copies_within_train_too(root):
+    write(root, {"train/a/mirror.png": ImageOps.mirror(scene(0))})
+    units = audit(Dataset(path=root), with_units=True).units
+    assert units["train/a/mirror.png"] == units["train/a/0.png"]
+    assert len(set(units.values())) == len(FILES)
 
 
 def test_unreadable_images_are_all_listed_at_once_or_skipped_and_recorded(root):
@@ -112,7 +168,7 @@ def test_a_repeat_decodes_and_searches_nothing(root, monkeypatch, settled_ns):
     monkeypatch.setattr(fingerprints, "SETTLED_NS", settled_ns)
     write(root, {"test/a/copy.png": ImageOps.mirror(scene(0))})
     first = audited(root)
-    monkeypatch.setattr(decode, "decode", lambda data: pytest.fail("decoded"))
+    monkeypatch.setattr(decode, "decode_frame", lambda *_: pytest.fail("decoded"))
     monkeypatch.setattr(Gallery, "__init__", lambda *_: pytest.fail("searched"))
     if settled_ns < 0:
         monkeypatch.setattr(decode, "read_bytes", lambda path: pytest.fail("read"))
@@ -134,7 +190,7 @@ def test_a_failure_to_decode_is_not_remembered(root, monkeypatch, fault, raised,
 
 def test_a_test_image_with_too_many_copies_to_list_is_the_one_to_remove(root):
     write(root, {f"train/a/same{i}.png": 8 for i in range(12)} | {"val/a/same.png": 0, "train/a/x.png": 9})
-    assert leaks.files_to_remove(audited(root).leaks) == ["test/a/0.png", "train/a/x.png", "val/a/same.png"]
+    assert remedies(audited(root)).files == ["test/a/0.png", "train/a/x.png", "val/a/same.png"]
 
 
 def test_a_change_that_keeps_the_size_and_the_date_is_seen(root, monkeypatch):

@@ -57,29 +57,40 @@ def test_an_unreadable_image_is_bad_input_unless_it_is_to_be_skipped(root, tmp_p
 
 def test_the_page_shows_every_copy_and_the_files_to_remove(root, tmp_path, browser, capsys):  # noqa: F811
     long = "موز_" + "x" * 60
-    copies = {"train/a/flip.png": ImageOps.flip(scene(0)), "val/a/half.png": scene(0).reduce(2)}
-    write(root, copies | {f"train/{long}/same.png": 2})
+    copies = {"train/b/flip.png": ImageOps.flip(scene(0)), "val/b/half.png": scene(0).reduce(2)}
+    same = {f"train/{long}/0269_0288.png": 2, "train/b/again.png": 2}
+    loose = distinct(*(f"train/loose{index}.png" for index in range(6)))
+    write(root, copies | same | loose)
     file = tmp_path / "new/folder/pairs.html"
     assert main(["audit", str(root), "--html", str(file), "--json"]) == 0
     remove = json.loads(capsys.readouterr().out)["remove"]
     with open_page(browser, file, width=375) as page:
-        first, conflict = page.locator(".pair").first, page.locator(".pair").last
+        first, conflict = page.locator(".card").first, page.locator(".card").last
         assert set(first.locator(".path").all_text_contents()) == {ODD, "train/a/0.png", *copies}
-        assert first.locator(".conflict").all_text_contents() == ["labels differ", "b", "a", "a", "a"]
-        assert conflict.locator("bdi.conflict").all_text_contents() == ["b", long]
-        assert page.locator("#remove li").all_text_contents() == remove == sorted(["train/a/0.png", *copies])
+        assert sorted(first.locator(".wrong").all_text_contents()) == ["a", "b", "b", "b", "labels differ"]
+        assert conflict.locator("bdi.wrong").all_text_contents() == ["b", "b", long]
+        assert conflict.locator(".path bdi").all_text_contents() == ["موز"]
+        assert page.locator("#remove li").all_text_contents() == remove == sorted(copies)
+        assert "train/a/0.png" in page.locator("#conflicts").inner_text()
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") == 375
-        page.emulate_media(color_scheme="dark")
-        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(17, 21, 27)"
+        assert "loose5" not in page.locator(".summary").inner_text()
+        page.emulate_media(media="print")
+        assert "loose5" in page.locator(".summary").inner_text()
     for path in remove:
         (root / path).unlink()
-    assert audited(root).leaks == []
+    assert [leak.match for leak in audited(root).leaks] == ["train/a/0.png"]
 
 
-def test_a_page_that_cannot_be_written_is_refused_before_the_audit(tmp_path, capsys):
-    assert main(["audit", str(tmp_path / "no data"), "--html", str(tmp_path)]) == 2
-    assert "Cannot write" in capsys.readouterr().err
+def test_a_page_replaces_only_our_own_and_is_refused_before_the_audit(root, tmp_path, capsys):
+    page = tmp_path / "page.html"
+    for _ in range(2):
+        assert main(["audit", str(root), "--html", str(page)]) == 0
+        (root / ODD).unlink(missing_ok=True)
+    page.write_text("my notes")
+    assert main(["audit", str(tmp_path / "no data"), "--html", str(page)]) == 2
+    assert "was edited" in capsys.readouterr().err
+    assert page.read_text() == "my notes"
 
 
 def test_names_are_utf8_under_an_ascii_locale_too(tmp_path):

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from edgeproof.cli.app import main
 from edgeproof.data.readers import image_folder, list_dataset
 from edgeproof.errors import InputError
 from edgeproof.images.decode import open_image
@@ -163,3 +164,39 @@ def test_parquet_shards(tmp_path):
     shard(root / "small/train.parquet", [0])
     with pytest.raises(InputError, match="more than one dataset"):
         audited(root)
+
+
+def test_missing_shards_are_named_and_the_one_that_is_there_can_be_used(tmp_path):
+    shard(only := tmp_path / "data/train-00001-of-00003.parquet", [0, 1])
+    with pytest.raises(InputError, match=r"train-00000-of-00003.parquet, train-00002-of-00003.parquet\."):
+        list_dataset(Dataset(path=tmp_path))
+    found = list_dataset(Dataset(path=only))
+    assert len(found.entries) == 2
+    assert "only a part" in found.warnings[0]
+
+
+@pytest.mark.parametrize("info", ['{"info": {"features": null}}', '{"info": null}', "[]", "not JSON"])
+def test_parquet_with_other_field_names_and_no_features(tmp_path, info):
+    images = [{"data": encoded(scene(seed)), "path": None} for seed in (0, 1)]
+    table = pa.table({"image": images, "label": [0, 1]}, metadata={"huggingface": info})
+    pq.write_table(table, tmp_path / "all.parquet")
+    found = list_dataset(Dataset(path=tmp_path / "all.parquet"))
+    assert [(found.root / entry.path).read_bytes() for entry in found.entries] == [i["data"] for i in images]
+
+
+@pytest.mark.parametrize("use_dictionary", [True, False])
+def test_a_parquet_file_that_swells_is_refused_and_leaves_nothing(tmp_path, home, use_dictionary):
+    table = pa.table({"image": [bytes(5 << 20)] * 6, "label": [0, 1] * 3})
+    pq.write_table(table, tmp_path / "all.parquet", compression="zstd", use_dictionary=use_dictionary)
+    with pytest.raises(InputError, match="times its size"):
+        list_dataset(Dataset(path=tmp_path / "all.parquet"))
+    assert not list(home.rglob("*.img"))
+
+
+def test_gc_frees_what_was_unpacked_and_it_is_unpacked_again(tmp_path, home):
+    shard(tmp_path / "data/train.parquet", [0, 1])
+    shard(tmp_path / "data/test.parquet", [0, 1], 2)
+    before = audited(tmp_path / "data")
+    assert main(["gc", "--caches", "--delete"]) == 0
+    assert not [*home.rglob("*.png"), *home.glob("audit/*.db")]
+    assert audited(tmp_path / "data") == before

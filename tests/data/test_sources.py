@@ -27,7 +27,7 @@ def exported(photo, number):
     ],
 )
 def test_which_names_are_of_one_photograph(first, second, linked):
-    samples = [DatasetImage(path, path[0], "train", "", (), "", path, 0) for path in (first, second)]
+    samples = [DatasetImage(path, path[0], "train", "", (), "", path, (8, 8)) for path in (first, second)]
     assert bool(list(same_source(samples))) == linked
 
 

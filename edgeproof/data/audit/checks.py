@@ -12,7 +12,7 @@ _LEFT_OUT = {
     "unreadable": "Left out, since they cannot be read",
     "dropped": "Dropped, since a later split has the same picture",
     "set_aside": "Set aside, since they are new and belong with images of two splits",
-    "copy_in_train": "Left out of validation, since train has a copy of each",
+    "copy_in_train": "Left out of validation, since train has a copy of each, or an image of its group",
     "label_conflict": "Identical images have different labels",
 }
 
@@ -59,7 +59,9 @@ def warnings(
         if sample.group:
             splits_of[sample.group].add(sample.split)
     if divided := [group for group, splits in splits_of.items() if len(splits) > 1]:
-        yield naming("Groups with images in more than one split, which flatters the scores", divided)
+        yield naming(
+            "Give each group one split. Until then, the later images of these groups count as leaks", divided
+        )
 
 
 def validation_size(samples: Sequence[DatasetImage], moved: int, minimum: int, copied: int) -> Iterator[str]:

@@ -8,15 +8,18 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from edgeproof.data.copies.pictures import SIDE, Floats, Pixels
-from edgeproof.data.copies.thumbnail import thumbnail
+from edgeproof.data.copies.thumbnail import Thumbnail, thumbnail
 from edgeproof.data.readers.listing import printable
 from edgeproof.errors import StageError
 from edgeproof.images import decode
+from edgeproof.study.camera import Camera
 
 Progress = Callable[[float, str], None]
 
@@ -27,23 +30,43 @@ THREADS_FROM_BYTES = 8192
 SETTLED_NS = 2 * 10**9
 """Some file systems keep times this coarsely, so a file this fresh could change and keep its stamp."""
 
+SKETCH_SIDE = 24
+
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS file (
-    path TEXT PRIMARY KEY, stamp TEXT, sha256 TEXT, pixels TEXT, short_side INTEGER, problem TEXT
+    path TEXT PRIMARY KEY, stamp, sha256, problem, pixels, width, height, frame, format, deep, low, high,
+    alpha, read_as
 );
 CREATE TABLE IF NOT EXISTS picture (pixels TEXT PRIMARY KEY, small BLOB, large BLOB, aspect REAL);
+CREATE TABLE IF NOT EXISTS sketch (pixels TEXT PRIMARY KEY, rgb BLOB);
+CREATE TABLE IF NOT EXISTS camera (only INTEGER PRIMARY KEY, settings TEXT);
 """
 
 
 class Fingerprint(NamedTuple):
     stamp: str = ""  # while it is the same, so is the file; empty if that cannot be trusted
     sha256: str = ""
-    pixels: str = ""  # a hash of the decoded picture
-    short_side: int = 0
     problem: str = ""  # why it cannot be decoded
+    pixels: str = ""  # a hash of the picture, as the camera's settings make it
+    width: int = 0  # of the picture
+    height: int = 0
+    frame: str = ""  # the size of the whole frame, as "1920 x 1080"
+    format: str = ""
+    deep: bool = False  # it has more than 8 bits, and nearly all its values lie from `low` to `high`
+    low: int = 0
+    high: int = 0
+    alpha: str = ""  # what its alpha channel looks like: "cut-out", "band" or "clear"; empty if opaque
+    read_as: str = ""  # those of the camera's settings that shaped `pixels`
+
+    def settings(self, camera: Camera) -> str:
+        levels, alpha = camera.levels if self.deep else "", camera.alpha if self.alpha else ""
+        return f"{camera.region} {camera.pages} {levels} {alpha}"
 
 
-_Picture = tuple[str, bytes, bytes | None, float]
+class _Picture(NamedTuple):
+    pixels: str
+    thumbnail: Thumbnail
+    sketch: bytes
 
 
 class Fingerprints:
@@ -54,7 +77,16 @@ class Fingerprints:
         self._lock = threading.Lock()
         self._db.executescript(_SCHEMA)
 
-    def scan(self, root: Path, paths: Sequence[str], progress: Progress) -> dict[str, Fingerprint]:
+    def last_camera(self) -> Camera:
+        """That of the last scan. It is the best guess for the next, and spares decoding any file twice."""
+        row = self._db.execute("SELECT settings FROM camera").fetchone()
+        return Camera.model_validate_json(row[0]) if row else Camera()
+
+    def scan(
+        self, root: Path, paths: Sequence[str], camera: Camera, progress: Progress
+    ) -> dict[str, Fingerprint]:
+        with self._db:
+            self._db.execute("INSERT OR REPLACE INTO camera VALUES (0, ?)", (camera.model_dump_json(),))
         known = {path: Fingerprint(*row) for path, *row in self._db.execute("SELECT * FROM file")}
         found, pending = {}, []
         for path in dict.fromkeys(paths):
@@ -62,7 +94,8 @@ class Fingerprints:
             before = known.pop(path, Fingerprint())
             if printable(path) != path:
                 found[path] = Fingerprint(problem="its name is not UTF-8: rename it")
-            elif before.problem:  # The cause may have passed: too little memory, or an older Pillow.
+            # A problem's cause may have passed: too little memory, or an older Pillow.
+            elif before.problem or before.read_as != before.settings(camera):
                 pending.append((path, stamp, size, Fingerprint()))
             elif stamp and stamp == before.stamp:
                 found[path] = before
@@ -72,7 +105,7 @@ class Fingerprints:
         def read(job: tuple[str, str, int, Fingerprint]) -> tuple[Fingerprint, _Picture | None]:
             path, stamp, _, before = job
             try:
-                return _read(root / decode.on_disk(path), stamp, before)
+                return _read(root / decode.on_disk(path), stamp, before, camera)
             except MemoryError:
                 raise StageError(
                     f"Out of memory while reading {path} in {root}. Free some memory, or make the largest "
@@ -108,16 +141,25 @@ class Fingerprints:
             (data,) = self._db.execute("SELECT large FROM picture WHERE pixels = ?", (pixels,)).fetchone()
         return None if data is None else np.frombuffer(data, np.uint8).reshape(2 * SIDE, 2 * SIDE)
 
+    def sketches(self, pictures: Sequence[str]) -> Pixels:
+        """These pixel hashes' pictures in colour, whole, and squeezed into small squares."""
+        rows = (self._db.execute("SELECT rgb FROM sketch WHERE pixels = ?", (key,)) for key in pictures)
+        data = b"".join(row.fetchone()[0] for row in rows)
+        return np.frombuffer(data, np.uint8).reshape(-1, SKETCH_SIDE, SKETCH_SIDE, 3)
+
     def _store(self, files: dict[str, Fingerprint], pictures: list[_Picture]) -> None:
         with self._db:
             rows = [(path, *fingerprint) for path, fingerprint in files.items()]
-            self._db.executemany("INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?, ?, ?)", rows)
-            self._db.executemany("INSERT OR IGNORE INTO picture VALUES (?, ?, ?, ?)", pictures)
+            self._db.executemany(f"INSERT OR REPLACE INTO file VALUES (?{', ?' * len(Fingerprint())})", rows)
+            for pixels, grey, sketch in pictures:
+                self._db.execute("INSERT OR IGNORE INTO picture VALUES (?, ?, ?, ?)", (pixels, *grey))
+                self._db.execute("INSERT OR IGNORE INTO sketch VALUES (?, ?)", (pixels, sketch))
 
     def _forget(self, paths: list[str]) -> None:
         with self._db:
             self._db.executemany("DELETE FROM file WHERE path = ?", [(path,) for path in paths])
-            self._db.execute("DELETE FROM picture WHERE pixels NOT IN (SELECT pixels FROM file)")
+            for table in ("picture", "sketch"):
+                self._db.execute(f"DELETE FROM {table} WHERE pixels NOT IN (SELECT pixels FROM file)")
 
 
 def _stamp(path: str) -> tuple[str, int]:
@@ -133,7 +175,7 @@ def _stamp(path: str) -> tuple[str, int]:
     )
 
 
-def _read(path: Path, stamp: str, before: Fingerprint) -> tuple[Fingerprint, _Picture | None]:
+def _read(path: Path, stamp: str, before: Fingerprint, camera: Camera) -> tuple[Fingerprint, _Picture | None]:
     try:
         data = decode.read_bytes(path)
     except decode.UnreadableImageError as error:
@@ -142,8 +184,25 @@ def _read(path: Path, stamp: str, before: Fingerprint) -> tuple[Fingerprint, _Pi
     if sha256 == before.sha256:
         return before._replace(stamp=stamp), None
     try:
-        image = decode.decode(data)
+        frame = decode.decode_frame(data, camera)
     except decode.UnreadableImageError as error:
         return Fingerprint(stamp, sha256, problem=str(error)), None
+    image = decode.as_picture(frame.region, camera)
     pixels = hashlib.sha256(b"%d " % image.width + image.tobytes()).hexdigest()[:32]
-    return Fingerprint(stamp, sha256, pixels, min(image.size)), (pixels, *thumbnail(image))
+    size = "{} x {}".format(*frame.size)
+    file = Fingerprint(stamp, sha256, "", pixels, *image.size, size, frame.format, *_values(frame.region))
+    sketch = image.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BOX, reducing_gap=3).tobytes()
+    return file._replace(read_as=file.settings(camera)), _Picture(pixels, thumbnail(image), sketch)
+
+
+def _values(region: NDArray[Any]) -> tuple[bool, int, int, str]:
+    """A fingerprint's `deep`, `low`, `high` and `alpha`."""
+    deep, low, high, kind = region.dtype != np.uint8, 0, 0, ""
+    if region.shape[2] in (2, 4):
+        region, alpha = region[..., :-1], region[..., -1] >> (8 * deep)
+        opaque, clear = (alpha == 255).mean(), (alpha == 0).mean()
+        is_cut_out = opaque > 0 and opaque + clear > 0.5
+        kind = "" if opaque == 1 else "clear" if clear == 1 else "cut-out" if is_cut_out else "band"
+    if deep:
+        low, high = np.quantile(region, (0.001, 0.999), method="nearest")  # a sensor has dead and hot pixels
+    return deep, int(low), int(high), kind

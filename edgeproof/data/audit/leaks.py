@@ -28,7 +28,19 @@ def pair_up(samples: Sequence[DatasetImage], near: Iterable[tuple[str, str, floa
                     # Within the test split, a pair is listed once, under its later path.
                     if split != match_split or match.path < sample.path:
                         leaks.setdefault((sample.path, match.path), _leak(sample, match, similarity))
-    return sorted(leaks.values(), key=lambda k: (k.split, k.path, -(k.similarity or BY_NAME), k.match))
+    return sorted(leaks.values(), key=_closest_first)
+
+
+def with_divided_groups(samples: Sequence[DatasetImage], pairs: Sequence[Leak]) -> list[Leak]:
+    """Also pairs each image with one of its group in an earlier split: a model has seen that part."""
+    first = {(sample.group, sample.split): sample for sample in reversed(samples) if sample.group}
+    leaks = {(leak.path, leak.match): leak for leak in pairs}
+    for split, earlier in (("test", "train"), ("test", "val"), ("val", "train")):
+        for sample in (sample for sample in samples if sample.split == split):
+            if match := first.get((sample.group, earlier)):
+                leak = Leak(sample.path, match.path, "same_group", split, earlier, None, split == "test")
+                leaks.setdefault((sample.path, match.path), leak)
+    return sorted(leaks.values(), key=_closest_first)
 
 
 def outranked(samples: Sequence[DatasetImage]) -> dict[DatasetImage, DatasetImage]:
@@ -42,25 +54,18 @@ def outranked(samples: Sequence[DatasetImage]) -> dict[DatasetImage, DatasetImag
 
 
 def val_copied_from_train(samples: Sequence[DatasetImage], pairs: Sequence[Leak]) -> dict[DatasetImage, str]:
-    """The validation images that have a copy in train, each with the path of its closest one."""
+    """The validation images that have a copy in train, or an image of their group, each with the reason."""
     in_train = {sample.path for sample in samples if sample.split == "train"}
     closest = {
-        leak.path: leak.match for leak in reversed(pairs) if leak.split == "val" and leak.match in in_train
+        leak.path: f"{'of the group' if leak.kind == 'same_group' else 'a copy'} of {leak.match}"
+        for leak in reversed(pairs)
+        if leak.split == "val" and leak.match in in_train
     }
     return {s: closest[s.path] for s in samples if s.split == "val" and s.path in closest}
 
 
-def files_to_remove(pairs: Sequence[Leak]) -> list[str]:
-    """Files without which no copy is in two splits. A test image stays wherever it can."""
-    copies: dict[str, list[str]] = defaultdict(list)
-    for leak in pairs:
-        if leak.split == "test" and leak.match_split != "test":
-            copies[leak.path].append(leak.match)
-    # A list this long may have been cut short. Only removing the test image itself is then sure to help.
-    gone = {
-        name for path, found in copies.items() for name in (found if len(found) < MAX_MATCHES else [path])
-    }
-    return sorted(gone | {leak.path for leak in pairs if leak.split == "val" and leak.match not in gone})
+def _closest_first(leak: Leak) -> tuple[str, str, float, str]:
+    return leak.split, leak.path, -(leak.similarity or BY_NAME), leak.match
 
 
 def _leak(sample: DatasetImage, match: DatasetImage, similarity: float) -> Leak:

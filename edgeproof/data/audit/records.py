@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from PIL import Image
+
 from edgeproof.data.readers.listing import SPLITS
+from edgeproof.images.decode import decode, on_disk, read_bytes
 from edgeproof.images.manifest import Item, Manifest
+from edgeproof.study.camera import Camera
 
 VAL_COPIES = "val_copies"
 
@@ -22,18 +26,18 @@ class DatasetImage(NamedTuple):
     slices: tuple[tuple[str, str], ...]
     sha256: str
     pixels: str
-    short_side: int
+    size: tuple[int, int]  # the width and height of the picture
 
 
 class Leak(NamedTuple):
-    """Two copies of one picture. `path` is in the test split, or failing that in the validation split."""
+    """Two copies of one picture, or two images of one group. `path` is in test, or failing that in val."""
 
     path: str
     match: str
-    kind: Literal["identical_file", "identical_pixels", "near_duplicate", "same_source"]
+    kind: Literal["identical_file", "identical_pixels", "near_duplicate", "same_source", "same_group"]
     split: str
     match_split: str
-    similarity: float | None  # None for `same_source`, which only the names of the files show
+    similarity: float | None  # None where only the names or the groups of the files link them
     leaked: bool  # `path` is a test image, and `match` stayed in the training or validation split
 
     @property
@@ -52,15 +56,19 @@ class Finding(NamedTuple):
 @dataclass(frozen=True)
 class Audit:
     root: Path
+    camera: Camera
     classes: list[str]
     samples: list[DatasetImage]
     made: tuple[str, ...]  # the splits that were held out of the training images
+    origins: dict[str, str]  # where each split comes from, in words
     leaks: list[Leak]
     findings: list[Finding]
     warnings: list[str]
     draws: dict[str, bytes]  # the record of the made splits, if any, under the name to ask for it by
     val_copies: list[DatasetImage]  # left out of `samples`, because train has a copy of each
+    dropped: list[DatasetImage]  # left out by `on_leak: drop`
     near_duplicates_sought: bool
+    units: dict[str, int]  # by path, if asked for: copies and the images of one group share a number
     unknown: Sequence[DatasetImage] = ()  # their paths start from `dataset.unknown`
 
     def manifest(self, split: str) -> Manifest:
@@ -68,7 +76,10 @@ class Audit:
         everything = (*self.samples, *self.unknown)
         chosen = self.val_copies if split == VAL_COPIES else (s for s in everything if s.split == split)
         images = [Item(path=s.path, label=s.label, sha256=s.sha256) for s in chosen]
-        return Manifest(classes=self.classes, images=images)
+        return Manifest(classes=self.classes, images=images, camera=self.camera)
+
+    def picture(self, path: str) -> Image.Image:
+        return decode(read_bytes(self.root / on_disk(path)), self.camera)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -81,5 +92,5 @@ class Audit:
 
     @property
     def n_leaked(self) -> int:
-        """The test images that a model will have seen a copy of."""
+        """The test images that a model will have seen a copy of, or another image of their group."""
         return len({leak.path for leak in self.leaks if leak.leaked})

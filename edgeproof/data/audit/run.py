@@ -3,31 +3,40 @@
 import sqlite3
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 
-from edgeproof.data.audit import checks, frames, leaks, sources, splits, unknown
+from edgeproof.data.audit import camera, checks, frames, leaks, sources, splits, unknown
 from edgeproof.data.audit.finder import Finder
-from edgeproof.data.audit.fingerprints import Fingerprints, Progress
+from edgeproof.data.audit.fingerprints import Fingerprint, Fingerprints, Progress
 from edgeproof.data.audit.records import Audit, DatasetImage, Finding
 from edgeproof.data.audit.top_up import top_up
-from edgeproof.data.audit.units import Search
+from edgeproof.data.audit.units import Search, group_links, joined
 from edgeproof.data.readers import list_dataset
-from edgeproof.data.readers.listing import Entry, class_names, path_key, printable, splits_to_make
+from edgeproof.data.readers.listing import Entry, Listing, class_names, path_key, printable, splits_to_make
 from edgeproof.errors import InputError, StageError
+from edgeproof.study.camera import Camera
 from edgeproof.study.dataset import Dataset
 from edgeproof.system import settings
 from edgeproof.system.hashing import hash_json
 
-CACHE_VERSION = 7
+CACHE_VERSION = 8
 """Raise it when decoding, the thumbnails or the search would give another answer."""
 CACHE_DAYS = 60
 """The cache of a dataset that has not been audited for this long is deleted."""
+_SETTING_ADVICE = {
+    "cannot hold the region": 'Correct "region" under "dataset" in the study file (--region), or remove '
+    "those frames. The region is x, y, width and height.",
+    " page": 'Say which to read under "dataset" in the study file (--pages for `edgeproof audit`): '
+    '"pages: 1" for the first, or "pages: [1, 2, 3]" for red, green and blue.',
+}
+"""For frames that are sound and do not fit the settings, by words that their problem has."""
 
-
+Listed = TypeVar("Listed", Entry, DatasetImage)
 History = Callable[[str], splits.StoredSplits | None]
 """Finds an earlier audit's draw by its name. Where it has none, this machine's own record is used."""
 
@@ -37,17 +46,20 @@ def audit(
     progress: Progress = lambda fraction, text: None,
     history: History = lambda name: None,
     learned: Collection[str] = (),
+    with_units: bool = False,
 ) -> Audit:
     """Identical images across splits are reported, or dropped. Stopping for them is up to the caller.
 
     `learned` has the hashes of the files that a warm start was trained on. They are unfit for validation.
+    `with_units` also looks for copies within train, which takes several times as long.
     """
     listing = list_dataset(dataset)
     class_names(listing.entries, dataset.classes)  # refuses a wrong class before the slow part
     others = unknown.list_unknown(dataset.unknown, listing.root, listing.entries) if dataset.unknown else []
     with _cache(dataset.path) as connection:
         fingerprints = Fingerprints(connection)
-        samples, findings = _decode(listing.root, listing.entries, fingerprints, progress)
+        files = _scan(listing, dataset, fingerprints, progress)
+        samples, findings = _readable(listing.entries, files)
         if findings and (dataset.on_unreadable == "stop" or not samples):
             raise _unreadable(listing.root, findings)
 
@@ -79,11 +91,15 @@ def audit(
         if dataset.split_by in ("time", "name"):
             samples = frames.blocks_within_splits(samples, as_listed)
         pairs = leaks.pair_up(samples, _near_duplicates(samples, finder))
+        units = _units(samples, finder, given, dataset.split_seed) if with_units else {}
         objects = _audit_unknown(dataset, others, samples, fingerprints, progress)
 
+    # The search for copies had to read the frames before the splits were drawn. Only now is train known.
+    chosen = camera.choose(dataset, [files[sample.path] for sample in _training(samples)])
+    warnings += camera.notes(chosen, {sample.path: files[sample.path] for sample in samples})
     findings += checks.label_conflicts(samples)
-    if dataset.on_leak == "drop":
-        dropped = leaks.outranked(samples)
+    dropped = leaks.outranked(samples) if dataset.on_leak == "drop" else {}
+    if dropped:
         findings += [
             Finding(s.path, "dropped", f"the same picture as {kept.path}") for s, kept in dropped.items()
         ]
@@ -92,9 +108,12 @@ def audit(
         pairs = [
             leak._replace(leaked=False) if (leak.match, leak.match_split) in gone else leak for leak in pairs
         ]
+    pairs = leaks.with_divided_groups(samples, pairs)
     seen = [sample for sample in samples if sample.split == "val" and sample.sha256 in learned]
-    copied = dict.fromkeys(seen, "production's training image") | leaks.val_copied_from_train(samples, pairs)
-    findings += [Finding(s.path, "copy_in_train", f"a copy of {match}") for s, match in copied.items()]
+    copied = dict.fromkeys(seen, "a copy of production's training image") | leaks.val_copied_from_train(
+        samples, pairs
+    )
+    findings += [Finding(s.path, "copy_in_train", why) for s, why in copied.items()]
     samples, val_copies = [sample for sample in samples if sample not in copied], list(copied)
 
     classes = _classes(samples, findings, any(e.split == "train" for e in listing.entries), dataset.classes)
@@ -104,20 +123,34 @@ def audit(
     ]
     findings += objects.findings
     warnings += objects.warnings
-    made = tuple(fractions)
     return Audit(
-        listing.root,
-        classes,
-        samples,
-        made,
-        pairs,
-        findings,
-        warnings,
-        draws.made,
-        val_copies,
-        finder.by_look,
-        objects.samples,
+        root=listing.root,
+        camera=chosen,
+        classes=classes,
+        samples=samples,
+        made=tuple(fractions),
+        origins=_origins(listing, fractions, len(moved)),
+        leaks=pairs,
+        findings=findings,
+        warnings=warnings,
+        draws=draws.made,
+        val_copies=val_copies,
+        dropped=list(dropped),
+        near_duplicates_sought=finder.by_look,
+        units=units,
+        unknown=objects.samples,
     )
+
+
+def _origins(listing: Listing, made: Collection[str], n_moved: int) -> dict[str, str]:
+    origins = {entry.split: "as given" for entry in listing.entries}
+    if made or n_moved:
+        origins["train"] = "the rest of the training images"
+    if listing.val_is_test:
+        origins["test"] = "the dataset's validation split"
+    if n_moved:
+        origins["val"] = f"{'as given, with ' * ('val' in origins)}{n_moved:,} moved from train"
+    return origins | dict.fromkeys(made, "held out of the training images")
 
 
 def _audit_unknown(
@@ -130,11 +163,13 @@ def _audit_unknown(
     if not (folder := dataset.unknown):
         return unknown.Unknown([], [], [])
     with _cache(folder, "-unknown") as connection:
-        found, unreadable = _decode(folder, entries, Fingerprints(connection), progress)
+        paths = [entry.path for entry in entries]
+        files = Fingerprints(connection).scan(folder, paths, fingerprints.last_camera(), progress)
+        found, unreadable = _readable(entries, files)
         if unreadable and dataset.on_unreadable == "stop":
             raise _unreadable(folder, unreadable)
         objects = unknown.divide(found, known, dataset, connection, fingerprints, progress)
-    objects.findings.extend(one._replace(path=str(folder / one.path)) for one in unreadable)
+    objects.findings.extend(finding._replace(path=str(folder / finding.path)) for finding in unreadable)
     if unreadable:
         objects.warnings.append(f"Pictures of unknown objects that cannot be read: {len(unreadable):,}.")
     return objects
@@ -219,12 +254,27 @@ def _cache(dataset: Path, role: str = "") -> Iterator[sqlite3.Connection]:
             ) from None
 
 
-def _decode(
-    root: Path, entries: Sequence[Entry], fingerprints: Fingerprints, progress: Progress
+def _scan(
+    listing: Listing, dataset: Dataset, fingerprints: Fingerprints, progress: Progress
+) -> dict[str, Fingerprint]:
+    """A first look shows how the frames are to be read. Those that it read otherwise are read again."""
+    paths, last = [entry.path for entry in listing.entries], fingerprints.last_camera()
+    guess = Camera(region=dataset.region, pages=tuple(dataset.pages), levels=last.levels, alpha=last.alpha)
+    files = fingerprints.scan(listing.root, paths, guess, progress)
+    chosen = camera.choose(dataset, [files[entry.path] for entry in _training(listing.entries)])
+    return files if chosen == guess else fingerprints.scan(listing.root, paths, chosen, progress)
+
+
+def _training(images: Sequence[Listed]) -> Sequence[Listed]:
+    """Or all of them, in a dataset that only tests a finished model."""
+    return [image for image in images if image.split == "train"] or images
+
+
+def _readable(
+    entries: Sequence[Entry], found: Mapping[str, Fingerprint]
 ) -> tuple[list[DatasetImage], list[Finding]]:
-    found = fingerprints.scan(root, [entry.path for entry in entries], progress)
     samples = [
-        DatasetImage(*entry, file.sha256, file.pixels, file.short_side)
+        DatasetImage(*entry, file.sha256, file.pixels, (file.width, file.height))
         for entry in entries
         if not (file := found[entry.path]).problem
     ]
@@ -233,10 +283,15 @@ def _decode(
 
 
 def _unreadable(root: Path, findings: Sequence[Finding]) -> InputError:
+    for sign, advice in _SETTING_ADVICE.items():
+        if unfit := [finding for finding in findings if sign in finding.detail]:
+            others = f" The same goes for {len(unfit) - 1:,} more." * (len(unfit) > 1)
+            return InputError(f"{root / unfit[0].path}: {unfit[0].detail}.{others}\n{advice}")
     lines = "".join(f"  {finding.path}: {finding.detail}\n" for finding in findings)
     return InputError(
         f"{len(findings):,} of the images in {root} cannot be read:\n{lines}"
-        'Repair or remove them, or set "on_unreadable: skip" under "dataset" in the study file.'
+        'Repair or remove them, or set "on_unreadable: skip" under "dataset" in the study file '
+        "(--skip-unreadable for `edgeproof audit`)."
     )
 
 
@@ -294,6 +349,16 @@ def _near_duplicates(samples: Sequence[DatasetImage], finder: Finder) -> Iterato
     yield from finder.copies(test | val, "train")
     yield from finder.copies(test, "val")
     yield from finder.copies(test, "test")
+
+
+def _units(
+    samples: Sequence[DatasetImage], finder: Finder, given: Iterable[str], seed: int
+) -> dict[str, int]:
+    pictures = {sample.pixels for sample in samples}
+    links = [(query, match) for split in given for query, match, _ in finder.copies(pictures, split)]
+    units = joined(pictures, [*links, *group_links(samples, pictures)], seed)
+    numbers = {pixels: number for number, unit in enumerate(units) for pixels in unit}
+    return {sample.path: numbers[sample.pixels] for sample in samples}
 
 
 def _classes(

@@ -48,11 +48,13 @@ class Listing:
     root: Path
     entries: list[Entry]
     warnings: list[str] = field(default_factory=list)
+    val_is_test: bool = False
 
     def __post_init__(self) -> None:
         # Beside no test split, a validation split is what results are reported on, as with ImageNet.
         given = {entry.split for entry in self.entries}
         if "val" in given and "test" not in given:
+            self.val_is_test = True
             self.entries = [e._replace(split="test") if e.split == "val" else e for e in self.entries]
             self.warnings.append("The dataset has no test split, so its validation split is used as one.")
         self.entries.sort(key=lambda entry: (composed(entry.path), entry.split))

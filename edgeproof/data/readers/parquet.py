@@ -2,7 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +22,10 @@ from edgeproof.errors import InputError, first_line
 
 MAX_DEPTH = 3
 ROWS_AT_ONCE = 64
+BYTES_AT_ONCE = 256 << 20
+MAX_GROWTH = 200
+"""Images are compressed already. A file that unpacks to this many times its size holds something else."""
+_NUMBERED = re.compile(r"(.*?)(\d+)-of-(\d{1,6})(?:-[0-9a-f]+)?\.parquet", re.IGNORECASE)
 _INDEX = TypeAdapter(tuple[list[Entry], list[str]])
 
 
@@ -29,8 +36,17 @@ class Shards(Published):
     shards: tuple[Path, ...]
 
     def listing(self) -> Listing:
+        missing = some(_missing(self.shards))
+        if missing and self.source.is_dir():
+            raise InputError(
+                f"{self.source} lacks some of its parquet files: {missing}. Download them. To use only "
+                f"one file, name it as the dataset, such as {self.shards[0]}."
+            )
         folder = self.unpack()
-        return Listing(folder, *_INDEX.validate_json((folder / "index.json").read_bytes()))
+        listing = Listing(folder, *_INDEX.validate_json((folder / "index.json").read_bytes()))
+        if missing:
+            listing.warnings.append(f"This file is only a part of its dataset. Not read: {missing}.")
+        return listing
 
     def _files(self) -> list[Path]:
         return list(self.shards)
@@ -96,32 +112,74 @@ def _is_shard(name: str) -> bool:
     return name.lower().endswith(".parquet") and name != "metadata.parquet"
 
 
+def _missing(shards: Sequence[Path]) -> Iterator[str]:
+    """The files that names such as train-00000-of-00003.parquet promise, and that are not among these."""
+    series: dict[tuple[Path, str, str], set[str]] = defaultdict(set)
+    for shard in shards:
+        if name := _NUMBERED.fullmatch(shard.name):
+            series[shard.parent, name[1], name[3]].add(name[2])
+    for (_, prefix, count), found in series.items():
+        numbers = set(map(int, found))
+        first = int(int(count) in numbers)  # Some tools count from 1.
+        for number in sorted(set(range(first, first + int(count))) - numbers):
+            yield f"{prefix}{number:0{len(min(found))}}-of-{count}.parquet"
+
+
 def _unpack(shard: Path, images: Path, folder: str, split: str, by_column: bool) -> Iterator[Entry | None]:
     """An entry for each row, or None where it has no label. With `by_column`, rows may name their splits."""
     (images / folder).mkdir(parents=True)
     with _opened(shard) as file:
         image_column, label_column, names = _columns(shard, file.schema_arrow)
+        # Parquet stores a repeated value once, so the stated sizes are only the least that it can unpack to.
+        stated = [file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)]
+        room = _Room(shard, images)
+        room.require(sum(stated))
         groups, splits = _cells(file, "group"), _cells(file, "split") if by_column else []
         if odd := [cell for cell in dict.fromkeys(splits) if not split_named(cell)]:
             raise InputError(f'{shard}: a row\'s split is "{odd[0]}". Write train, val or test.')
-        batches = file.iter_batches(ROWS_AT_ONCE, columns=[image_column, label_column])
+        at_once = max(1, min(ROWS_AT_ONCE, BYTES_AT_ONCE // max([1, *stated])))
+        batches = file.iter_batches(at_once, columns=[image_column, label_column])
+        written = 0
         for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
             image, label = row[image_column], row[label_column]
             if label in (None, "", -1):
                 yield None
                 continue
-            data, name = (image["bytes"], image.get("path")) if isinstance(image, dict) else (image, None)
+            parts = image.values() if isinstance(image, dict) else [image]
+            data = next((part for part in parts if isinstance(part, bytes)), None)
+            name = image.get("path") if isinstance(image, dict) else None
             if not data or not isinstance(label, int | str) or (names and label not in range(len(names))):
                 raise InputError(f"{shard}, row {number}: it needs an image's bytes and one of the classes.")
             # Only the extension is the row's own: a name from a download must not decide where we write.
-            extension = IMAGE_NAME.search(name or "")
+            extension = IMAGE_NAME.search(str(name))
             path = f"{folder}/{number:06}{extension[0] if extension else '.img'}"
+            room.require(written := written + len(data))
             (images / path).write_bytes(data)
             yield Entry(
                 path,
                 composed(str(names[int(label)] if names else label)),
                 str(split_named(splits[number])) if splits else split,
                 groups[number] if groups else "",
+            )
+
+
+class _Room:
+    """How much one parquet file may unpack to."""
+
+    def __init__(self, shard: Path, folder: Path) -> None:
+        self._shard, self._folder = shard, folder
+        self._size, self._free = shard.stat().st_size, shutil.disk_usage(folder).free
+
+    def require(self, n_bytes: int) -> None:
+        if n_bytes > MAX_GROWTH * self._size + (16 << 20):
+            raise InputError(
+                f"{self._shard} unpacks to more than {MAX_GROWTH} times its size, which images do not. "
+                "If it does hold images, save them as files in class folders."
+            )
+        if n_bytes > self._free:
+            raise InputError(
+                f"The images of {self._shard} need more than the {self._free / 1e6:,.0f} MB that are free at "
+                f"{self._folder}. Free some space, or set EDGEPROOF_HOME to a folder on a larger disk."
             )
 
 
@@ -134,11 +192,14 @@ def _cells(file: Any, column: str) -> list[str]:
 
 def _columns(shard: Path, schema: Any) -> tuple[str, str, list[str]]:
     """The columns of images and of labels, and the names that the labels' numbers stand for, if known."""
-    features = (
-        json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    )
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"].items()
+    except (LookupError, TypeError, AttributeError, ValueError):  # Without them, labels stay numbers.
+        features = []
     named = {
-        key: kind["names"] for key, kind in features.items() if isinstance(kind, dict) and "names" in kind
+        key: kind["names"]
+        for key, kind in features
+        if key in schema.names and isinstance(kind, dict) and isinstance(kind.get("names"), list)
     }
     pictures = [
         field.name for field in schema if "binary" in str(field.type) and "list" not in str(field.type)

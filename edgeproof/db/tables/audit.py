@@ -1,5 +1,6 @@
 """What the audit publishes."""
 
+from pydantic import Field
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Table, Text
 
 from edgeproof.db.info import Info
@@ -11,7 +12,7 @@ leak = Table(
     result_id(),
     Column("path", Text, primary_key=True),
     Column("match", Text, primary_key=True),
-    Column("kind", Text, nullable=False),  # identical_file, identical_pixels, near_duplicate, same_source
+    Column("kind", Text, nullable=False),  # as `Leak.kind`
     Column("split", Text, nullable=False),
     Column("match_split", Text, nullable=False),
     Column("similarity", Double),
@@ -69,4 +70,7 @@ class AuditInfo(Info):
     made: list[str]  # the splits that the audit drew itself
     n_leaked: int
     short_side: int  # the median over the images, in pixels
+    # Of the pictures, after any region: the 5th, 50th and 95th percentiles. Empty for older runs.
+    sizes: list[tuple[int, int]] = Field([])  # width and height
+    aspects: list[float] = Field([])  # width over height
     n_val_copies: int = 0  # validation images left out, because train has a copy

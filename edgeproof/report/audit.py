@@ -1,32 +1,47 @@
 """The audit's page: each image beside its copies, in one file that needs no network and runs no script."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from edgeproof.data.audit.leaks import files_to_remove
 from edgeproof.data.audit.records import Audit, Leak
-from edgeproof.data.readers.listing import Naming
-from edgeproof.images.decode import as_text, decode, on_disk, read_bytes
-from edgeproof.report import pages
+from edgeproof.data.audit.remedies import remedies
+from edgeproof.images.decode import as_text
+from edgeproof.report import pages, words
 from edgeproof.report.pictures import as_base64
 
 MOST_PICTURES = 1000
 """In one section."""
+MOST_SUSPECTS = 200
+PLAIN_DOUBT = 0.25
+"""Below this, most suspects are merely hard images of classes that look alike."""
+_LINKS = {"same_source": "named after the same photograph", "same_group": "of the same group"}
+
+
+class Suspect(NamedTuple):
+    """An image whose label is probably wrong."""
+
+    path: str
+    label: str
+    likely: str
+    split: str
+    doubt: float  # from 0, where both classes fit alike, to about 1
 
 
 class Picture(NamedTuple):
     path: str
     split: str
-    label: str  # empty for an image that was dropped
+    label: str
     likeness: str = ""  # to the first picture of its card
 
 
 @dataclass(frozen=True)
-class Section:
+class Cards:
+    """One section of the page."""
+
     title: str
     meaning: str
     cards: list[list[Picture]]
@@ -41,8 +56,9 @@ class Section:
 def summary(audit: Audit) -> list[str]:
     """The findings in a few sentences, for the terminal and the page."""
     n_test = audit.counts["test"]
-    identical, _, within, val, _ = (len(section.cards) for section in _sections(audit))
+    identical, _, grouped, within, val, _ = (len(section.cards) for section in _sections(audit))
     copy = "a copy" if audit.near_duplicates_sought else "an identical copy"
+    copy += ", or an image of the same group," * bool(grouped)
     sentences = []
     if identical:
         sentences.append(f"{_have(identical, 'image')} an identical one in another split.")
@@ -52,60 +68,81 @@ def summary(audit: Audit) -> list[str]:
     if within or audit.near_duplicates_sought:
         sentences.append(f"{_have(within, 'test image')} an earlier copy within the test split.")
     if val:
-        sentences.append(f"{_have(val, 'validation image')} a near-duplicate in train.")
+        sentences.append(
+            f"{_have(val, 'validation image')} a near-duplicate, or an image of the same group, in train."
+        )
     return sentences
 
 
-def render(audit: Audit, dataset: Path, first_section: str = "") -> str:
-    """`first_section` is escaped unless it is Markup."""
-    return pages.fill(
-        "pairs.html",
-        name=as_text(dataset.name),
-        audit=audit,
-        summary=summary(audit),
-        is_long=lambda warning: isinstance(warning, Naming) and len(warning.names) > 5,
-        first_section=first_section,
-        remove=files_to_remove(audit.leaks),
-        sections=[section for section in _sections(audit) if section.cards],
-        left_out=[finding for finding in audit.findings if finding.kind in ("unreadable", "set_aside")],
-        thumbnail=cache(lambda path: as_base64(decode(read_bytes(audit.root / on_disk(path))))),
+def suspects_summary(audit: Audit, suspects: Sequence[Suspect]) -> str:
+    if not suspects:
+        return "No image looks more like another class than like its own."
+    plain = sum(suspect.doubt >= PLAIN_DOUBT for suspect in suspects)
+    return (
+        f"{len(suspects):,} of {words.count(len(audit.samples), 'image')} look more like another class than "
+        f"like their own, {plain:,} of them clearly (a doubt of {PLAIN_DOUBT} or more). Check them from the "
+        "top, until the labels that you see are right."
     )
 
 
-def _sections(audit: Audit) -> list[Section]:
-    labels = {(sample.path, sample.split): sample.label for sample in (*audit.samples, *audit.val_copies)}
+def render(audit: Audit, dataset: Path, suspects: Sequence[Suspect] | None = None) -> str:
+    """`suspects` is None where the labels were not checked."""
+    doubted = {suspect.path for suspect in suspects or ()}
+    return pages.fill(
+        "audit.html",
+        name=as_text(dataset.name),
+        audit=audit,
+        summary=summary(audit),
+        suspects=suspects,
+        suspects_summary=suspects_summary(audit, suspects or ()),
+        most_suspects=MOST_SUSPECTS,
+        undoubted={image.label: image.path for image in reversed(audit.samples) if image.path not in doubted},
+        remedies=remedies(audit),
+        sections=[section for section in _sections(audit) if section.cards],
+        left_out=[finding for finding in audit.findings if finding.kind in ("unreadable", "set_aside")],
+        thumbnail=cache(lambda path: as_base64(audit.picture(path))),
+    )
+
+
+def _sections(audit: Audit) -> list[Cards]:
+    labels = {(s.path, s.split): s.label for s in (*audit.samples, *audit.val_copies, *audit.dropped)}
 
     def cards(leaks: Iterable[Leak]) -> list[list[Picture]]:
         found: dict[tuple[str, str], list[Picture]] = {}
         for leak in sorted(leaks, key=lambda leak: -(leak.similarity or 0)):
             image, copy = (leak.path, leak.split), (leak.match, leak.match_split)
-            card = found.setdefault(image, [Picture(*image, labels.get(image, ""))])
-            card.append(Picture(*copy, labels.get(copy, ""), _likeness(leak)))
+            card = found.setdefault(image, [Picture(*image, labels[image])])
+            card.append(Picture(*copy, labels[copy], _likeness(leak)))
         return list(found.values())
 
     near = [leak for leak in audit.leaks if not leak.identical_across_splits]
     return [
-        Section(
+        Cards(
             "Identical across splits",
             "These stop a study, unless its on_leak is drop or keep.",
             cards(leak for leak in audit.leaks if leak.identical_across_splits),
         ),
-        Section(
+        Cards(
             "Test images with a near-duplicate in train or val",
             "A study gives its results with and without these test images.",
-            cards(leak for leak in near if leak.leaked),
+            cards(leak for leak in near if leak.leaked and leak.kind != "same_group"),
         ),
-        Section(
+        Cards(
+            "Test images whose group is also in train or val",
+            "They count as leaks, as copies do. Give each group one split.",
+            cards(leak for leak in near if leak.leaked and leak.kind == "same_group"),
+        ),
+        Cards(
             "Copies within the test split",
             "They are not independent evidence, so a study's intervals count each set of copies once.",
             cards(leak for leak in near if leak.split == leak.match_split),
         ),
-        Section(
-            "Validation images with a near-duplicate in train",
+        Cards(
+            "Validation images with a near-duplicate or their group in train",
             "A study leaves them out, so that they take part in no choice.",
             cards(leak for leak in near if leak.split == "val"),
         ),
-        Section(
+        Cards(
             "Identical images with different labels",
             "At most one label of each can be right. Correct the others, or remove those files.",
             _conflicts(audit),
@@ -114,18 +151,18 @@ def _sections(audit: Audit) -> list[Section]:
 
 
 def _conflicts(audit: Audit) -> list[list[Picture]]:
-    """One file for each label that a picture has."""
+    """Every file of each picture that has several labels: how many say each helps to decide."""
     paths = {finding.path for finding in audit.findings if finding.kind == "label_conflict"}
-    found: dict[str, dict[str, Picture]] = defaultdict(dict)
-    for sample in (*audit.samples, *audit.val_copies):
-        if sample.path in paths:
-            found[sample.pixels].setdefault(sample.label, Picture(sample.path, sample.split, sample.label))
-    return [list(by_label.values()) for by_label in found.values() if len(by_label) > 1]
+    found: dict[str, list[Picture]] = defaultdict(list)
+    for image in (*audit.samples, *audit.val_copies, *audit.dropped):
+        if image.path in paths:
+            found[image.pixels].append(Picture(image.path, image.split, image.label))
+    return list(found.values())
 
 
 def _likeness(leak: Leak) -> str:
-    if leak.kind == "same_source":
-        return "named after the same photograph"
+    if leak.kind in _LINKS:
+        return _LINKS[leak.kind]
     return (
         f"similarity {leak.similarity:.3f}" if leak.kind == "near_duplicate" else leak.kind.replace("_", " ")
     )
