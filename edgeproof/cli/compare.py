@@ -25,19 +25,19 @@ def compare(
         min_gain: The smallest lead that matters, as a fraction. Left out, A's study's, or 0 for a file.
         common: Where the test sets differ, compare on the images that both have.
     """
-    from edgeproof.comparing.duel import duel
-    from edgeproof.comparing.terminal import show_duel
+    from edgeproof.comparing.paired import paired_comparison
+    from edgeproof.comparing.terminal import show_comparison
 
     if min_gain is not None and not 0 <= min_gain < 0.5:
         raise InputError(f"--min-gain is a fraction, and {min_gain:g} is none. Write 0.005 for half a point.")
     first, second = _sides(a, b)
     if min_gain is None:
         min_gain = first.origin[0].evidence.protocol.min_gain if first.origin else 0.0
-    result = duel(first, second, min_gain, common)
+    result = paired_comparison(first, second, min_gain, common)
     if json:
         print_json(result.model_dump(mode="json"))
     else:
-        show_duel(result, out)
+        show_comparison(result, out)
     return 0
 
 

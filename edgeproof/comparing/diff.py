@@ -78,7 +78,7 @@ def diff_runs(a: StoredRun, b: StoredRun) -> RunDiff:
     changes, flips = _outcomes(first, second, matches, shared)
     ranking = "The ranking changed." if flips else "The ranking is the same." if _rivals(matches) else ""
     findings: list[Change | Flip] = [*changes, *flips]
-    if [one.setting for one in differences] == ["seeds"]:
+    if [found.setting for found in differences] == ["seeds"]:
         for found in findings:
             found.beyond_noise = False
     retrained_once = any(
@@ -130,12 +130,12 @@ def _settings(a: Evidence, b: Evidence, matches: dict[Key, Key]) -> Iterator[Dif
     """Each difference once, with the candidates that it holds for."""
     found: dict[str, tuple[Difference, list[Key]]] = {}
     for key, other in matches.items():
-        for one in candidate_differences(a, key, b, other):
-            found.setdefault(str(one), (one, []))[1].append(key)
-    for one, keys in found.values():
+        for setting in candidate_differences(a, key, b, other):
+            found.setdefault(str(setting), (setting, []))[1].append(key)
+    for setting, keys in found.values():
         if len(keys) < len(matches):
-            one.about = _describe(keys, list(matches))
-        yield one
+            setting.about = _describe(keys, list(matches))
+        yield setting
 
 
 def _describe(keys: Sequence[Key], everyone: Sequence[Key]) -> list[str]:
@@ -171,13 +171,15 @@ def _outcomes(
     tests: list[tuple[Change | Flip, Contrast]] = []
     for key, other in matches.items():
         scored = a.trials[key].scored, b.trials[other].scored
-        before, after = (float(images.right(one).mean()) for images, one in zip(judged, scored, strict=True))
+        before, after = (
+            float(images.right(seeds).mean()) for images, seeds in zip(judged, scored, strict=True)
+        )
         changes[key] = Change(candidate=str(other), before=before, after=after, change=None)
         scores[key] = before, after
         if shared:
             paired = same_checkpoints(*scored)
             old, new = samples[key] = [
-                Sample(images.right(one)) for images, one in zip(shared, paired or scored, strict=True)
+                Sample(images.right(seeds)) for images, seeds in zip(shared, paired or scored, strict=True)
             ]
             contrast = Contrast.of(new, old, shared[0].units, paired=bool(paired))
             changes[key].before_shared, changes[key].after_shared = scores[key] = old.mean, new.mean
@@ -208,7 +210,7 @@ def _conclusion(
     overlap: Overlap,
     retrained_once: bool,
 ) -> str:
-    causes = list(dict.fromkeys(one.setting for one in differences))
+    causes = list(dict.fromkeys(found.setting for found in differences))
     if causes == ["seeds"]:
         return "Only the seeds differ, so whatever changed is noise."
     cause = "Nothing that was recorded differs between the runs."
@@ -220,8 +222,8 @@ def _conclusion(
         )
     if changes[0].change is None:
         return f"{cause} The runs share no test image, so their scores cannot be compared."
-    real = [one.candidate for one in changes if one.beyond_noise]
-    real += [" against ".join(one.candidates) for one in flips if one.beyond_noise]
+    real = [change.candidate for change in changes if change.beyond_noise]
+    real += [" against ".join(flip.candidates) for flip in flips if flip.beyond_noise]
     noise = (
         f"The change exceeds the noise for {words.listed(real, 4)}."
         if real
@@ -229,6 +231,8 @@ def _conclusion(
     )
     if overlap.added or overlap.removed:
         noise += " That is on the test images that both runs have."
+    if "test images relabelled" in causes:
+        noise += " Test labels were changed, and each run is scored on its own: that alone moves a score."
     if real and retrained_once:
         noise += " One seed shows no seed noise, though: training again may change as much."
     return f"{cause} {noise}"

@@ -105,7 +105,11 @@ def data_differences(a: StoredRun, b: StoredRun) -> Iterator[Difference]:
     )
     for split, name, area in splits:
         x, y = a.splits[split], b.splits[split]
-        for kind, which in image_changes(x, y, Overlap.of(x, y)).items() if x != y else ():
+        changes = image_changes(x, y, Overlap.of(x, y)) if x != y else {}
+        # Where the audit makes the splits, an image with a new label may also have moved to another split.
+        if relabelled := _relabelled(x, [item for images in b.splits.values() for item in images]):
+            changes = {"relabelled": f"{len(relabelled):,}, {words.listed(relabelled, 4)}"} | changes
+        for kind, which in changes.items():
             yield Difference(area=area, setting=f"{name} images {kind}", change=which)
     leaked = [
         {"test images left out as leaks": int(h.leaked.sum())} for r in (a, b) if (h := r.evidence.holdout)
@@ -119,7 +123,7 @@ def candidate_differences(a: Evidence, key_a: Key, b: Evidence, key_b: Key) -> I
     used = (run.protocol.preprocessing(key.model, key.config).model_dump(mode="json") for run, key in sides)
     # Some settings are left out of the stored form while they are at their defaults.
     defaults = {
-        name: one.default for name, one in Preprocessing.model_fields.items() if not one.is_required()
+        name: key.default for name, key in Preprocessing.model_fields.items() if not key.is_required()
     }
     yield from _changes("preprocessing", *(defaults | settings for settings in used))
     yield from _changes("training", *(_start(*side) for side in sides))
@@ -134,6 +138,17 @@ def candidate_differences(a: Evidence, key_a: Key, b: Evidence, key_b: Key) -> I
 
 def in_order(differences: Sequence[Difference]) -> list[Difference]:
     return sorted(differences, key=lambda difference: AREAS.index(difference.area))
+
+
+def _relabelled(before: Sequence[Item], after: Sequence[Item]) -> list[str]:
+    labels = defaultdict(set)
+    for item in after:
+        labels[item.sha256].add(item.label)
+    return [
+        f"{item.path} ({item.label} to {min(now)})"
+        for item in before
+        if (now := labels.get(item.sha256)) and item.label not in now
+    ]
 
 
 def _start(run: Evidence, key: Key) -> dict[str, Any]:
@@ -160,10 +175,10 @@ def _engine(run: Evidence, key: Key) -> dict[str, Any]:
 
 def _machines(run: Evidence, key: Key) -> dict[str, Any]:
     facts: dict[str, dict[str, None]] = defaultdict(dict)
-    for one in run.environments:
-        if one.target in (None, key.target):
-            where = "target's" if one.target else "workstation's"
-            for name, value in {"device": one.device or "", **one.libraries}.items():
+    for machine in run.environments:
+        if machine.target in (None, key.target):
+            where = "target's" if machine.target else "workstation's"
+            for name, value in {"device": machine.device or "", **machine.libraries}.items():
                 facts[f"{where} {name}"][value] = None
     for timing in run.trials[key].timings.values():
         facts["power mode"][timing.power_mode or "none"] = None

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from edgeproof.comparing.misreadings import loosely
-from edgeproof.data.sheets import Sheet, read_sheet
+from edgeproof.data.sheets import Sheet, heading, read_sheet
 from edgeproof.errors import InputError
 from edgeproof.report import words
 from edgeproof.stats.noise import Array
@@ -41,7 +41,12 @@ class Predictions:
     lines: Array  # where each of them stands in the file
     leaked: Array
     groups: list[str]
-    numbered: bool  # the predictions are positions in timm's list of classes
+    column: str  # the one that holds the predictions
+
+    @property
+    def numbered(self) -> bool:
+        """Whether the predictions are positions in timm's list of classes."""
+        return self.column.startswith("index")
 
 
 def read_predictions(file: Path) -> Predictions:
@@ -63,7 +68,14 @@ def read_predictions(file: Path) -> Predictions:
         lines=np.array(sheet.lines)[rows],
         leaked=np.array([paths[row] in leaked for row in rows[0]]),
         groups=[groups[row] for row in rows[0]],
-        numbered=answer.startswith("index"),
+        column=answer,
+    )
+
+
+def ambiguous_label(file: Path, cause: str) -> InputError:
+    return InputError(
+        f'{file}: the column "label" could be the true class or the model\'s answer: {cause}. If it is the '
+        'answer, call it "predicted". If it is the true class, add a column "predicted".'
     )
 
 
@@ -75,6 +87,9 @@ def _answer_column(sheet: Sheet) -> str:
     # A column that timm does not write may hold the predictions, under a heading that we do not know.
     others = [name for name in sheet.columns if not _TIMM_COLUMN.fullmatch(name) and name not in TRUTH]
     if answers and _TIMM_SCORES.intersection(sheet.columns) and not others:
+        is_timms = heading(sheet.titles["path"]) == "filename" or len(set(TRUTH) & set(sheet.columns)) > 1
+        if answers[0] == "label" and not is_timms:
+            raise ambiguous_label(sheet.path, "a score stands beside it, but no column of predictions")
         return answers[0]
     raise InputError(
         f"{sheet.path} has no column of predictions: its columns are {words.listed(list(sheet.columns))}. "

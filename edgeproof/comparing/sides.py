@@ -8,7 +8,7 @@ import numpy as np
 
 from edgeproof.comparing.differences import StoredRun
 from edgeproof.comparing.misreadings import check_shift, check_spelling, in_natural_order
-from edgeproof.comparing.prediction_files import Predictions
+from edgeproof.comparing.prediction_files import Predictions, ambiguous_label
 from edgeproof.errors import InputError
 from edgeproof.images.manifest import Item
 from edgeproof.report import words
@@ -33,9 +33,9 @@ class Side:
     def from_run(cls, run: StoredRun, key: Key) -> "Side":
         holdout = run.evidence.holdout
         assert holdout  # It has a candidate.
-        scored = sorted(run.evidence.trials[key].scored, key=lambda one: one.checkpoint)
+        scored = sorted(run.evidence.trials[key].scored, key=lambda seed: seed.checkpoint)
         name, right = f"{run.evidence.run_id}:{key}", holdout.everything().right(scored)
-        checkpoints = tuple(one.checkpoint for one in scored)
+        checkpoints = tuple(seed.checkpoint for seed in scored)
         return cls(
             name, list(run.splits["test"]), right, holdout.leaked, holdout.units, checkpoints, (run, key)
         )
@@ -64,10 +64,9 @@ class Side:
         # A file has no hashes, so its paths stand for them.
         images = [Item(path=p, label=label, sha256=p) for p, label in zip(paths, labels, strict=True)]
         doubt = check_shift(file.file, labels[known], predicted[:, known])
-        if file.labels is None and not file.numbered and (predicted == labels)[:, known].all():
-            notes.append(
-                f'The column "label" of {file.file} was read as its predictions, and is right on every '
-                'image. If that column is the true class, add a column "predicted".'
+        if file.labels is None and file.column == "label" and (predicted == labels)[:, known].mean() >= 0.99:
+            raise ambiguous_label(
+                file.file, "it matches the other side's labels on 99% of the images or more"
             )
         right, units = predicted == labels, units_of(file.groups)
         return cls(str(file.file), images, right, file.leaked, units, notes=tuple(notes), doubt=doubt)

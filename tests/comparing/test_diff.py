@@ -84,6 +84,15 @@ def test_a_row_never_mixes_two_sets_of_images_and_new_classes_are_named():
     assert "classes added: Plum" in printed.getvalue()
 
 
+def test_corrected_labels_are_named_even_where_the_images_moved_to_another_split():
+    test = BEFORE.splits["test"]
+    moved = [item.model_copy(update={"label": "corrected"}) for item in test[-6:]]
+    after = run({"a": 0.9, "b": 0.87}, 1, n_images=N - 6)
+    diff = diff_runs(BEFORE, replace(after, splits={**after.splits, "train": moved}))
+    (found,) = [found for found in diff.differences if found.setting == "test images relabelled"]
+    assert found.change.startswith("6, ") and "Test labels were changed" in diff.conclusion
+
+
 def test_another_order_of_a_users_labels_is_a_difference():
     def labelled(labels):
         protocol = BEFORE.evidence.protocol

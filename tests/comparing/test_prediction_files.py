@@ -115,9 +115,14 @@ def test_timms_indexes_count_the_classes_even_where_those_are_numbers(compare, c
     assert compare(timm, truth)["a"]["top1"]["value"] == 1
 
 
-def test_a_label_beside_a_probability_that_is_always_right_is_pointed_out(compare):
-    result = compare(table("path,label,prob", ([*row.split(",")[:2], 0.3] for row in A.split()[1:])))
-    assert any("right on every image" in note for note in result["notes"])
+@pytest.mark.parametrize(("header", "last"), [("path", "NA"), ("path", "007"), ("filename", "NA")])
+def test_a_label_beside_a_probability_is_refused_where_it_may_be_the_truth(compare, header, last):
+    rows = [(f"x/{number}.jpg", label, 0.3) for number, label in enumerate(("NA", "007", "=b", last), 1)]
+    status, message = compare(table(f"{header},label,prob", rows))
+    assert status == 2 and "could be the true class or the model's answer" in message
+    assert compare(table(f"{header},predicted,prob", rows))["a"]["top1"]["value"] == (
+        1 if last == "NA" else 0.75
+    )
 
 
 def test_a_bare_name_that_fits_two_images_is_refused_and_so_are_two_files_without_truth(compare):

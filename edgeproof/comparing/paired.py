@@ -40,7 +40,7 @@ class Score(BaseModel):
     top1: Figure
 
 
-class Duel(BaseModel):
+class PairedComparison(BaseModel):
     a: Score
     b: Score
     n_images: int
@@ -57,7 +57,7 @@ class Duel(BaseModel):
     notes: list[str]
 
 
-def duel(a: Side, b: Side, min_gain: float, common: bool = False) -> Duel:
+def paired_comparison(a: Side, b: Side, min_gain: float, common: bool = False) -> PairedComparison:
     """`common` leaves out the images that the two sides do not share. Without it, they are refused."""
     ours, theirs, unshared = _join(a, b, common)
     scores = a.right[:, ours], b.right[:, theirs]
@@ -96,7 +96,7 @@ def duel(a: Side, b: Side, min_gain: float, common: bool = False) -> Duel:
         n_units = words.count(int(clean_units.max()) + 1, "independent case")
         notes.append(f"Images of one group, and copies of one image, count as one. That leaves {n_units}.")
     doubts = [side.doubt for side in (a, b) if side.doubt]
-    return Duel(
+    return PairedComparison(
         a=first,
         b=second,
         n_images=len(clean),
