@@ -81,11 +81,11 @@ def _main(graph: str) -> None:
     import onnxruntime
 
     from edgeproof.runtimes.interface import INPUT, as_logits
-    from edgeproof.runtimes.onnxruntime import cpu
+    from edgeproof.system.resources import granted_threads
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = cpu.granted_threads()
+    options.intra_op_num_threads = granted_threads()
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     images, outputs = np.load(io.BytesIO(sys.stdin.buffer.read())), io.BytesIO()
     name = session.get_outputs()[0].name

@@ -19,11 +19,11 @@ from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Fetch
 from edgeproof.runtimes.interface import BuildOptions, Built, Engine, Floats
-from edgeproof.runtimes.onnxruntime import cpu
 from edgeproof.runtimes.survey import Survey, survey
 from edgeproof.runtimes.tensorrt import trtexec
 from edgeproof.runtimes.timing.report import Timed, time_engine
 from edgeproof.study.target import Target
+from edgeproof.system.resources import granted_threads
 
 IMAGES_AT_ONCE = 16
 Outputs = Generator[Floats, None, None]  # It holds the engine open until it is used up or closed.
@@ -89,7 +89,7 @@ class LocalRig(Rig):
         return replace(built, payload=content) if built.payload == model.SerializeToString() else built
 
     def outputs(self, engine: Path, pack: Path) -> Outputs:
-        with self._runtime.load(engine, self._fetch, threads=cpu.granted_threads()) as loaded:
+        with self._runtime.load(engine, self._fetch, threads=granted_threads()) as loaded:
             size = loaded.scoring_batch
             for images in self._pack(pack).feeds(IMAGES_AT_ONCE):
                 yield np.concatenate(
@@ -100,7 +100,7 @@ class LocalRig(Rig):
         self, engine: Path, pack: Path, batch_sizes: list[int], cuda_graphs: bool
     ) -> Outputs:
         images = np.concatenate(list(self._pack(pack).feeds(IMAGES_AT_ONCE)))
-        threads = cpu.granted_threads()
+        threads = granted_threads()
         with self._runtime.load(engine, self._fetch, threads=threads, cuda_graphs=cuda_graphs) as loaded:
             for size in batch_sizes:
                 yield _in_full_batches(loaded, images, min(size, loaded.max_batch))

@@ -6,11 +6,11 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-import psutil
 from pydantic import BaseModel
 
 from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.jetson.sensors import Reading, Sensors
+from edgeproof.system import resources
 
 LIBRARIES = (
     *("prefect", "sqlalchemy", "numpy", "pillow", "pydantic", "onnx", "onnxruntime", "pycuda"),
@@ -29,7 +29,7 @@ class Jetson(BaseModel):
 class Survey(BaseModel):
     python: str
     system: str
-    cpus: int | None
+    cpus: int
     memory_bytes: int
     folder: str
     free_bytes: int
@@ -54,8 +54,8 @@ def survey(folder: Path) -> Survey:
     return Survey(
         python=platform.python_version(),
         system=platform.platform(),
-        cpus=psutil.cpu_count(),
-        memory_bytes=psutil.virtual_memory().total,
+        cpus=resources.cores(logical=True),
+        memory_bytes=resources.memory_bytes(),
         folder=str(folder),
         free_bytes=shutil.disk_usage(folder).free,
         libraries={name: distribution.version for name, distribution in found.items() if distribution},

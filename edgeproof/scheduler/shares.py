@@ -1,19 +1,17 @@
 """Sharing this machine's cores, memory and GPUs among the stages that run side by side."""
 
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 
 from edgeproof.db.rows import StageRow
 from edgeproof.errors import StageError
 from edgeproof.planning.facts import Facts
-from edgeproof.runtimes.onnxruntime import cpu
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
+from edgeproof.system import resources
 from edgeproof.tasks import stage_kind
 
 STAGE_BYTES = 2.5e9  # a stage seldom needs more: training ResNet-50 at 224 px is the usual exception
@@ -31,8 +29,7 @@ class Share:
 
 def cores() -> int:
     """Those that this process may use. A smaller OMP_NUM_THREADS limits all stages together."""
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cpu.cores(), int(limit)) if limit.isdecimal() and int(limit) else cpu.cores()
+    return min(resources.cores(), resources.granted_threads())
 
 
 def options(stage: StageRow, protocol: ResolvedStudy, machine: Facts) -> list[Share]:
@@ -50,11 +47,11 @@ def options(stage: StageRow, protocol: ResolvedStudy, machine: Facts) -> list[Sh
         return [Share(1, holds="GPU 0")]
     if kind.cores != "training":
         return [Share(cores() if kind.cores == "all" else 1)]
-    with suppress(StageError):  # without PyTorch, the stage itself fails and says so
+    with suppress(StageError):  # without a PyTorch that works, the stage itself fails and says so
         if gpus := machine.trainer().gpus:
             return [Share(max(1, cores() // (gpus + 1)), gpu, f"GPU {gpu}") for gpu in range(gpus)]
     # The seeds of a frozen backbone share its features, so a second one would only wait for the first.
-    frozen = [one for one in protocol.configs if one.name == stage.config and one.freeze_backbone]
+    frozen = [config for config in protocol.configs if config.name == stage.config and config.freeze_backbone]
     is_shared = frozen and not frozen[0].recipe(stage.model).augmentation.changes_images
     return [
         Share(
@@ -79,9 +76,9 @@ def fitting(wanted: Iterable[Share], running: Sequence[Share]) -> Share | None:
     for share in wanted:
         together = [*running, share]
         if not running or (
-            all(one.threads for one in together)
-            and sum(one.threads or 0 for one in together) <= cores()
-            and not (share.holds and share.holds in [one.holds for one in running])
+            all(other.threads for other in together)
+            and sum(other.threads or 0 for other in together) <= cores()
+            and not (share.holds and share.holds in [other.holds for other in running])
             and _has_memory(len(together))
         ):
             return share
@@ -90,8 +87,7 @@ def fitting(wanted: Iterable[Share], running: Sequence[Share]) -> Share | None:
 
 def _has_memory(n_stages: int) -> bool:
     """Stages that have just started have not taken their memory yet, so their number is limited too."""
-    memory = psutil.virtual_memory()
-    total = memory.total
-    with suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))  # a container's limit
-    return bool(n_stages * STAGE_BYTES <= total and memory.available >= STAGE_BYTES)
+    return (
+        n_stages * STAGE_BYTES <= resources.memory_bytes()
+        and psutil.virtual_memory().available >= STAGE_BYTES
+    )

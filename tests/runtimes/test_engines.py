@@ -97,13 +97,6 @@ def test_a_zipped_engine_of_the_first_format_still_runs(tmp_path):
         assert engine.infer(pictures(2)).shape == (2, 10)
 
 
-def test_untimed_work_takes_the_threads_that_it_is_granted(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    assert cpu.granted_threads() == 3
-    monkeypatch.delenv("OMP_NUM_THREADS")
-    assert cpu.granted_threads() == cpu.cores()
-
-
 def test_seeds_share_a_shape_and_precisions_do_not():
     shapes = [
         {shape_digest(convert(tiny_model(seed))) for seed in (0, 1)}

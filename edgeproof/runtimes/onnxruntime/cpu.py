@@ -1,12 +1,8 @@
 """This machine's processor."""
 
-import os
 import platform
 import re
-import sys
 from pathlib import Path
-
-import psutil
 
 from edgeproof.runtimes.jetson.board import read_text
 
@@ -24,18 +20,6 @@ def name() -> str:
 def features() -> str:
     present = _cpuinfo("flags|Features").split()
     return " ".join(feature for feature in KERNEL_FEATURES if feature in present)
-
-
-def cores() -> int:
-    """The physical cores that this process may use."""
-    physical = psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return min(physical, len(os.sched_getaffinity(0))) if sys.platform == "linux" else physical
-
-
-def granted_threads() -> int:
-    """The threads for work that is not timed. The scheduler grants them, since other stages run beside it."""
-    granted = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, int(granted)) if granted.isdecimal() else cores()
 
 
 def _cpuinfo(key: str) -> str:

@@ -16,6 +16,7 @@ from edgeproof.runtimes.engine_file import Header
 from edgeproof.runtimes.interface import INPUT, BuildOptions, Built, Engine, Floats, Pass, Runtime
 from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.onnxruntime import cpu
+from edgeproof.system import resources
 
 if TYPE_CHECKING:
     import onnx
@@ -39,7 +40,7 @@ class OnnxRuntime(Runtime):
                 "cpu_features": cpu.features(),
                 "onnxruntime": _version(),
             },
-            state={"cores": str(cpu.cores()), **board.state()},
+            state={"cores": str(resources.cores()), **board.state()},
         )
 
     def build(self, model: onnx.ModelProto, precision: str, options: BuildOptions) -> Built:
@@ -64,7 +65,7 @@ class OnnxRuntime(Runtime):
     def _open(
         self, header: Header, payload: bytes, threads: int | None, cuda_graphs: bool
     ) -> AbstractContextManager[Engine]:
-        return nullcontext(OnnxEngine(header, _session(payload, threads or cpu.cores())))
+        return nullcontext(OnnxEngine(header, _session(payload, threads or resources.cores())))
 
 
 class OnnxEngine(Engine):
