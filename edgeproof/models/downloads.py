@@ -30,9 +30,22 @@ def download(weights: Weights) -> Path:
     except InputError:
         raise
     except Exception as error:  # urllib, the hub's client and its HTTP library share no base class
+        refuse_if_gated(error, source.partition("@")[0])
         raise StageError(
             f"Cannot download {weights.name} from {source}: {first_line(error)}\n"
             "Retry once this machine can reach it, or fetch the file elsewhere and name it as `checkpoint`."
+        ) from None
+
+
+def refuse_if_gated(error: Exception, page: str) -> None:
+    """For a model that the hub has, and will not give to this user. Trying again would not help."""
+    from huggingface_hub.errors import GatedRepoError
+
+    # For a token that may not read gated models, the client reports a lost connection. Only its cause tells.
+    if isinstance(error, GatedRepoError) or "gated repo" in str(error.__cause__):
+        raise InputError(
+            f"{page} is gated. Open that page, log in and accept its licence. Then set HF_TOKEN, on each "
+            "machine that trains, to a token of yours that may read gated repositories."
         ) from None
 
 

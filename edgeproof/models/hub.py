@@ -12,7 +12,7 @@ from typing import Any
 
 from edgeproof.errors import InputError, first_line
 from edgeproof.models.declared import complete_preprocessing
-from edgeproof.models.downloads import HUB, weights_in
+from edgeproof.models.downloads import HUB, refuse_if_gated, weights_in
 from edgeproof.models.label_files import names_in
 from edgeproof.models.labels import agreed_labels
 from edgeproof.models.weights import timm_preprocessing
@@ -69,6 +69,7 @@ def _fetch_settings(repository: str, revision: str | None) -> Path:
             with suppress(EntryNotFoundError):
                 hf_hub_download(repository, "preprocessor_config.json", revision=folder.name)
     except Exception as error:  # the hub's client and its HTTP library share no base class
+        refuse_if_gated(error, HUB + repository)
         raise InputError(
             f"Cannot fetch the config.json of {HUB}{repository}: {first_line(error)}\n"
             "Check the name, and this machine's connection. A private model needs HF_TOKEN. "

@@ -1,7 +1,11 @@
 """Hugging Face models, as tiny folders with random weights, beside the libraries that wrote them."""
 
+import functools
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import huggingface_hub
 import numpy as np
 import pytest
 import timm
@@ -10,6 +14,7 @@ import transformers
 
 from edgeproof.errors import InputError, StageError
 from edgeproof.models import hub
+from edgeproof.models.downloads import download
 from edgeproof.models.graphs import logits_of
 from edgeproof.models.labels import all_outputs
 from edgeproof.models.networks import NetworkSpec, load_network, save_tensors
@@ -161,3 +166,41 @@ def test_a_folder_is_relative_to_the_study_file(tmp_path, written):
         return Model.model_validate({"name": "m", "weights": text}, context={"folder": tmp_path}).weights
 
     assert weights(written) == f"hf:{tmp_path / 'mine'}" and weights("hf:owner/name") == "hf:owner/name"
+
+
+@pytest.mark.parametrize(
+    ("status", "headers"),
+    [
+        (401, {"X-Error-Code": "GatedRepo"}),
+        (
+            403,
+            {"X-Error-Message": "Please enable access to public gated repositories in your token settings"},
+        ),
+    ],
+)
+def test_a_gated_model_asks_for_a_login_and_is_not_blamed_on_the_network(
+    tmp_path, monkeypatch, status, headers
+):
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+
+        do_GET = do_HEAD
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        here = {"endpoint": f"http://127.0.0.1:{server.server_port}", "cache_dir": tmp_path, "token": False}
+        monkeypatch.setattr(
+            huggingface_hub, "hf_hub_download", functools.partial(huggingface_hub.hf_hub_download, **here)
+        )
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        try:
+            with pytest.raises(InputError, match=r"huggingface.co/owner/name is gated.*accept.*HF_TOKEN"):
+                described("owner/name")
+            with pytest.raises(InputError, match=r"timm/resnet18.a1_in1k is gated"):
+                download(resolve(Model(name="m", weights="timm:resnet18.a1_in1k")))
+        finally:
+            server.shutdown()
