@@ -152,11 +152,10 @@ class Installer:
                 f"The disk is full, so {names} could not be installed. Free 1 GB in {self.folder}."
             )
         if done.returncode:
+            log = self.folder / "pip.log"  # The scratch folder goes when this login ends.
+            log.write_text(done.stdout, "utf-8")
             raise StageError(
-                f"pip could not install {names}.\n"
-                + "".join(f"  {line[:300]}\n" for line in done.stdout.strip().splitlines()[-6:])
-                + "The board must reach a package index this once. Connect it to the internet, or name a "
-                "mirror or a folder of wheels in its ~/.config/pip/pip.conf."
+                f"pip could not install {names}.\n{pip_failure(done.stdout)} Its whole log is {log}."
             )
         return fresh
 
@@ -168,6 +167,29 @@ class Installer:
         with zipfile.ZipFile(archive) as files:
             files.extractall(self.scratch / "borrowed")
         return self.scratch / "borrowed"
+
+
+def pip_failure(log: str) -> str:
+    """The lines of pip's output that name the cause, and the fix."""
+    lines = [line.strip() for line in log.strip().splitlines()]
+    # After a failed build, pip's last lines say no more than that. The compiler's come well before them.
+    causes = [line for line in lines if re.search(r"error:|cannot find -l", line)][:4]
+    if "Failed building wheel" not in log:
+        causes = lines[-6:]
+        fix = (
+            "The board must reach a package index this once. Connect it to the internet, or name a mirror "
+            "or a folder of wheels in its ~/.config/pip/pip.conf."
+        )
+    elif "Killed signal" in log:
+        fix = "The compiler ran out of memory. Stop other programs, the desktop among them, and try again."
+    elif re.search(r"cu\w+\.h: No such file|cannot find -lcu", log):
+        fix = (
+            "CUDA's headers or libraries are missing. On a Jetson, run `sudo apt install nvidia-jetpack`. "
+            "Elsewhere, install the CUDA toolkit in /usr/local/cuda."
+        )
+    else:
+        fix = "It was downloaded, but did not compile. A pycuda that you install yourself is used as it is."
+    return "".join(f"  {line[:300]}\n" for line in causes) + fix
 
 
 def require_compilers(path: str) -> None:

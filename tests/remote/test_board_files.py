@@ -2,9 +2,11 @@ import hashlib
 import os
 from importlib import metadata
 
+import pytest
 from packaging.requirements import Requirement
 
-from edgeproof.remote.libraries import Need, needs
+from edgeproof.errors import StageError
+from edgeproof.remote.libraries import Installer, Need, needs, pip_failure
 from edgeproof.remote.supervisor import Files
 
 
@@ -40,3 +42,39 @@ def test_a_library_is_used_only_in_a_version_that_will_do():
     assert not any(
         need.is_met() for need in (Need("numpy", "99"), Need("numpy", "1", "1.9"), Need("none", "1"))
     )
+
+
+BUILD_LOG = """Building wheels for collected packages: pycuda
+  error: subprocess-exited-with-error
+      {}
+      compilation terminated.
+      error: command '/usr/bin/aarch64-linux-gnu-g++' failed with exit code 1
+      [end of output]
+
+  note: This error originates from a subprocess, and is likely not a problem with pip.
+  ERROR: Failed building wheel for pycuda
+Failed to build pycuda
+ERROR: Could not build wheels for pycuda, which is required to install pyproject.toml-based projects
+"""
+
+
+@pytest.mark.parametrize(
+    ("cause", "fix"),
+    [
+        ("src/cpp/cuda.hpp:14:10: fatal error: cuda.h: No such file or directory", "install nvidia-jetpack"),
+        ("/usr/bin/ld: cannot find -lcurand: No such file or directory", "install nvidia-jetpack"),
+        ("g++: fatal error: Killed signal terminated program cc1plus", "ran out of memory"),
+        ("src/cpp/cuda.hpp:856:9: error: too few arguments to function", "did not compile"),
+    ],
+)
+def test_a_failed_compile_is_not_blamed_on_the_network(cause, fix):
+    said = pip_failure(BUILD_LOG.format(cause))
+    assert cause in said and fix in said and "internet" not in said
+
+
+def test_the_log_of_a_failed_install_outlasts_the_login(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    (scratch := tmp_path / "scratch").mkdir()
+    with pytest.raises(StageError, match=rf"must reach a package index.* log is {tmp_path}/pip\.log"):
+        Installer(tmp_path, scratch, print, None, None)._install([Need("pillow", "999")])
+    assert "No matching distribution found for pillow>=999" in (tmp_path / "pip.log").read_text()
