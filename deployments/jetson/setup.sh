@@ -38,7 +38,9 @@ case "$release" in
 *)
     jetpack=7
     torch="torch torchvision"
-    torch_index=https://download.pytorch.org/whl/cu130
+    # JetPack 7.2 (release 39) adds the Orin boards, which run PyTorch's ARM builds only from CUDA 13.2 on.
+    [ "${release%.*}" = 38 ] && cuda=cu130 || cuda=cu132
+    torch_index=https://download.pytorch.org/whl/$cuda
     ;;
 esac
 # The Python packages that apt installs, and NVIDIA's PyTorch for JetPack 6, are built for numpy 1.
@@ -84,8 +86,9 @@ sudo systemctl daemon-reload
 sudo systemctl try-restart "edgeproof-worker@$user"
 
 if $with_torch; then
-    "$venv/bin/python" "$here/training_step.py" cuda ||
-        fail "This PyTorch cannot train on the GPU. Run '$venv/bin/pip uninstall torch torchvision', then this again with TORCH_INDEX_URL set to wheels for your JetPack."
+    # `doctor` then takes training steps on it.
+    "$venv/bin/python" -c "import sys, torch; sys.exit(not torch.cuda.is_available())" ||
+        fail "This PyTorch cannot use the GPU. Run '$venv/bin/pip uninstall torch torchvision', then this again with TORCH_INDEX_URL set to wheels for your JetPack."
 fi
 status=0
 "$venv/bin/edgeproof" doctor || status=$?

@@ -1,14 +1,17 @@
 """What is installed on a machine, what it can reach, and what its board reports."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from edgeproof.doctor.finding import Finding
 from edgeproof.errors import EdgeproofError
 from edgeproof.runtimes.survey import Survey, survey
+from edgeproof.scheduler.machine import check_gpus
 from edgeproof.system import settings
 from edgeproof.version import __version__
 
 TRAINING = ("torch", "torchvision", "timm")
+NVIDIA_DRIVER = Path("/proc/driver/nvidia")
 GB = 1 << 30
 LOW_DISK = 2 * GB
 
@@ -16,12 +19,24 @@ LOW_DISK = 2 * GB
 def versions(here: Survey) -> Iterator[Finding]:
     yield Finding("ok", "edgeproof", f"{__version__} on Python {here.python}")
     yield from system(here)
-    if set(TRAINING) <= set(here.libraries):
-        yield Finding("ok", "training", ", ".join(f"{name} {here.libraries[name]}" for name in TRAINING))
-    else:
-        yield Finding(
+    yield _attempt("training", lambda: training(here))
+
+
+def training(here: Survey) -> Finding:
+    if not set(TRAINING) <= set(here.libraries):
+        return Finding(
             "absent", "training", "needs torch, torchvision and timm; a device's worker does without"
         )
+    libraries = ", ".join(f"{name} {here.libraries[name]}" for name in TRAINING)
+    if gpus := check_gpus():
+        return Finding("ok", "training", f"{libraries}; took training steps on {', '.join(gpus)}")
+    if here.jetson or NVIDIA_DRIVER.exists():
+        fix = (
+            "Run `deployments/jetson/setup.sh --torch`" if here.jetson else "Install a CUDA build of PyTorch"
+        )
+        detail = f"{libraries}; on the CPU, since it sees no GPU. {fix}, and check CUDA_VISIBLE_DEVICES."
+        return Finding("warning", "training", detail)
+    return Finding("ok", "training", f"{libraries}; on the CPU")
 
 
 def system(machine: Survey) -> Iterator[Finding]:

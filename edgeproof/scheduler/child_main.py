@@ -50,7 +50,9 @@ def main() -> None:
                 work.warm_up()
             continue
         try:
-            parent.send(value=getattr(work, name)(parent, *arguments))
+            value = getattr(work, name)(parent, *arguments)
+            work.release_gpu_memory()
+            parent.send(value=value)
         except Exception as error:
             if not isinstance(error, EdgeproofError):
                 traceback.print_exc()

@@ -128,9 +128,8 @@ class _Attempt(Listener):
             if kind.exclusive and self._has_moved():
                 return
             work_ends, self._clock, self._progress = self._limit(kind.time_limit), TimeLeft(), None
-            with self.machine.child(
-                stage.runtime if kind.runs_on == "target" and not stage.ssh else None
-            ) as child:
+            runtime = stage.runtime if kind.runs_on == "target" and not stage.ssh else None
+            with self.machine.child(runtime, share.gpu, torch="torch" in kind.libraries) as child:
                 arguments = (stage.stage_id, self.attempt_id, share.threads, share.gpu)
                 try:
                     child.call("perform", *arguments, listener=self, check=working)

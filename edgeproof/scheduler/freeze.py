@@ -58,6 +58,11 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
                 machine.device(target.runtime, target.ssh)
         except StageError as error:
             mistakes.append(f"targets[{index}].ssh: {error}")
+    if not (mistakes or study.pool) and any(found.library != "onnx" for found in weights.values()):
+        try:
+            machine.trainer()  # a GPU that PyTorch cannot use would fail every training
+        except StageError as error:
+            mistakes.append(str(error))
     if not mistakes:
         keys = dict(study) | {"configs": [config.filled() for config in study.configs]}
         protocol = ResolvedStudy(**keys, weights=weights, production=production)

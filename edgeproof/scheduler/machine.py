@@ -6,8 +6,9 @@ import os
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib import metadata
 from typing import Any
 
@@ -23,6 +24,7 @@ from edgeproof.system.processes import this_boot
 from edgeproof.tasks import KINDS, stage_kind
 
 _UNREACHABLE_SECONDS = 30  # a board that did not answer is not asked again by each stage that waits for it
+_CALLS_WITHOUT_TORCH = ("describe_device", "rehearse_audit")
 
 
 class _Aloud(Listener):
@@ -37,11 +39,11 @@ class Machine(Facts):
 
     def __init__(self) -> None:
         self.is_closing = False  # set on Ctrl-C: stages that are running give up
-        self._idle: dict[bool, list[Child]] = {False: [], True: []}  # by whether their runtime loads CUDA
+        self._idle: defaultdict[str, list[Child]] = defaultdict(list)  # by `_purpose`
         self._lock = threading.Lock()
         self._devices: dict[tuple[str, str | None], Device] = {}
         self._unreachable: dict[str | None, tuple[float, str]] = {}
-        self._trainer: Trainer | None = None
+        self._trainer: Trainer | StageError | None = None
 
     def __enter__(self) -> "Machine":
         return self
@@ -51,10 +53,12 @@ class Machine(Facts):
         disk.remove_dead_scratch()  # the children were killed, so they could not tidy up
 
     @contextmanager
-    def child(self, runtime: str | None = None) -> Iterator[Child]:
+    def child(
+        self, runtime: str | None = None, gpu: int | None = None, torch: bool = False
+    ) -> Iterator[Child]:
         """A child for the block, warm if one is idle. After an error it is ended: it may still be working."""
-        idle = self._idle[runtime is not None and RUNTIMES[runtime].loads_cuda]
         with self._lock:
+            idle = self._idle[_purpose(runtime, gpu, torch)]
             child = idle.pop() if idle else Child()
         if not child.is_alive:
             child.close()
@@ -67,8 +71,9 @@ class Machine(Facts):
         with self._lock:
             idle.append(child)
 
-    def call(self, name: str, *arguments: Any, runtime: str | None = None) -> Any:
-        with self.child(runtime) as child:
+    def call(self, name: str, *arguments: Any, runtime: str | None = None, gpu: int | None = None) -> Any:
+        """Call a function of `work.py` in a child. Name the runtime or PyTorch's GPU, if it uses one."""
+        with self.child(runtime, gpu, torch=name not in _CALLS_WITHOUT_TORCH) as child:
             try:
                 return child.call(name, *arguments, listener=_Aloud())
             except InputError as error:
@@ -111,9 +116,21 @@ class Machine(Facts):
         """Remembered until the next boot, so that an unchanged study never has to import torch."""
         if self._trainer is None:
             where = [this_boot(), sys.prefix, self.version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES")]
-            answer = remembered(["trainer", where], lambda: self.call("describe_trainer"))
-            self._trainer = Trainer.model_validate(answer)
+            try:
+                self._trainer = Trainer.model_validate(
+                    remembered(["checked trainer", where], self._check_trainer)
+                )
+            except StageError as error:
+                self._trainer = error
+        if isinstance(self._trainer, StageError):
+            raise self._trainer
         return self._trainer
+
+    def _check_trainer(self) -> Any:
+        answer = self.call("describe_trainer")
+        if answer["gpus"]:
+            check_gpus()
+        return answer
 
     def to_register(self) -> dict[str, Any]:
         """A stage that needs what is missing here fails when it runs, with the cause."""
@@ -125,6 +142,22 @@ class Machine(Facts):
         with suppress(StageError):
             facts["trainer"] = self.trainer().model_dump(mode="json")
         return facts
+
+
+def check_gpus() -> list[str]:
+    """The GPUs' names, after PyTorch has trained on each. The child ends, since it took memory on all."""
+    with closing(Child()) as child:
+        return list(child.call("check_gpus"))
+
+
+def _purpose(runtime: str | None, gpu: int | None, torch: bool) -> str:
+    """Work reuses a child only for the same purpose."""
+    if runtime and RUNTIMES[runtime].loads_cuda:
+        return runtime  # PyTorch brings other CUDA libraries
+    if gpu is not None:
+        return f"GPU {gpu}"  # each process that has used a GPU keeps a context in its memory
+    # On macOS, the wheels of torch and faiss each bring an OpenMP library, and two in one process crash it.
+    return "torch" if torch and sys.platform == "darwin" else "any"
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """What the child process can be asked to do. Arguments and answers are JSON values."""
 
+import gc
 import hashlib
 import importlib
 import os
@@ -98,6 +99,20 @@ def describe_trainer(parent: Listener) -> Any:
     choices: tuple[bool | Literal["auto"], ...] = (False, True, "auto")
     arithmetic = {str(choice): str(hardware.arithmetic(device, choice)) for choice in choices}
     return {"device": device.type, "gpus": torch.cuda.device_count(), "arithmetic": arithmetic}
+
+
+def check_gpus(parent: Listener) -> Any:
+    from edgeproof.runtimes.jetson.board import Board
+    from edgeproof.training.gpu_check import usable_gpus
+
+    return usable_gpus(Board().is_jetson())
+
+
+def release_gpu_memory() -> None:
+    """PyTorch keeps freed GPU memory for its own process. An idle child would keep it from all others."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()  # a finished training's tensors may be in a reference cycle
+        torch.cuda.empty_cache()
 
 
 def resolve_weights(parent: Listener, model: Mapping[str, Any]) -> Any:

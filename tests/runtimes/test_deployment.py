@@ -1,7 +1,6 @@
 """The Jetson's set-up script, run under a scratch root with its system commands replaced by recorders."""
 
 import os
-import runpy
 import shutil
 import subprocess
 
@@ -50,17 +49,14 @@ def test_jetpack_6_gets_the_systems_tensorrt_numpy_1_and_no_torch(tmp_path):
     assert settings.read_text() == "mine"
 
 
-@pytest.mark.parametrize(("board", "index"), [(boards.orin_nano, "jp6/cu126"), (boards.agx_orin, "cu130")])
-def test_the_boards_own_torch_comes_before_timm(tmp_path, board, index):
-    done, calls = set_up(board(tmp_path), "--torch")
+@pytest.mark.parametrize(("release", "index"), [(36, "jp6/cu126"), (38, "cu130"), (39, "cu132")])
+def test_the_boards_own_torch_comes_before_timm(tmp_path, release, index):
+    boards.write(tmp_path, {"etc/nv_tegra_release": f"# R{release} (release), REVISION: 4.0, GCID: 1"})
+    done, calls = set_up(tmp_path, "--torch")
     assert done.returncode == 0, done.stderr
-    assert calls.index(f"{index} torch") < calls.index(" timm ") < calls.index("training_step.py cuda")
-    assert ("cudss" in calls, "dla-compiler" in calls) == (board is boards.orin_nano,) * 2
+    assert calls.index(f"{index} torch") < calls.index(" timm ") < calls.index("cuda.is_available")
+    assert ("cudss" in calls, "dla-compiler" in calls) == (release == 36,) * 2
     assert "numpy>=1.26,<2 timm" in calls
-
-
-def test_the_check_of_pytorch_takes_a_training_step():
-    assert runpy.run_path(str(FOLDER / "training_step.py"))["learns"]("cpu")
 
 
 def test_a_failing_doctor_still_ends_with_the_next_step(tmp_path):
