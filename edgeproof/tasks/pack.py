@@ -13,9 +13,9 @@ from edgeproof.errors import InputError
 from edgeproof.images.manifest import Item, Manifest
 from edgeproof.images.packs import PackedImage, PackIndex, shard_ranges
 from edgeproof.images.sampling import spread_over_classes
-from edgeproof.runtimes.onnxruntime.cpu import granted_threads
 from edgeproof.study.dataset import UNKNOWN_PARTS
 from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system.resources import granted_threads
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 

@@ -12,7 +12,7 @@ from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.images.appearance import WIDTH, appearance
 from edgeproof.images.manifest import Item, Manifest
 from edgeproof.images.packs import PackedImage, PackIndex, shard_ranges
-from edgeproof.runtimes.onnxruntime.cpu import granted_threads
+from edgeproof.system.resources import granted_threads
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
