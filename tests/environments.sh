@@ -33,13 +33,13 @@ make_device() {
     [ -x "$DEVICE" ] || "$1" -m venv .venv-device
     install packaging
     install --no-deps --editable .
-    # What pip would choose on a Jetson.
+    # What setup.sh would get on a Jetson, apart from pycuda.
     "$DEVICE" - >.venv-device/requirements.txt <<'PYTHON'
 from importlib.metadata import requires
 from packaging.requirements import Requirement
 
 for requirement in map(Requirement, requires("edgeproof")):
-    if not requirement.marker or requirement.marker.evaluate({"platform_release": "5.15.148-tegra", "extra": ""}):
+    if not requirement.marker or requirement.marker.evaluate({"platform_release": "5.15.148-tegra", "extra": "s3"}):
         print(str(requirement).partition(";")[0])
 PYTHON
     install --constraint constraints.txt --requirement .venv-device/requirements.txt

@@ -77,7 +77,7 @@ if $with_torch; then
     "$venv/bin/python" -m pip install --index-url "${TORCH_INDEX_URL:-$torch_index}" $torch
     "$venv/bin/python" -m pip install "$numpy" timm onnxscript safetensors
 fi
-(cd "$here/../.." && "$venv/bin/python" -m pip install "$numpy" "$onnxruntime" ".[pycuda]")
+(cd "$here/../.." && "$venv/bin/python" -m pip install "$numpy" "$onnxruntime" ".[pycuda,s3]")
 
 sudo ln -sf "$venv/bin/edgeproof" "$root/usr/local/bin/edgeproof"
 sudo install -D -m 644 "$here/edgeproof-worker@.service" "$root/etc/systemd/system/edgeproof-worker@.service"

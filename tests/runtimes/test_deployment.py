@@ -36,7 +36,7 @@ def test_jetpack_6_gets_the_systems_tensorrt_numpy_1_and_no_torch(tmp_path):
     done, calls = set_up(root)
     assert done.returncode == 0, done.stderr
     assert "python3 -m venv --system-site-packages" in calls
-    assert "pip install numpy>=1.26,<2 onnxruntime==1.20.1 .[pycuda]" in calls
+    assert "pip install numpy>=1.26,<2 onnxruntime==1.20.1 .[pycuda,s3]" in calls
     assert "apt-get install --yes nvidia-l4t-dla-compiler" in calls and "cudss" not in calls
     assert calls.endswith("edgeproof doctor\n")
     assert "pip install --index-url" not in calls
