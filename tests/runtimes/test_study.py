@@ -40,7 +40,7 @@ class WorkstationAndJetson(Machine):
         self.workstation = Machine()
 
     @contextmanager
-    def child(self, runtime=None):
+    def child(self, runtime=None, gpu=None, torch=False):
         with ExitStack() as held:
             with pytest.MonkeyPatch.context() as patch:
                 if runtime:
