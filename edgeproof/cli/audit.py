@@ -24,6 +24,7 @@ def audit(
     subfolders: Literal["merge", "classes"] | None = None,
     skip_unreadable: Annotated[bool, Parameter(negative=())] = False,
     split_by: Literal["group", "time", "name"] | None = None,
+    labels_from: Literal["folders", "names"] | None = None,
     region: str | None = None,
     pages: str | None = None,
     every: int | None = None,
@@ -44,6 +45,8 @@ def audit(
         List the images that cannot be read, and go on without them.
     split_by
         For frames of a fixed camera: keep each group in one split, or blocks of frames by time or name.
+    labels_from
+        Where the classes are, if that is in doubt: in the folders, or in the files' names.
     region
         Look only at this part of each frame: X,Y,WIDTH,HEIGHT in pixels.
     pages
@@ -58,7 +61,9 @@ def audit(
     from edgeproof.system.writing import check_file, write_file
 
     keys = {"subfolders": subfolders, "split_by": split_by, "region": region, "pages": pages, "every": every}
-    dataset = _dataset(data, keys | {"on_unreadable": "skip" if skip_unreadable else None})
+    dataset = _dataset(
+        data, keys | {"labels_from": labels_from, "on_unreadable": "skip" if skip_unreadable else None}
+    )
     if html:
         check_file(html, "--html")
     with err.status("listing the images") as status:

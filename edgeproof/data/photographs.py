@@ -1,4 +1,4 @@
-"""Photographs from the field: a folder or a manifest, with or without labels, and with no splits."""
+"""Photographs from the field: a folder, a manifest or a video, with or without labels, and with no splits."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -6,18 +6,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from edgeproof.data.readers.files import Files
-from edgeproof.data.readers.listing import composed, printable, some
+from edgeproof.data.readers.listing import Entry, composed, means_no_label, printable, some
+from edgeproof.data.readers.masks import find_masks
 from edgeproof.data.readers.tables import OPTIONAL, REQUIRED
 from edgeproof.data.readers.tree import list_images
+from edgeproof.data.readers.videos import with_frames
 from edgeproof.data.sheets import heading, read_sheet
 from edgeproof.errors import InputError
-from edgeproof.images.decode import UnreadableImageError, on_disk, read_bytes
+from edgeproof.images.decode import UnreadableImageError, as_text, on_disk, read_bytes
 from edgeproof.images.manifest import Item
 from edgeproof.images.photographs import Photographs
+from edgeproof.images.video import VIDEO_NAME
 
 SUGGESTED = "suggested"
 """The column of our own list to label, which holds the file's answers."""
 MAX_SLICE_VALUES = 50
+MOST_FRAMES = 1000
+"""Of one video, unless `every` says otherwise."""
 
 
 @dataclass
@@ -38,9 +43,11 @@ def folder_of(source: Path) -> Path:
 def list_photographs(source: Path, classes: Sequence[str]) -> Listed:
     """Labels are spelled as in `classes` where they differ only in letter case, spaces or hyphens."""
     if not source.exists():
-        raise InputError(f"{source} does not exist. Name a folder of photographs, or a CSV manifest.")
+        raise InputError(f"{source} does not exist. Name a folder of photographs, a CSV manifest or a video.")
+    if source.is_file() and VIDEO_NAME.search(source.name):
+        return Listed([as_text(source.name)], [""], [""], {})
     if source.is_file() and source.suffix.lower() not in (".csv", ".tsv", ".txt"):
-        raise InputError(f"{source} is neither a folder of photographs nor a CSV manifest.")
+        raise InputError(f"{source} is neither a folder of photographs, a CSV manifest nor a video.")
     spelling = {heading(name): name for name in classes} | {name: name for name in classes}
 
     def known(name: str) -> str | None:
@@ -48,6 +55,7 @@ def list_photographs(source: Path, classes: Sequence[str]) -> Listed:
 
     listed = _from_folder(source, known) if source.is_dir() else _from_manifest(source)
     spelled = {label: known(label) or label for label in set(listed.labels)}
+    spelled |= {label: "" for label in spelled if means_no_label(label) and not known(label)}
     listed.labels = [spelled[label] for label in listed.labels]
     listed.slices = {
         name: cells
@@ -58,10 +66,11 @@ def list_photographs(source: Path, classes: Sequence[str]) -> Listed:
 
 
 def read_photographs(
-    source: Path, classes: Sequence[str], progress: Callable[[float, str], None]
+    source: Path, classes: Sequence[str], progress: Callable[[float, str], None], every: int | None = None
 ) -> tuple[Photographs, list[str]]:
     """With warnings. A file that cannot be read is set aside: a camera's folder often has a few."""
-    listed, folder = list_photographs(source, classes), folder_of(source)
+    folder = folder_of(source)
+    listed = _with_frames(folder, list_photographs(source, classes), every)
     images, rows, unreadable = [], [], {}
     for row, path in enumerate(listed.paths):
         if row % 256 == 0:
@@ -85,10 +94,27 @@ def read_photographs(
     return photographs, listed.warnings
 
 
+def _with_frames(folder: Path, listed: Listed, every: int | None) -> Listed:
+    columns = zip(listed.paths, listed.labels, listed.groups, strict=True)
+    entries = [
+        Entry(path, label, "", group, tuple((name, cells[row]) for name, cells in listed.slices.items()))
+        for row, (path, label, group) in enumerate(columns)
+    ]
+    frames, notes = with_frames(folder, entries, every, MOST_FRAMES)
+    return Listed(
+        [frame.path for frame in frames],
+        [frame.label for frame in frames],
+        [frame.group for frame in frames],
+        {name: [frame.slices[at][1] for frame in frames] for at, name in enumerate(listed.slices)},
+        listed.warnings + notes,
+    )
+
+
 def _from_folder(root: Path, known: Callable[[str], str | None]) -> Listed:
     """Folders that are named as classes give labels. Any others, such as cameras or days, are a slice."""
     paths = list_images(root)
-    if not paths:
+    masks, _ = find_masks(root, paths)
+    if not (paths := [path for path in paths if path not in masks]):
         raise InputError(f"{root} has no images. Name a folder of photographs, or a CSV manifest.")
     folders = {folder: composed(folder).split("/") for folder in {path.rpartition("/")[0] for path in paths}}
     levels = _class_levels(list(folders.values()), known)
@@ -98,6 +124,8 @@ def _from_folder(root: Path, known: Callable[[str], str | None]) -> Listed:
     }
     labels, places = zip(*(meanings[path.rpartition("/")[0]] for path in paths), strict=True)
     listed = Listed(paths, list(labels), [""] * len(paths), {"folder": list(places)})
+    if masks:
+        listed.warnings.append(f"Left out, since they are masks: {some(sorted(masks))}.")
     if not any(labels):
         if names := sorted({parts[0] for parts in folders.values()} - {""}):
             listed.warnings.append(

@@ -8,8 +8,10 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TextIO
 
 from edgeproof.errors import InputError
 
@@ -33,24 +35,41 @@ class Sheet:
     columns: dict[str, list[str]]
     lines: list[int]
     titles: dict[str, str] = field(default_factory=dict)  # each column's heading as it was written
+    numbered: str = "line"  # what `lines` counts
 
     def where(self, row: int) -> str:
         """The start of a message about a row, counted from 0."""
-        return f"{self.path}, line {self.lines[row]}"
+        return f"{self.path}, {self.numbered} {self.lines[row]}"
 
 
-def read_sheet(path: Path, required: Columns, optional: Columns | None = None) -> Sheet:
+def read_sheet(
+    path: Path, required: Columns, optional: Columns | None = None, separators: str = SEPARATORS
+) -> Sheet:
     """Read the table whose header has the `required` columns, each of which every row must fill.
 
     Columns that are neither required nor optional are kept under their own headings.
     """
+    with _opened(path) as file:
+        return _read(path, file, required, {**required, **(optional or {})}, separators)
+
+
+def read_text(path: Path) -> str:
+    """Any other file of labels, with the same limit and the same messages."""
+    with _opened(path) as file:
+        return file.read()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB for a CSV file.")
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB for a file of labels.")
         with path.open(encoding="utf-8-sig", newline="") as file:
-            return _read(path, file, required, {**required, **(optional or {})})
+            yield file
     except UnicodeDecodeError:
-        raise InputError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
+        raise InputError(
+            f'{path} is not UTF-8 text. Save it again as UTF-8 ("CSV UTF-8" in a spreadsheet).'
+        ) from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
@@ -65,8 +84,8 @@ def _clean(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.lstrip("\ufeff").strip())
 
 
-def _read(path: Path, file: Iterator[str], required: Columns, known: Columns) -> Sheet:
-    header_line, separator, titles = _find_header(path, file, required)
+def _read(path: Path, file: Iterator[str], required: Columns, known: Columns, separators: str) -> Sheet:
+    header_line, separator, titles = _find_header(path, file, required, separators)
     headings = [heading(title) for title in titles]
     names = _name_columns(f"{path}, line {header_line}", headings, known)
     sheet = Sheet(path, {name: [] for name in names if name}, [], dict(zip(names, titles, strict=True)))
@@ -95,12 +114,14 @@ def _read(path: Path, file: Iterator[str], required: Columns, known: Columns) ->
     return sheet
 
 
-def _find_header(path: Path, file: Iterator[str], required: Columns) -> tuple[int, str, list[str]]:
+def _find_header(
+    path: Path, file: Iterator[str], required: Columns, separators: str
+) -> tuple[int, str, list[str]]:
     """The separator is the one that makes a line into the header, so it is never guessed."""
     first = ""
     for number, line in enumerate(itertools.islice(file, MAX_TITLE_LINES + 1), start=1):
         first = first or line.strip()
-        for separator in SEPARATORS:
+        for separator in separators:
             try:
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             except csv.Error:

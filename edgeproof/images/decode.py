@@ -68,6 +68,8 @@ def read_bytes(path: Path) -> bytes:
         # Reading a pipe or a device might never end.
         if not path.is_file():
             raise UnreadableImageError("a link to nothing" if path.is_symlink() else "no such file")
+        if video.VIDEO_NAME.search(path.name):  # or it would have been listed by its frames
+            raise UnreadableImageError("not a video that OpenCV can read")
         if path.stat().st_size > MAX_BYTES:
             raise UnreadableImageError(f"larger than the limit of {MAX_BYTES >> 20} MB")
         return path.read_bytes()

@@ -61,7 +61,7 @@ Levels = Annotated[tuple[Level, Level], BeforeValidator(_numbers)]
 
 class Dataset(Section):
     path: UserPath
-    """A folder of images, a CSV manifest, or CIFAR or ImageNet as distributed."""
+    """A folder of images, a CSV manifest, a labelling tool's export, or CIFAR or ImageNet as distributed."""
     unknown: UserPath | None = None
     """A folder of pictures of objects that belong to no class, to which the model should say "not sure"."""
     good: list[ClassName] = Field(default_factory=list)
@@ -86,6 +86,8 @@ class Dataset(Section):
     """What to do about images that cannot be decoded. Skipped ones are recorded."""
     subfolders: Subfolders = "stop"
     """What folders inside a class folder are: parts of that class (`merge`), or `classes` of their own."""
+    labels_from: Literal["folders", "names"] | None = None
+    """Where the classes are, if that is in doubt: in the `folders`, or in the files' `names`."""
     test_fraction: Fraction = 0.2
     """The share of the images held out for testing, where the dataset has no test split."""
     val_fraction: Fraction = 0.1

@@ -15,7 +15,9 @@ def _work(job: Job) -> Output:
     from edgeproof.data.photographs import read_photographs
 
     (file,) = job.protocol.production.values()
-    found, warnings = read_photographs(job.protocol.dataset.path, file.classes, job.progress)
+    found, warnings = read_photographs(
+        job.protocol.dataset.path, file.classes, job.progress, job.protocol.dataset.every
+    )
     return Output(files={"field": found.model_dump_json().encode()}, info=Info(warnings=warnings))
 
 

@@ -41,7 +41,8 @@ def distinct(*names, first_seed=0):
 
 
 def audited(path, **settings):
-    return audit(Dataset(path=path, **settings))
+    """One class will do, so that a test of splits or copies needs no second one."""
+    return audit(Dataset(path=path, **settings), least_classes=1)
 
 
 def splits_of(result):

@@ -94,7 +94,10 @@ def test_a_page_replaces_only_our_own_and_is_refused_before_the_audit(root, tmp_
 
 
 def test_names_are_utf8_under_an_ascii_locale_too(tmp_path):
-    write(tmp_path / "dané", distinct(*(f"{split}/żółw/é.png" for split in ("train", "test"))))
+    write(
+        tmp_path / "dané",
+        distinct(*(f"{split}/{name}/é.png" for split in ("train", "test") for name in ("a", "żółw"))),
+    )
     code = "import sys; from edgeproof.cli.app import main; sys.exit(main(sys.argv[1:]))"
     printed = subprocess.run(
         [sys.executable, "-c", code, "audit", tmp_path / "dané", "--json", "--html", tmp_path / "page.html"],
@@ -102,7 +105,7 @@ def test_names_are_utf8_under_an_ascii_locale_too(tmp_path):
         capture_output=True,
     )
     assert printed.returncode == 0, printed.stderr.decode()
-    assert json.loads(printed.stdout)["classes"] == ["żółw"]
+    assert json.loads(printed.stdout)["classes"] == ["a", "żółw"]
 
 
 def study(folder, path, **settings):
@@ -162,7 +165,7 @@ def test_a_study_keeps_its_splits_on_another_machine_and_in_another_folder(tmp_p
         sha256 = runs.artifact(connect(), stage["run_id"], "audit", "test")
         return {item.path for item in Manifest.read(Store(connect()).fetch(sha256)).images}
 
-    root = write(tmp_path / "data", distinct(*(f"a/{index}.png" for index in range(10))))
+    root = write(tmp_path / "data", distinct(*(f"{'ab'[index % 2]}/{index}.png" for index in range(10))))
     with Machine() as machine:
         first = held_out(root)
         # With other pictures under these names, a fresh draw would come out differently.

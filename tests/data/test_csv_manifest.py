@@ -66,7 +66,7 @@ def test_one_file_listed_in_two_splits_is_a_leak(manifest):
         ("path,label,split\nimg/a.png,x,train\nimg/b.png,x,\n", 'line 3: the split is ""'),
         ("path,label,split\nimg/a.png,x,trainval\n", 'the split is "trainval"'),
         ("path,label,usage\nimg/a.png,x,train\nimg/b.png,x,test\n", '"usage" seems to hold splits'),
-        ("path,label\nC:\\photos\\a.png,x\n", "none of its images exists"),
+        ("path,label\nC:\\photos\\z.png,x\n", "none of its images exists"),
         ("path,label\nimg/a.png,x\nimg/d.png,x\nimg/e.png,x\n", "d.png: no such file\n  img/e.png: no such"),
         ("path,label\nimg/a.png,Cat\nimg/b.png,cat\n", "differ only in letter case"),
     ],

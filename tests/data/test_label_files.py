@@ -66,7 +66,7 @@ def test_splits_in_camel_case_are_splits_and_other_such_names_are_classes(tmp_pa
 
 
 def test_ids_are_found_in_train_and_the_unlabelled_images_are_named(tmp_path):
-    files = {"train.csv": "id,has_cactus\n1,0\n2,1\n3,1\n4,0\n", "test.csv": "id\n1\n3\n"}
+    files = {"train.csv": "id,label\n1,0\n2,1\n3,1\n4,0\n", "test.csv": "id\n1\n3\n"}
     found = listing(tmp_path, files, f"{IMAGES} test/3.jpg train/4.png", "train.csv")
     # There is no train/3, and test/3.jpg must not stand in for it.
     assert [entry[:2] for entry in found.entries] == [
@@ -76,7 +76,6 @@ def test_ids_are_found_in_train_and_the_unlabelled_images_are_named(tmp_path):
         ("train/4.png", "0"),
     ]
     assert found.warnings == [
-        'The labels are taken from the column "has_cactus" of train.csv.',
         "Left out, since they have no label: test/1.jpg, test/3.jpg.",
         "Not read: test.csv. To read the labels of several splits, name their folder.",
     ]
@@ -107,7 +106,7 @@ def test_metadata_overrules_folders_that_mix_its_classes_and_is_otherwise_named(
         ("train/metadata.jsonl", '{"file_name": "1.jpg", "label": [0, 1]}', 'line 1: .* one "label"'),
         ("train/_classes.csv", "filename,a,b\n1.jpg,1,0\n2.jpg,?,1\n", 'line 3: the column "a" has "\\?"'),
         ("train/metadata.jsonl", "[1]", "line 1: this is not a JSON object"),
-        ("list.txt", "train/1.jpg 0\ntrain/2.jpg 0 1\n", "line 2: .* is not a path and then one label"),
+        ("list.txt", "train/1.jpg 0\ntrain/2.jpg 0 1\n", "line 2: .* more than one column after the path"),
         ("list.csv", "path,width,height\ntrain/1.jpg,64,48\n", "no column of labels among width, height"),
         ("list.csv", "id,label\n9,a\n", '"9" could be masks/9.png or photos/9.jpg'),
         ("list.csv", "path,label\ntrain/1.jpg,train\ntest/1.jpg,test\n", "are names of splits"),

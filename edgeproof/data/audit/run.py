@@ -17,7 +17,16 @@ from edgeproof.data.audit.records import Audit, DatasetImage, Finding
 from edgeproof.data.audit.top_up import top_up
 from edgeproof.data.audit.units import Search, group_links, joined
 from edgeproof.data.readers import list_dataset
-from edgeproof.data.readers.listing import Entry, Listing, class_names, path_key, printable, splits_to_make
+from edgeproof.data.readers.listing import (
+    Entry,
+    Listing,
+    class_names,
+    path_key,
+    printable,
+    require_classes,
+    splits_to_make,
+)
+from edgeproof.data.readers.masks import Masks
 from edgeproof.errors import InputError, StageError
 from edgeproof.study.camera import Camera
 from edgeproof.study.dataset import Dataset
@@ -47,6 +56,7 @@ def audit(
     history: History = lambda name: None,
     learned: Collection[str] = (),
     with_units: bool = False,
+    least_classes: int = 2,
 ) -> Audit:
     """Identical images across splits are reported, or dropped. Stopping for them is up to the caller.
 
@@ -55,7 +65,9 @@ def audit(
     """
     listing = list_dataset(dataset)
     class_names(listing.entries, dataset.classes)  # refuses a wrong class before the slow part
-    others = unknown.list_unknown(dataset.unknown, listing.root, listing.entries) if dataset.unknown else []
+    require_classes(listing.entries, dataset.classes, least_classes)
+    mask_notes = _check_masks(dataset.masks, listing) if dataset.masks else []
+    others = unknown.list_unknown(dataset.unknown, listing, dataset.every) if dataset.unknown else []
     with _cache(dataset.path) as connection:
         fingerprints = Fingerprints(connection)
         files = _scan(listing, dataset, fingerprints, progress)
@@ -68,7 +80,7 @@ def audit(
             given[sample.split].add(sample.pixels)
         finder = Finder(connection, fingerprints, given, progress)
         fractions = splits_to_make({entry.split for entry in listing.entries}, dataset)
-        warnings, as_listed = list(listing.warnings), samples
+        warnings, as_listed = [*listing.warnings, *mask_notes], samples
         if dataset.split_by == "copies" and finder.is_of_a_fixed_camera():
             dataset, warning = _for_frames(dataset, samples, draws_test="test" in fractions)
             warnings.append(warning)
@@ -117,6 +129,7 @@ def audit(
     samples, val_copies = [sample for sample in samples if sample not in copied], list(copied)
 
     classes = _classes(samples, findings, any(e.split == "train" for e in listing.entries), dataset.classes)
+    require_classes([Entry(*sample[:3]) for sample in samples], dataset.classes, least_classes)
     warnings += [
         *checks.warnings(samples, classes, findings),
         *checks.validation_size(samples, len(moved), dataset.min_val_images, len(copied)),
@@ -140,6 +153,16 @@ def audit(
         units=units,
         unknown=objects.samples,
     )
+
+
+def _check_masks(folder: Path, listing: Listing) -> list[str]:
+    masks = Masks(folder, listing.root)
+    if not (count := sum(bool(masks.files(entry.path, entry.label)) for entry in listing.entries)):
+        raise InputError(
+            f"dataset.masks: no file in {folder} is named as an image is. Give the mask of crack/7.jpg a "
+            "name such as crack/7.png or crack/7_mask.png."
+        )
+    return [f"{count:,} of the {len(listing.entries):,} images have a mask. Masks are never trained on."]
 
 
 def _origins(listing: Listing, made: Collection[str], n_moved: int) -> dict[str, str]:

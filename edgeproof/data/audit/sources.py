@@ -7,40 +7,71 @@ from itertools import combinations
 
 from edgeproof.data.audit.records import DatasetImage
 from edgeproof.data.audit.units import Pair
+from edgeproof.data.readers.listing import split_named
 
 MOST_COPIES = 50
 """More files than this under one name, such as `image`, are not copies of one photograph."""
+DISTINCTIVE = 12
+"""A name this long is not one that two splits share by being numbered alike."""
 
 # Roboflow writes photo.jpg as photo_jpg.rf.HASH.jpg, and adds to that name when it is exported again.
 _ROBOFLOW = re.compile(r"(.+?)[_.][a-z]{3,4}\.rf\.[0-9a-z]{16,}.*", re.IGNORECASE)
 _AUGMENTOR = re.compile(r".+?_original_(.+)\.\w+_[0-9a-f-]{36}")
-_EDIT = r"(?:aug|augmented|copy|[hv]?flip(?:ped|lr|tb)?|mirror(?:ed)?|rot|rotated?|crop(?:ped)?|deg)"
-_EDITED = re.compile(
-    rf"(.+?)[ _-]+(?:\d+(?=deg))?{_EDIT}(?:[ _()-]|\d|{_EDIT})*|{_EDIT}\d*[ _-](.+)", re.IGNORECASE
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
+_EDIT = re.compile(
+    r"(new|rand(om)?|[hv]|horizontal|vertical)?(aug(ment(ed|ation)?)?|copy|flip(ped)?|mirror(ed)?|rot|"
+    r"rotat(e|ed|ion)|crop(ped)?|deg(rees?)?|blur(red)?|nois[ey]|bright(ness|er|ened)?|dark(er|ened)|contrast|"
+    r"zoom(ed)?|shift(ed)?|shear(ed)?|resized|scaled|jitter(ed)?|gamma|sharpen(ed)?|translated?|transposed?|"
+    r"pixel|grr)(lr|tb|ud|[hvxy]|horizontal|vertical)?"
 )
+_DETAIL = re.compile(r"\d+|new|of|and|rand(om)?|lr|tb|ud|[hvxy]|c?cw|horiz(ontal)?|vert(ical)?|gauss(ian)?")
 
 
 def same_source(samples: Sequence[DatasetImage]) -> Iterator[Pair]:
     """Pairs of pixel hashes whose files have one label, and are named after one photograph."""
-    sources: dict[tuple[str, str, str], set[str]] = defaultdict(set)
-    edits: dict[tuple[str, str, str], set[str]] = defaultdict(set)
-    originals = {}
+    sources: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    edits = []
+    folders = {sample.path.rpartition("/")[0] for sample in samples}
+    places = {
+        folder: "/".join(part for part in folder.split("/") if not split_named(part)) for folder in folders
+    }
+    originals: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)  # pixels, by name and then by folder
     for sample in samples:
         folder, _, name = sample.path.rpartition("/")
         stem = name.rpartition(".")[0]
+        # People number the files of each folder afresh, so a name counts only in one, in whichever split.
+        place = places[folder]
         if exported := _ROBOFLOW.fullmatch(stem) or _AUGMENTOR.fullmatch(stem):
-            sources[sample.label, "", exported[1]].add(sample.pixels)
-        elif len(stem) < 120 and (edited := _EDITED.fullmatch(stem)):
-            # People number the files of each folder afresh, so such a name counts only within its folder.
-            edits[sample.label, folder, edited[1] or edited[2]].add(sample.pixels)
+            sources[sample.label, exported[1]].add(sample.pixels)
+        elif source := _unedited(stem):
+            edits.append(((sample.label, place, source), folder, sample.pixels))
         else:
-            originals[sample.label, folder, stem] = sample.pixels
-    for (label, folder, source), pictures in edits.items():
-        if original := originals.get((label, folder, source)):
-            sources[label, folder, source] = {original, *pictures}
+            originals[sample.label, place, stem][folder] = sample.pixels
+    for key, folder, pixels in edits:
+        label, _, source = key
+        if found := originals.get(key):
+            home = folder if folder in found else min(found)
+            sources[(*key, home)] |= {found[home], pixels}
         # In cat_aug_1.jpg and cat_aug_2.jpg, the number tells two photographs apart, not two edits.
         elif source != label and any(map(str.isdigit, source)):
-            sources[label, folder, source] = pictures
+            sources[(*key, folder if len(source) < DISTINCTIVE else "")].add(pixels)
     for pictures in sources.values():
         if len(pictures) <= MOST_COPIES:
             yield from combinations(sorted(pictures), 2)
+
+
+def _unedited(stem: str) -> str:
+    """`leaf 7` for `leaf 7_new30degFlipLR` or `Copy of leaf 7`. Empty if the name tells of no edit."""
+    words = list(_WORD.finditer(stem))
+    lower = [word[0].lower() for word in words]
+    edits = [bool(_EDIT.fullmatch(word)) for word in lower]
+    if not any(edits):
+        return ""
+    known = [edit or bool(_DETAIL.fullmatch(word)) for word, edit in zip(lower, edits, strict=True)]
+    for at in range(1, len(words)):
+        # A number is the photograph's own, unless it is an angle.
+        is_number = lower[at].isdecimal() and not "".join(lower[at + 1 : at + 2]).startswith("deg")
+        if stem[words[at].start() - 1] in " _-.(" and not is_number and all(known[at:]) and any(edits[at:]):
+            return stem[: words[at].start()].rstrip(" _-.(")
+    prefix = re.match(r"[A-Za-z]+\d*(?: of)?[ _-]", stem)
+    return stem[prefix.end() :] if prefix and edits[0] else ""

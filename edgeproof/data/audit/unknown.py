@@ -13,9 +13,11 @@ from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress
 from edgeproof.data.audit.records import DatasetImage, Finding
 from edgeproof.data.copies.pictures import Floats, Pixels
-from edgeproof.data.readers.listing import Entry
+from edgeproof.data.readers.listing import Entry, Listing
 from edgeproof.data.readers.tree import list_images
+from edgeproof.data.readers.videos import with_frames
 from edgeproof.errors import InputError
+from edgeproof.images.video import FRAME_NAME
 from edgeproof.study.dataset import UNKNOWN_PARTS, Dataset
 
 
@@ -25,8 +27,9 @@ class Unknown(NamedTuple):
     warnings: list[str]
 
 
-def list_unknown(folder: Path, root: Path, entries: Sequence[Entry]) -> list[Entry]:
+def list_unknown(folder: Path, listing: Listing, every: int | None) -> list[Entry]:
     """Each picture's group is the folder that it is in, for `split_by: group`."""
+    root, entries = listing.root, listing.entries
     if not folder.is_dir():
         raise InputError(f"dataset.unknown: {folder} is not a folder. Name a folder of pictures.")
     if folder.resolve().is_relative_to(root.resolve()):
@@ -38,7 +41,9 @@ def list_unknown(folder: Path, root: Path, entries: Sequence[Entry]) -> list[Ent
             )
     if not (paths := list_images(folder)):
         raise InputError(f"dataset.unknown: {folder} holds no picture. Add pictures of objects of no class.")
-    return [Entry(path, "", "unknown", path.rpartition("/")[0]) for path in paths]
+    return with_frames(
+        folder, [Entry(path, "", "unknown", path.rpartition("/")[0]) for path in paths], every
+    )[0]
 
 
 def divide(
@@ -66,7 +71,7 @@ def divide(
     pictures -= copies.keys()
     kept = [sample for sample in found if sample.pixels in pictures]
     if dataset.split_by != "group":
-        kept = [sample._replace(group="") for sample in kept]
+        kept = [s._replace(group=frame[1] if (frame := FRAME_NAME.fullmatch(s.path)) else "") for s in kept]
     if dataset.split_by in ("time", "name"):
         kept = frames.with_groups(kept, dataset, dataset.unknown)[0]
     links = [(query, match) for query, match, _ in finder.copies(pictures, "unknown")]
@@ -79,7 +84,7 @@ def divide(
         )
     # Each unit's part is drawn from its own hash, so adding pictures moves no others.
     parts = [
-        hashlib.sha256(f"part {dataset.split_seed} {one[0]}".encode()).digest()[0] % 2 for one in together
+        hashlib.sha256(f"part {dataset.split_seed} {unit[0]}".encode()).digest()[0] % 2 for unit in together
     ]
     if len(set(parts)) == 1:
         parts[0] = 1 - parts[0]

@@ -1,4 +1,4 @@
-"""Datasets in the forms that users have them, listed without decoding an image."""
+"""Datasets in the forms that users have them, as lists of images with their labels."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -7,9 +7,18 @@ from pathlib import Path
 from edgeproof.data.readers import parquet, published, tables
 from edgeproof.data.readers.conventions import read_tree
 from edgeproof.data.readers.folders import read_folders
-from edgeproof.data.readers.listing import SPLITS, Listing, class_names, in_listed_order, splits_to_make
+from edgeproof.data.readers.listing import (
+    SPLITS,
+    Listing,
+    class_names,
+    in_listed_order,
+    pooled_if_defects_are_held_out,
+    require_classes,
+    splits_to_make,
+)
 from edgeproof.data.readers.sheet import read_manifest
 from edgeproof.data.readers.tree import walk
+from edgeproof.data.readers.videos import with_frames
 from edgeproof.errors import InputError
 from edgeproof.study.dataset import Dataset
 from edgeproof.study.paths import nearest_path
@@ -32,14 +41,20 @@ def outline(dataset: Dataset) -> Outline:
     else:
         entries = list_dataset(dataset).entries
         tally = Counter(entry.split for entry in entries)
-        classes, counts = (
-            class_names(entries, dataset.classes),
-            {split: tally[split] for split in SPLITS if tally[split]},
-        )
+        classes = class_names(entries, dataset.classes)
+        counts = {split: tally[split] for split in SPLITS if tally[split]}
+        require_classes(entries, dataset.classes)
     return Outline(classes, counts, tuple(splits_to_make(counts, dataset)))
 
 
 def list_dataset(dataset: Dataset) -> Listing:
+    listing = pooled_if_defects_are_held_out(_read(dataset))
+    listing.entries, notes = with_frames(listing.root, listing.entries, dataset.every)
+    listing.warnings += notes
+    return listing
+
+
+def _read(dataset: Dataset) -> Listing:
     path = dataset.path
     if source := published.find(path):
         return read_folders(walk(source.unpack()), "stop")
@@ -54,7 +69,7 @@ def list_dataset(dataset: Dataset) -> Listing:
         )
     if path.suffix.lower() not in (*tables.SUFFIXES, ".parquet"):
         raise InputError(
-            f"{path} is neither a folder nor a CSV manifest. "
+            f"{path} is neither a folder, a CSV manifest nor a labelling tool's export. "
             'Unpack an archive first, and save a spreadsheet as "CSV UTF-8".'
         )
     return read_manifest(path)

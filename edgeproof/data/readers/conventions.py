@@ -1,27 +1,91 @@
-"""Folders whose labels are in files with well-known names."""
+"""A dataset's folder: whether its labels are in its folders, in label files, or in the images' names."""
 
 from pathlib import PurePosixPath
 
+from edgeproof.data.readers import names
 from edgeproof.data.readers.files import split_of
 from edgeproof.data.readers.folders import read_folders
-from edgeproof.data.readers.listing import Listing, plain_split_name, some
+from edgeproof.data.readers.listing import Listing, means_no_label, naming, plain_split_name, printable, some
+from edgeproof.data.readers.masks import common_folder, find_masks
 from edgeproof.data.readers.sheet import read_manifests
-from edgeproof.data.readers.tables import SUFFIXES
+from edgeproof.data.readers.tables import LIST_SUFFIXES, SUFFIXES
 from edgeproof.data.readers.tree import Tree
 from edgeproof.errors import InputError
+from edgeproof.images.decode import as_text
 from edgeproof.study.dataset import Dataset
 
-_EXPORTS = ("_classes.csv", "metadata.csv", "metadata.jsonl", "metadata.parquet")
-"""Roboflow's and Hugging Face's. Each describes the images in and below its own folder."""
+_EXPORTS = (
+    "_classes.csv",
+    "metadata.csv",
+    "metadata.jsonl",
+    "metadata.parquet",
+    "annotations.xml",
+    "info.labels",
+)
+"""Roboflow's, Hugging Face's, CVAT's and Edge Impulse's. Each describes the images in its folder."""
 
 
 def read_tree(tree: Tree, dataset: Dataset) -> Listing:
-    """By its class folders, or failing those by its label files. A refusal names every such file."""
+    """Masks are no part of it, wherever they lie."""
+    if (
+        dataset.masks
+        and (named := dataset.masks.resolve()) != (root := tree.root.resolve())
+        and named.is_relative_to(root)
+    ):
+        inside = f"{as_text(named.relative_to(root).as_posix())}/"
+        tree = tree.without(lambda path: path.startswith(inside))
+    masks, doubtful = find_masks(tree.root, tree.images())
+    tree, notes = tree.without(masks.__contains__) if masks else tree, list[str]()
+    if masks:
+        notes.append(naming("Left out, since they are masks", sorted(masks)))
+    if masks and not dataset.masks:
+        key = f"masks: {printable(as_text(str(tree.root / common_folder(masks))))}"
+        notes.append(f'To check heat maps against those masks, set "{key}" under "dataset".')
     try:
-        listing = read_folders(tree, dataset.subfolders, grouped=dataset.split_by == "group")
+        listing = _read_labels(tree, dataset)
+    except InputError as error:
+        hint = "" if dataset.labels_from or "labels_from" in str(error) else names.advice(tree)
+        masked = (
+            f"Masks are not a class, and {len(masks):,} were left out, such as {min(masks)}." if masks else ""
+        )
+        raise InputError("\n".join(filter(None, (str(error), masked, hint)))) from None
+    read = {entry.path.casefold().rpartition("/")[0] for entry in listing.entries} if doubtful else set()
+    if not dataset.labels_from and (folder := min(read.intersection(doubtful), default=None)) is not None:
+        folder = next(e.path for e in listing.entries if e.path.casefold().startswith(folder)).rpartition(
+            "/"
+        )[0]
+        raise InputError(
+            f"The images in {tree.root / folder} look like masks, and have the names of photographs. If they "
+            'are masks, rename that folder "masks". If they are a class, set "labels_from: folders" under '
+            '"dataset" in the study file (--labels-from for `edgeproof audit`).'
+        )
+    listing.warnings[:0] = notes
+    return listing
+
+
+def _read_labels(tree: Tree, dataset: Dataset) -> Listing:
+    """By its class folders, or failing those by its label files. A refusal names every such file."""
+    if dataset.labels_from == "names":
+        return names.read_names(tree)
+    folders = (folder.path for folder in tree.top.with_images())
+    unsorted = tuple(path for path in folders if any(map(means_no_label, path.split("/"))))
+    labelled = tree.without(lambda path: path.startswith(unsorted)) if unsorted else tree
+    try:
+        listing = read_folders(labelled, dataset.subfolders, grouped=dataset.split_by == "group")
     except InputError as error:
         return _by_label_files(tree, error)
+    if unsorted:
+        listing.warnings.append(naming("Left out, since their images have no label", unsorted))
+    if dataset.labels_from:
+        return listing
+    if (
+        len({entry.label for entry in listing.entries}) == 1
+        and (hint := names.advice(labelled))
+        and not _exports(tree)
+    ):
+        raise InputError(f"{tree.root} has only one class folder, and a classifier needs two.\n{hint}")
     if not (chosen := _exports(tree) or _split_lists(tree.label_files())):
+        names.check_folders(labelled, listing)
         return listing
     try:
         described = read_manifests(tree, chosen)
@@ -67,12 +131,14 @@ def _by_label_files(tree: Tree, refusal: InputError) -> Listing:
 
 
 def _exports(tree: Tree) -> dict[str, str | None]:
-    return {name: split_of(name) for name in tree.label_files() if PurePosixPath(name).name in _EXPORTS}
+    found = [name for name in tree.label_files() if PurePosixPath(name).name in _EXPORTS]
+    # Edge Impulse describes each image twice: at the top, and in its split's folder.
+    return {name: split_of(name) for name in (["info.labels"] if "info.labels" in found else found)}
 
 
 def _split_lists(files: list[str]) -> dict[str, str | None]:
     """Such as train.txt beside test.txt. A lone one may be of anything, so the user has to name it."""
-    paths = (PurePosixPath(name) for name in files if name.lower().endswith(SUFFIXES))
+    paths = (PurePosixPath(name) for name in files if name.lower().endswith(LIST_SUFFIXES))
     lists = {
         str(path): split
         for path in paths

@@ -19,17 +19,15 @@ from edgeproof.errors import InputError
 from edgeproof.study.dataset import Subfolders
 
 _WRAPPER = re.compile(r"(images?|imgs?|data|dataset|photos)", re.IGNORECASE)
-_UNLABELLED = re.compile(r"unlabell?ed|holdout|extra|eval|pred(ict|iction|ictions)?", re.IGNORECASE)
+_SORT = "Sort the images into a folder for each class, or list them with their labels in a CSV manifest."
+_NO_CLASS = re.compile(r"holdout|extra|eval|pred(ict|iction|ictions)?", re.IGNORECASE)
 
 
 def read_folders(tree: Tree, subfolders: Subfolders, grouped: bool = False) -> Listing:
     """With `grouped`, the folders inside a class are groups of its images."""
     root, top = tree.root, tree.top
     if not top.folders:
-        raise InputError(
-            f"{root} has {'no class folders' if top.images else 'no images'}. Put each class's images in a "
-            "folder of its own, or name a CSV manifest."
-        )
+        raise InputError(f"{root} has {'no class folders' if top.images else 'no images'}. {_SORT}")
     # An unpacked archive often adds a folder around the dataset.
     while len(top.folders) == 1 and top.folders[0].folders and not split_named(top.folders[0].name):
         top = top.folders[0]
@@ -49,9 +47,14 @@ def read_folders(tree: Tree, subfolders: Subfolders, grouped: bool = False) -> L
     in_class = re.compile("|".join(re.escape(folder.path) + ".+/" for folder in splits.values()))
     if passed_over := list(filter(in_class.match, tree.others)):
         warnings.append(naming("Left out, since they are not named as images", passed_over))
-    if unused := [path for path in tree.label_files() if not in_class.match(path)]:
-        if splits.get("train") is top and len(top.folders) == 1:
-            raise InputError(f"{root} has all its images in one folder, so its folders are not classes.")
+    unused = [path for path in tree.label_files() if not in_class.match(path)]
+    if (
+        splits.get("train") is top
+        and len(top.folders) == 1
+        and (unused or _WRAPPER.fullmatch(top.folders[0].name))
+    ):
+        raise InputError(f"{root} has all its images in one folder, so its folders are not classes. {_SORT}")
+    if unused:
         warnings.append(naming("The labels are the folders' names, and these files were not read", unused))
     return Listing(root, entries, warnings)
 
@@ -64,7 +67,7 @@ def _find_splits(root: Path, top: Folder, warnings: list[str]) -> dict[str, Fold
         return {"train": top}
 
     splits: dict[str, Folder] = {}
-    for split, folder in named:
+    for split, folder in sorted(named, key=lambda pair: not pair[1].folders):
         if splits.setdefault(split, folder) is not folder and folder.folders:
             raise InputError(
                 f"{root}: both {splits[split].path} and {folder.path} could be the {split} split. "
@@ -82,10 +85,7 @@ def _find_splits(root: Path, top: Folder, warnings: list[str]) -> dict[str, Fold
         elif split != "train" and "train" in splits:  # as in a competition, which keeps those labels secret
             warnings.append(f"Left out, since its images are in no class folders: {folder.path}.")
         else:
-            raise InputError(
-                f"{root / inner.path} has images and no class folders. Sort them into a folder for each "
-                "class, or list them with their labels in a CSV manifest."
-            )
+            raise InputError(f"{root / inner.path} has images and no class folders. {_SORT}")
     if unnamed:
         warnings.append(naming("Left out, since they are not named as splits", unnamed))
     return splits
@@ -132,7 +132,7 @@ def _entries(root: Path, split: str, top: Folder, subfolders: Subfolders, groupe
 
 def _classes_of_every_split(splits: Mapping[str, Folder]) -> set[str]:
     """A folder of images that each split has is a class, whatever its name, as in `val/test/`."""
-    names = [{one.name.casefold() for one in at.folders if not one.folders} for at in splits.values()]
+    names = [{inner.name.casefold() for inner in top.folders if not inner.folders} for top in splits.values()]
     return set.intersection(*names) if len(names) > 1 else set()
 
 
@@ -143,7 +143,7 @@ def _refuse_splits_among_classes(root: Path, top: Folder, classes: set[str], sub
     harmless = set(classes)
     if any(re.fullmatch(r"(in|not?n?[ _-]?)valid", name) for name in names):
         harmless.add("valid")
-    if any(not split_named(name) and not _UNLABELLED.fullmatch(name) for name in names) or len(names) == 1:
+    if any(not split_named(name) and not _NO_CLASS.fullmatch(name) for name in names) or len(names) == 1:
         harmless.add("train")
     first_split: dict[tuple[str, ...], str] = {}
     for folder in top.folders:
@@ -153,9 +153,11 @@ def _refuse_splits_among_classes(root: Path, top: Folder, classes: set[str], sub
                 raise InputError(
                     f"{root / folder.path} is named like a split, but lies where a class should. Put the "
                     "class folders inside the split folders, or list the images in a CSV manifest."
+                    + f" If {root / top.path} is a dataset of its own, name that folder."
+                    * bool(folder.folders and top.path)
                 )
         # Among the recordings that are merged into a class, `test1/` and `test2/` are two more.
-        numbered = {one.name.casefold() for one in folder.folders if one.name[-1].isdigit()}
+        numbered = {inner.name.casefold() for inner in folder.folders if inner.name[-1].isdigit()}
         _refuse_splits_among_classes(root, folder, numbered if subfolders == "merge" else set(), subfolders)
 
 

@@ -13,7 +13,10 @@ from edgeproof.images.decode import as_text
 from edgeproof.study.dataset import Dataset, has_control_character
 
 SPLITS = ("train", "val", "test")
+UNLABELLED = "unlabelled"
+"""The label that readers give an image that has none. It is no class, and nor are the tools' words for it."""
 
+_NO_LABEL = re.compile(r"_*(un|not?)[ _-]?(label(l?ed|s)?|annotated|sorted)_*|to[ _-]?label", re.IGNORECASE)
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainset"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev"), "val"),
@@ -51,6 +54,12 @@ class Listing:
     val_is_test: bool = False
 
     def __post_init__(self) -> None:
+        none = set(filter(means_no_label, {entry.label for entry in self.entries}))
+        if unlabelled := [entry.path for entry in self.entries if entry.label in none]:
+            self.entries = [entry for entry in self.entries if entry.label not in none]
+            self.warnings.append(naming("Left out, since they have no label", unlabelled))
+        if not self.entries:
+            raise InputError(f"No image in {self.root} has a label. Give each its class.")
         # Beside no test split, a validation split is what results are reported on, as with ImageNet.
         given = {entry.split for entry in self.entries}
         if "val" in given and "test" not in given:
@@ -59,7 +68,37 @@ class Listing:
             self.warnings.append("The dataset has no test split, so its validation split is used as one.")
         self.entries.sort(key=lambda entry: (composed(entry.path), entry.split))
         _refuse_unfit_names({entry.label for entry in self.entries})
-        _refuse_lookalikes({entry.label for entry in self.entries})
+        _refuse_two_spellings({entry.label for entry in self.entries})
+
+
+def means_no_label(name: str) -> bool:
+    return bool(_NO_LABEL.fullmatch(name))
+
+
+def pooled_if_defects_are_held_out(listing: Listing) -> Listing:
+    """An anomaly detector's dataset, such as MVTec's, trains on good parts alone. A classifier cannot."""
+    learned, tested = ({e.label for e in listing.entries if e.split == split} for split in ("train", "test"))
+    if len(learned) != 1 or not learned < tested:
+        return listing
+    note = (
+        f'The training split has only "{min(learned)}", as for an anomaly detector. A classifier must learn '
+        "the defects too, so all the images are pooled and split afresh. Scores are therefore not comparable "
+        "with those on the published test split."
+    )
+    entries = [entry._replace(split="train") for entry in listing.entries]
+    return Listing(listing.root, entries, [*listing.warnings, note])
+
+
+def require_classes(entries: Sequence[Entry], pinned: Sequence[str], least: int = 2) -> None:
+    """A finished model may be tested on one of its classes, where `dataset.classes` lists them."""
+    names = {entry.label for entry in entries}
+    trains = any(entry.split == "train" for entry in entries)
+    if len(names if trains else {*names, *pinned}) < least:
+        raise InputError(
+            f'The dataset has only one class, "{min(names)}", and a model that always says so would score '
+            "100%. A classifier needs at least two: add images of other classes, such as defective parts. "
+            "To learn from good parts alone, use an anomaly detector, such as anomalib."
+        )
 
 
 def split_named(name: str) -> str | None:
@@ -101,7 +140,8 @@ def class_names(entries: Sequence[Entry], pinned: Sequence[str] = ()) -> list[st
             f"The training split has no image of {some(map(quoted, unknown))}, so no model could get "
             f"{example.path} ({example.split}) right."
             + (f' Is "{example.label}" meant to be "{close[0]}"?' if close else "")
-            + "\nAdd training images, correct the name, or remove the class."
+            + "\nAdd training images, correct the name, or remove the class. Or put the class folders of all "
+            "the splits together, and edgeproof will split them."
         )
     if all(name.isdecimal() for name in known):
         by_number = sorted(known, key=lambda name: (len(name.lstrip("0")), name.lstrip("0"), name))
@@ -177,12 +217,20 @@ def _refuse_unfit_names(labels: set[str]) -> None:
         raise InputError(f"The labels {some(sorted(labels))} are names of splits. Give each image's class.")
 
 
-def _refuse_lookalikes(labels: set[str]) -> None:
+def _refuse_two_spellings(labels: set[str]) -> None:
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        other = seen.setdefault(" ".join(label.casefold().split()), label)
+        other = seen.setdefault(_spelling(label), label)
         if other != label:
             raise InputError(
-                f'The classes "{other}" and "{label}" differ only in letter case or spaces. '
-                "If they are one class, spell them alike. If they are two, give them clearly different names."
+                f'The classes "{other}" and "{label}" differ only in letter case, spaces, punctuation or '
+                "zeros. If they are one class, spell them alike. If two, give them clearly different names."
             )
+
+
+def _spelling(label: str) -> str:
+    """The same for `Early blight` and `early_blight`, or `07` and `7.0`. Not for `A` and `A-`."""
+    text = unicodedata.normalize("NFKC", label).casefold().strip(" _")
+    if number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?", text):
+        return number[1]
+    return re.sub(r"(?<=[^\W\d_])[\s_.-]+(?=\w)|(?<=\d)[\s_.-]+(?=[^\W\d_])", "", " ".join(text.split()))

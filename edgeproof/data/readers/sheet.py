@@ -1,12 +1,14 @@
 """Manifests: a path and a label for each image, and perhaps its split, group and slices."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from edgeproof.data.readers import parquet
 from edgeproof.data.readers.files import Endings, Files, split_of
 from edgeproof.data.readers.listing import Entry, Listing, naming, plain_split_name, some, split_named
+from edgeproof.data.readers.masks import find_masks
 from edgeproof.data.readers.tables import OPTIONAL, REQUIRED, read_table
 from edgeproof.data.readers.tree import Tree, walk
 from edgeproof.data.sheets import Sheet
@@ -53,7 +55,7 @@ class _Reader:
     def add(self, name: str, split: str | None, folders_first: bool = False) -> None:
         """With `folders_first`, `split` counts only if the images do not lie in folders of several splits."""
         path = self._root / on_disk(name)
-        sheet = parquet.read_metadata(path) if path.suffix == ".parquet" else read_table(path, self._warnings)
+        sheet = parquet.read_metadata(path) if path.suffix == ".parquet" else read_table(path)
         columns, slices = sheet.columns, _slice_columns(sheet)
         paths = self._paths(sheet, name)
         if "split" in columns:
@@ -85,7 +87,11 @@ class _Reader:
         listed = {path for path, _ in self._entries}
         if self._tree and (unlisted := [path for path in self._tree.images() if path not in listed]):
             self._warnings.append(naming("Left out, since they have no label", unlisted))
-        return Listing(self._root, list(self._entries.values()), self._warnings)
+        masks, _ = find_masks(self._root, sorted(listed))
+        if masks and masks != listed:
+            self._warnings.append(naming("Left out, since they are masks", sorted(masks)))
+        entries = [entry for entry in self._entries.values() if entry.path not in masks or masks == listed]
+        return Listing(self._root, entries, self._warnings)
 
     def _paths(self, sheet: Sheet, name: str) -> list[str]:
         """As written, if any of them exists. Otherwise they are ids or bare names, and are looked for."""
@@ -93,16 +99,29 @@ class _Reader:
         written = [files.find(path, posixpath.dirname(name)) for path in sheet.columns["path"]]
         if files.found_any:
             return written
-        found = list(self._search(sheet, name))
+        found, first = list(self._search(sheet, name)), dict[str, str]()
+        for row, (path, cell) in enumerate(zip(found, sheet.columns["path"], strict=True)):
+            if not path and re.fullmatch(r"\d[.,]\d+E\+\d+", cell):
+                raise InputError(
+                    f'{sheet.where(row)}: a spreadsheet has rounded the id "{cell}". Take the ids from the '
+                    "original file again, and import their column as text."
+                )
+            if path and first.setdefault(path, cell) != cell:
+                raise InputError(
+                    f'{sheet.where(row)}: both "{first[path]}" and "{cell}" could be {path}. Write the paths '
+                    "relative to the manifest's folder."
+                )
         if not any(found):
             raise InputError(
                 f"{sheet.path}: none of its images exists. The first would be {self._root / written[0]}. "
-                "Write the paths relative to the manifest's folder."
+                "Put the images in or below the manifest's folder, or write their paths relative to it."
             )
         return [path or missing for path, missing in zip(found, written, strict=True)]
 
     def _search(self, sheet: Sheet, name: str) -> Iterator[str | None]:
-        self._tree = self._tree or walk(self._root)
+        if not self._tree:
+            tree = walk(self._root)
+            self._tree = tree.without(find_masks(self._root, tree.images())[0].__contains__)
         endings, columns = Endings(self._tree.images()), sheet.columns
         of_file = split_named(sheet.path.stem) or split_of(name) or "train"
         for row, (path, label) in enumerate(zip(columns["path"], columns["label"], strict=True)):

@@ -3,16 +3,19 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from edgeproof.data.readers.listing import composed, naming, plain_split_name, some
+from edgeproof.data.readers import tools
+from edgeproof.data.readers.listing import UNLABELLED, composed, plain_split_name, some
 from edgeproof.data.readers.tree import IMAGE_NAME
-from edgeproof.data.sheets import MAX_BYTES, NoHeaderError, Sheet, heading, read_sheet
+from edgeproof.data.sheets import SEPARATORS, NoHeaderError, Sheet, heading, read_sheet, read_text
 from edgeproof.errors import InputError
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl")
+LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl")
+SUFFIXES = (*LIST_SUFFIXES, *tools.SUFFIXES)
 
 REQUIRED = {
     "path": ("file", "filename", "file_name", "filepath", "file_path", "image", "image_path", "image_name"),
@@ -33,6 +36,9 @@ _PATHS = (
         "img_path",
         "fname",
         "filepaths",
+        "image_url",
+        "url",
+        "video",
     ),
     ("id", "id_code"),
 )
@@ -41,24 +47,53 @@ _LABELS = (
     ("target", "classname", "breed", "species", "diagnosis"),
     ("class_id", "classid", "label_id", "category_id"),
 )
+_LIST_OF_ONE = re.compile(r"""\[\s*(['"]?)([^'",]+?)\1\s*\]""")
 _FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 
 
-def read_table(path: Path, warnings: list[str]) -> Sheet:
+def read_table(path: Path) -> Sheet:
+    sheet = _read_any(path)
+    _refuse_several_labels(sheet)
+    return sheet
+
+
+def _read_any(path: Path) -> Sheet:
+    if path.suffix.lower() in tools.SUFFIXES:
+        return tools.read_export(path)
     if path.suffix.lower() == ".jsonl":
         return from_records(path, _json_lines(path))
+    if tools.is_label_studio_csv(path):
+        return tools.from_label_studio_csv(read_sheet(path, {"id": ()}, OPTIONAL))
     for labels, paths in product(() if path.name == "_classes.csv" else _LABELS, _PATHS):
-        try:
+        with suppress(NoHeaderError):
             return read_sheet(path, {"path": paths, "label": labels}, OPTIONAL)
-        except NoHeaderError:
-            continue
     for paths in _PATHS:
-        try:
-            return _labelled_by_other_columns(read_sheet(path, {"path": paths}), warnings)
-        except NoHeaderError:
-            continue
-    # Failing that, the reader of ordinary manifests says what is missing.
-    return _headerless(path) or read_sheet(path, REQUIRED, OPTIONAL)
+        with suppress(NoHeaderError):
+            return _labelled_by_flags(read_sheet(path, {"path": paths}, OPTIONAL))
+    # Failing those, the columns may be lined up with spaces. If not, this says what is missing.
+    return _headerless(path) or read_sheet(path, REQUIRED, OPTIONAL, SEPARATORS + " ")
+
+
+def _refuse_several_labels(sheet: Sheet) -> None:
+    """A list of one class, as pandas writes it, becomes that class."""
+    cells = sheet.columns["label"]
+    single = {cell: found[2] for cell in set(cells) if (found := _LIST_OF_ONE.fullmatch(cell))}
+    cells[:] = [single.get(cell, UNLABELLED if cell == "[]" else cell) for cell in cells]
+    words = {label: re.split(r"\s*[,+&/]\s*|\s+", label) for label in dict.fromkeys(cells)}
+    # Tags that are combined freely make more combinations than there are tags.
+    are_tags = len(words) > len({word for parts in words.values() for word in parts}) + 1
+    are_tags &= len(set(map(len, words.values()))) > 2
+    for label, parts in words.items():
+        pieces = re.split(r"\s*[,+&/]\s*", label)
+        is_list = re.search(r"\S\s*[;|]\s*\S|^[\[({].*,.*[\])}]$", label)
+        is_joined = any(len(split) > 1 and set(split) <= words.keys() for split in (parts, pieces))
+        if is_list or is_joined or (are_tags and len(parts) > 1):
+            joined = "_".join(re.findall(r"[\w.-]+", label))
+            raise InputError(
+                f'{sheet.where(cells.index(label))}: "{label}" seems to be several classes. edgeproof takes '
+                "one class for each image: keep one, or delete the row. If it is a class of its own, join "
+                f'its words: "{joined}".'
+            )
 
 
 def from_records(path: Path, records: Iterable[tuple[int, Mapping[str, Any]]]) -> Sheet:
@@ -91,14 +126,10 @@ def _json_lines(path: Path) -> Iterable[tuple[int, Mapping[str, Any]]]:
             raise InputError(f"{path}, line {number}: this is not a JSON object.") from None
 
 
-def _labelled_by_other_columns(sheet: Sheet, warnings: list[str]) -> Sheet:
-    """A column of 0 and 1 for each class, as Roboflow writes it, or a lone column under any heading."""
+def _labelled_by_flags(sheet: Sheet) -> Sheet:
+    """A column of 0 and 1 for each class, as Roboflow writes it. No other column is taken for the label."""
     kept = {name: cells for name, cells in sheet.columns.items() if name in ("path", *OPTIONAL)}
     others = {sheet.titles[name]: cells for name, cells in sheet.columns.items() if name not in kept}
-    labels = next(iter(others.values())) if len(others) == 1 else []
-    if all(labels) and 1 < len(set(labels)) <= len(labels) / 2:
-        warnings.append(f'The labels are taken from the column "{some(others)}" of {sheet.path.name}.')
-        return Sheet(sheet.path, kept | {"label": labels}, sheet.lines)
     odd = [
         (row, name)
         for name, cells in others.items()
@@ -116,8 +147,7 @@ def _labelled_by_other_columns(sheet: Sheet, warnings: list[str]) -> Sheet:
             f'{sheet.where(row)}: the column "{name}" has "{others[name][row]}". Write 0 or 1 under '
             'each class. Otherwise call the column of classes "label".'
         )
-    others.pop("Unlabeled", None)  # Roboflow's name for no class
-    chosen = {}
+    labels = []
     for row in range(len(sheet.lines)):
         classes = [name for name, cells in others.items() if _FLAGS[cells[row].lower()]]
         if len(classes) > 1:
@@ -125,32 +155,29 @@ def _labelled_by_other_columns(sheet: Sheet, warnings: list[str]) -> Sheet:
                 f"{sheet.where(row)}: {kept['path'][row]} is marked as {some(classes)}. "
                 "edgeproof takes one class for each image: mark one, or delete the row."
             )
-        if classes:
-            chosen[row] = classes[0]
-    if not chosen:
-        raise InputError(f"{sheet.path} marks no image with a class.")
-    if unmarked := [path for row, path in enumerate(kept["path"]) if row not in chosen]:
-        warnings.append(naming(f"Left out, since {sheet.path.name} gives them no class", unmarked))
-    columns = {name: [cells[row] for row in chosen] for name, cells in kept.items()}
-    return Sheet(sheet.path, columns | {"label": list(chosen.values())}, [sheet.lines[row] for row in chosen])
+        labels.append(classes[0] if classes else UNLABELLED)
+    return Sheet(sheet.path, kept | {"label": labels}, sheet.lines)
 
 
 def _headerless(path: Path) -> Sheet | None:
     """Lines such as `cats/1.jpg 0` or `cats/1.jpg,cat`. None unless the first line is one."""
     pattern = re.compile(r'"?(.+?\.\w{3,4})"?(?:\s*[,;|]\s*|\s+)"?([^,;|\t"]+?)"?[,;\s]*')
     bare_id = re.compile(r"([^\s,;|]*[\d/][^\s,;|]*)[\s,;|]+([^\s,;|]+)")
-    sheet = Sheet(path, {"path": [], "label": []}, [])
-    for number, line in _lines(path):
+    sheet, lines, is_spaced = Sheet(path, {"path": [], "label": []}, []), _lines(path), True
+    for number, line in lines:
         found = pattern.fullmatch(line) if len(line) < 2000 else None
         found = found if found and IMAGE_NAME.search(found[1]) else bare_id.fullmatch(line[:2000])
         # Several numbers are a box, or a flag for each class, and not one label.
         if not found or re.fullmatch(r"[-\d.]+(\s+[-\d.]+)+", found[2]):
+            if IMAGE_NAME.search(re.split(r"[\s,;|]", line)[0]) and len(re.findall(r"[^\s,;|]+", line)) > 2:
+                raise _more_columns(path, number, line)
             if not sheet.lines:
                 return None
             raise InputError(f'{path}, line {number}: "{line[:80]}" is not a path and then one label.')
         sheet.columns["path"].append(found[1])
         sheet.columns["label"].append(found[2])
         sheet.lines.append(number)
+        is_spaced &= not re.search(r"[,;|\t\"]", line)
     words = [label.split() for label in sheet.columns["label"]]
     for end in (0, -1):
         splits = {len(parts) > 1 and plain_split_name(parts[end]) for parts in words}
@@ -159,17 +186,37 @@ def _headerless(path: Path) -> Sheet | None:
                 f'{path}, line {sheet.lines[0]}: "{" ".join(words[0])}" seems to be a label and a split. '
                 "Save the list as a CSV manifest, with the columns path, label and split."
             )
+    if sheet.lines and is_spaced and _are_columns(set(sheet.columns["label"])):
+        raise _more_columns(path, *lines[0])
     return sheet if sheet.lines else None
 
 
-def _lines(path: Path) -> Iterable[tuple[int, str]]:
+def _are_columns(labels: set[str]) -> bool:
+    """Whether what follows the paths is several columns, and not names with spaces in them."""
+    rows = [label.split() for label in labels]
+    if min(map(len, rows)) < 2:
+        return False
+    firsts, lasts = ({row[end] for row in rows} for end in (0, -1))
+    has_numbers = any(
+        len(column) > 1 and all(re.fullmatch(r"[-\d.]+", cell) for cell in column)
+        for column in (firsts, lasts)
+    )
+    vary_apart = len(rows) > max(len(firsts), len(lasts))
+    return has_numbers or vary_apart or any("  " in label for label in labels)
+
+
+def _more_columns(path: Path, number: int, line: str) -> InputError:
+    separator = next((mark for mark in SEPARATORS if mark in line), " ")
+    n_cells = len(line.split(separator.strip(" ") or None))
+    header = separator.join(["path", "label", *(f"column{at}" for at in range(3, n_cells + 1))])
+    return InputError(
+        f'{path}, line {number}: "{line[:80]}" has more than one column after the path, and any could be the '
+        f'class. Add a first line that names them, with "label" above the class, such as "{header}". If they '
+        "are the words of one name, put a comma between the path and the name."
+    )
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB for a list of labels.")
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    lines = re.split(r"\r\n?|\n", read_text(path))
     return [(number, composed(line.strip())) for number, line in enumerate(lines, 1) if line.strip(" \t,;")]

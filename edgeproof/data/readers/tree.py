@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from edgeproof.errors import InputError
 from edgeproof.images.decode import as_text, on_disk
+from edgeproof.images.video import VIDEO_NAME
 
 MAX_DEPTH = 12
 
@@ -17,7 +18,8 @@ IMAGE_NAME = re.compile(
     re.IGNORECASE,
 )
 _TABLE_NAME = re.compile(
-    r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|arrow|xlsx?|ods|xml|mat|np[yz]|h5|tfrecords?)$", re.IGNORECASE
+    r"\.(csv|tsv|txt|jsonl?|ndjson|parquet|arrow|xlsx?|ods|xml|mat|np[yz]|h5|tfrecords?|labels)$",
+    re.IGNORECASE,
 )
 _PROSE_NAME = re.compile(r"read_?me|licen[cs]e|notice|citation|changelog|dataset_info", re.IGNORECASE)
 _LITTER = frozenset(
@@ -28,7 +30,7 @@ _LITTER = frozenset(
 @dataclass
 class Folder:
     path: str  # relative to the root, ending in a slash; empty for the root
-    images: list[str] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)  # and videos
     folders: list["Folder"] = field(default_factory=list)  # only those with an image somewhere below
 
     @property
@@ -40,6 +42,11 @@ class Folder:
         below = [inner for folder in self.folders for inner in folder.with_images()]
         return [self, *below] if self.images else below
 
+    def without(self, unwanted: Callable[[str], bool]) -> "Folder":
+        inner = (folder.without(unwanted) for folder in self.folders)
+        images = [name for name in self.images if not unwanted(self.path + name)]
+        return Folder(self.path, images, [folder for folder in inner if folder.images or folder.folders])
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -49,6 +56,10 @@ class Tree:
 
     def images(self) -> Iterator[str]:
         return (folder.path + name for folder in self.top.with_images() for name in folder.images)
+
+    def without(self, unwanted: Callable[[str], bool]) -> "Tree":
+        """As if the images with these paths were not there."""
+        return Tree(self.root, self.top.without(unwanted), self.others)
 
     def label_files(self) -> list[str]:
         """The files of a kind that labels are kept in, those nearest the root first."""
@@ -64,7 +75,7 @@ def walk(root: Path) -> Tree:
 
 
 def list_images(root: Path) -> list[str]:
-    """Every image below `root`, relative to it, with forward slashes."""
+    """Every image and video below `root`, relative to it, with forward slashes."""
     return sorted(walk(root).images())
 
 
@@ -82,12 +93,16 @@ def _walk(root: Path, path: str, ancestors: tuple[Path, ...], others: list[str])
     try:
         with os.scandir(real) as scan:
             children = {as_text(child.name): child for child in scan if not is_litter(child.name)}
+        stills = {name.rpartition(".")[0] for name in children if IMAGE_NAME.search(name)}
         for name, child in sorted(children.items()):
             if child.is_dir():
                 inner = _walk(root, f"{path}{name}/", (*ancestors, real), others)
                 if inner.images or inner.folders:
                     folder.folders.append(inner)
-            elif IMAGE_NAME.search(name):
+            # A phone keeps a short video beside a photograph of the same name.
+            elif IMAGE_NAME.search(name) or (
+                VIDEO_NAME.search(name) and name.rpartition(".")[0] not in stills
+            ):
                 folder.images.append(name)
             elif child.is_symlink() and not child.is_file():
                 raise InputError(f"{root / path / name} is a link to nothing. Repair or remove it.")

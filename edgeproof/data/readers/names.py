@@ -1,0 +1,70 @@
+"""Classes in the names of files, as in `lime_7.jpg`."""
+
+import re
+from collections import defaultdict
+
+from edgeproof.data.readers.files import split_of
+from edgeproof.data.readers.listing import Entry, Listing, composed, quoted, some
+from edgeproof.data.readers.tree import Tree
+from edgeproof.errors import InputError
+
+_SCHEMES = (
+    re.compile(r"([^.]+)\..+"),  # cat.12, and Edge Impulse's cat.4f3k9a2b
+    re.compile(r"(\D+?)[ _(-]*\d.*"),  # rolled-in_scale_12
+    re.compile(r".*\d[ _.-]+(\D+)"),  # 0012_crack
+    re.compile(r"([^_]+)_.+"),  # M8_0012
+)
+_NO_CLASS = re.compile(
+    r"(img|image|dscn?|pxl|frame|photo|pic|screenshot|cam|file|copy|aug)[\d_]*|.*_(jpe?g|png)", re.IGNORECASE
+)
+_NO_CLASS_FOLDER = re.compile(
+    r"image|img|photo|^(batch|part|day|lot|set|run|folder)[ _-]?\d+$", re.IGNORECASE
+)
+
+
+def read_names(tree: Tree) -> Listing:
+    if not (labels := _labels(tree)):
+        raise InputError(
+            f'labels_from is "names", but the names of the images in {tree.root} do not all have a class, as '
+            "lime_7.jpg and 0007_lime.jpg do. Rename the others, or list the labels in a CSV manifest."
+        )
+    entries = [Entry(path, label, split_of(path) or "train") for path, label in labels.items()]
+    return Listing(tree.root, entries, [f"The files' names give the classes: {_listed(labels)}."])
+
+
+def advice(tree: Tree) -> str:
+    """Empty unless the names seem to hold classes. They may as well be cameras or lines, so we only ask."""
+    labels = _labels(tree)
+    if not labels or any(map(_NO_CLASS.fullmatch, labels.values())):
+        return ""
+    return (
+        f"The files' names, such as {min(labels)}, seem to hold the classes {_listed(labels)}. If they do, "
+        'set "labels_from: names" under "dataset" in the study file (--labels-from for `edgeproof audit`).'
+    )
+
+
+def check_folders(tree: Tree, listing: Listing) -> None:
+    """Where every class folder has the same few kinds of name, the names may be the real classes."""
+    labels, kinds = _labels(tree), defaultdict(set)
+    for entry in listing.entries if labels else ():
+        kinds[entry.label].add(labels[entry.path])
+    if len(kinds) < 2 or len(set.intersection(*kinds.values())) < 2 or not (text := advice(tree)):
+        return
+    if all(map(_NO_CLASS_FOLDER.search, kinds)):
+        raise InputError(f'{text}\nIf {some(sorted(kinds))} are the classes, set "labels_from: folders".')
+    listing.warnings.append(f"The labels are the folders' names. {text}")
+
+
+def _labels(tree: Tree) -> dict[str, str]:
+    """By the first scheme that every name follows, and that sorts the images into a few kinds."""
+    stems = {path: composed(path.rpartition("/")[2].rpartition(".")[0]) for path in tree.images()}
+    for scheme in _SCHEMES:
+        if all(map(scheme.fullmatch, stems.values())):
+            labels = {path: scheme.sub(r"\1", stem, count=1) for path, stem in stems.items()}
+            if 1 < len(set(labels.values())) <= len(labels) / 3:
+                return labels
+    return {}
+
+
+def _listed(labels: dict[str, str]) -> str:
+    return some(map(quoted, sorted(set(labels.values()))), 10)

@@ -1,0 +1,175 @@
+"""Labels as factories and farms keep them. After each refusal, its advice is followed."""
+
+import re
+
+import pytest
+
+from edgeproof.cli.app import main
+from edgeproof.data.readers import list_dataset, outline
+from edgeproof.errors import InputError
+from edgeproof.study.dataset import Dataset
+from tests.data.images import distinct, write
+
+IMAGES = [f"images/{number:03}.jpg" for number in (4, 20, 100, 7)]
+
+
+def folder(root, names, **keys):
+    return Dataset(path=write(root, dict.fromkeys(names, b"")), **keys)
+
+
+def sheet(root, *lines):
+    write(root, dict.fromkeys(IMAGES, b"") | {"labels.csv": "\n".join(lines).encode()})
+    return Dataset(path=root / "labels.csv")
+
+
+def rows(cells, separator=","):
+    return [f"{path}{separator}{cell}" for path, cell in zip(IMAGES, cells, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells"),
+    [
+        ("  ", ["0.0     matt", "1.0     gloss", "0.0     gloss", "1.0     matt"]),
+        (" ", ["0.0 matt", "1.0 matt", "0.0 matt", "1.0 matt"]),
+        (" ", ["ok matt", "bad gloss", "ok gloss", "bad matt"]),
+        ("\t", ["ok\tmatt", "bad\tgloss", "ok\tgloss", "bad\tmatt"]),
+        (";", ["ok;matt", "bad;gloss", "ok;gloss", "bad;matt"]),
+    ],
+)
+def test_a_list_with_more_columns_needs_a_header(tmp_path, separator, cells):
+    with pytest.raises(InputError, match="more than one column after the path") as error:
+        outline(sheet(tmp_path, *rows(cells, separator)))
+    header = re.search(r'such as "(.*?)"', str(error.value))[1]
+    classes = sorted({re.split(r"[\s;]", cell)[0] for cell in cells})
+    assert outline(sheet(tmp_path, header, *rows(cells, separator))).classes == classes
+
+
+def test_a_name_with_spaces_is_one_label(tmp_path):
+    names = ["early blight", "late blight", "leaf mould", "early blight"]
+    assert outline(sheet(tmp_path, *rows(names, " "))).classes == sorted(set(names))
+    names = ["red apple", "green apple", "red pepper", "green pepper"]
+    with pytest.raises(InputError, match="put a comma between"):
+        outline(sheet(tmp_path, *rows(names, " ")))
+    assert outline(sheet(tmp_path, *rows(names))).classes == sorted(names)
+
+
+@pytest.mark.parametrize(
+    "cell", ["rust scab", "rust;mould", "rust|scab", '"rust, scab"', "rust+scab", "\"['rust', 'mould']\""]
+)
+def test_several_labels_in_a_cell(tmp_path, cell):
+    with pytest.raises(InputError, match=r"line 5: .* seems to be several classes") as error:
+        outline(sheet(tmp_path, "image,labels", *rows(["rust", "scab", "rust", cell])))
+    joined = re.search(r'join its words: "(.*)"', str(error.value))[1]
+    assert outline(sheet(tmp_path, "image,labels", *rows(["rust", "scab", "['rust']", joined]))).classes == [
+        "rust",
+        joined,
+        "scab",
+    ]
+
+
+def test_no_other_column_is_taken_for_the_label(tmp_path):
+    cells = rows(["day", "night", "day", "night"])
+    with pytest.raises(InputError, match="no column of labels among shift"):
+        outline(sheet(tmp_path, "path,shift", *cells))
+    assert outline(sheet(tmp_path, "path,label", *cells)).classes == ["day", "night"]
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}.0", "{}.jpg", "images/{}.jpg"])
+def test_ids_whose_zeros_were_dropped(tmp_path, spelling):
+    lines = (f"{spelling.format(number)};{'ab'[number % 2]}" for number in (4, 20, 100, 7))
+    assert [entry.path for entry in list_dataset(sheet(tmp_path, "id;label", *lines)).entries] == sorted(
+        IMAGES
+    )
+
+
+def test_an_id_that_was_rounded_or_fits_two_files_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r'rounded the id "2.02E\+13"'):
+        outline(sheet(tmp_path, "id,label", "4,a", "2.02E+13,b"))
+    write(tmp_path, {"images/04.jpg": b""})
+    with pytest.raises(InputError, match=r"could be images/004.jpg or images/04.jpg"):
+        outline(sheet(tmp_path, "id,label", "4,a", "7,b"))
+    assert outline(sheet(tmp_path, "id,label", "images/004.jpg,a", "images/007.jpg,b")).classes == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "pair", ["early blight/early_blight", "Early-Blight/earlyblight", "type_1/Type1", "07/7", "1/1.0"]
+)
+def test_one_class_in_two_spellings(tmp_path, pair):
+    first, second = pair.split("/")
+    with pytest.raises(InputError, match="differ only in"):
+        outline(folder(tmp_path, [f"{first}/1.jpg", f"{second}/2.jpg", "ok/3.jpg"]))
+    (tmp_path / second / "2.jpg").rename(tmp_path / first / "2.jpg")
+    assert set(outline(Dataset(path=tmp_path)).classes) == {first, "ok"}
+
+
+def test_names_that_only_resemble_each_other_are_two_classes(tmp_path):
+    names = ["A", "A-", "A+", "1-2", "12", "1.5", "15"]
+    assert set(outline(folder(tmp_path, [f"{name}/1.jpg" for name in names])).classes) == set(names)
+
+
+@pytest.mark.parametrize("name", ["no_label", "Unlabeled", "_unsorted", "to label"])
+def test_unlabelled_images_are_no_class(tmp_path, name):
+    for at, names in enumerate((["a/1.jpg", "b/1.jpg"], ["train/a/1.jpg", "train/b/1.jpg"])):
+        assert outline(folder(tmp_path / str(at), [*names, f"{name}/1.jpg"])).classes == ["a", "b"]
+    assert outline(sheet(tmp_path / "csv", "path,label", *rows(["a", "b", name, "a"]))).counts == {"train": 3}
+
+
+@pytest.mark.parametrize(
+    "names", [["train/good/1.png", "test/good/2.png"], ["good/1.png", "unlabelled/2.png"]]
+)
+def test_good_parts_alone_are_refused(tmp_path, names, capsys):
+    write(tmp_path, distinct(*names))
+    assert main(["audit", str(tmp_path)]) == 2
+    assert "anomaly detector" in capsys.readouterr().err
+    with pytest.raises(InputError, match='only one class, "good"'):
+        outline(Dataset(path=tmp_path, classes=["good", "crack"]))
+    assert outline(folder(tmp_path, [names[0].replace("good", "crack")])).classes == ["crack", "good"]
+
+
+def test_defects_that_only_the_test_split_has_are_pooled(tmp_path):
+    names = [
+        "train/good/0.png",
+        "validation/good/0.png",
+        "test/good/0.png",
+        "test/crack/0.png",
+        "test_private/0.png",
+    ]
+    with pytest.raises(InputError, match=f"If {tmp_path}/bottle is a dataset of its own"):
+        outline(folder(tmp_path, [f"{part}/{name}" for part in ("bottle", "cable") for name in names]))
+    listing = list_dataset(Dataset(path=tmp_path / "bottle"))
+    assert [entry.split for entry in listing.entries] == ["train"] * 4
+    assert "pooled and split afresh" in listing.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("places", "name"),
+    [
+        (("IMAGES/", "Validation_Images/"), "{}_{}.jpg"),
+        (("train/", "test/"), "{}.{}.jpg"),
+        (("training/", "testing/"), "{}.4f3k{}b.ingestion-7c.jpg"),
+        (("", ""), "IMG_{1}_{0}.png"),
+        (("batch1/", "batch2/"), "{} ({}).jpg"),
+        (("parts/", "parts/"), "{}{}.bmp"),
+    ],
+)
+def test_classes_in_the_names_of_files(tmp_path, places, name):
+    classes = ["ok", "rolled-in_scale"]
+    names = [places[number > 3] + name.format(label, number) for label in classes for number in range(6)]
+    with pytest.raises(
+        InputError, match=r'classes "ok", "rolled-in_scale". If they do, set "labels_from: names"'
+    ):
+        outline(folder(tmp_path, names))
+    found = outline(Dataset(path=tmp_path, labels_from="names"))
+    assert (found.classes, found.counts.get("test", 0)) == (
+        classes,
+        4 * places[1].lower().startswith(("t", "v")),
+    )
+
+
+def test_names_do_not_overrule_folders(tmp_path):
+    names = [
+        f"batch{label}/{view}_{number}.jpg" for label in "12" for view in ("top", "side") for number in "123"
+    ]
+    assert outline(folder(tmp_path, names, labels_from="folders")).classes == ["batch1", "batch2"]
+    with pytest.raises(InputError, match="do not all have a class"):
+        outline(folder(tmp_path, ["7.jpg"], labels_from="names"))
