@@ -21,6 +21,7 @@ def score(
     to_label: Path | None = None,
     target: str | None = None,
     candidate: str | None = None,
+    every: int | None = None,
     cron: str | None = None,
     timezone: str = "UTC",
     json: JsonFlag = False,
@@ -29,11 +30,13 @@ def score(
 
     Args:
         source: A study's name for its file in production, a run's id, or a bundle's folder.
-        photographs: A folder, in which subfolders that are named as classes give labels. Or a CSV manifest.
+        photographs: A folder, in which subfolders that are named as classes give labels. Or a CSV manifest,
+            or a video.
         html: Where to write the page. Left out, it goes into the home.
         to_label: Where to write the list of photographs most worth labelling. Left out, beside the page.
         target: The target whose file to run. Left out, the first.
         candidate: Another candidate of the run, as model/config/target/precision.
+        every: Score every Nth frame of a video. Left out, up to 1,000 frames of each, spread evenly.
         cron: Score on this schedule, such as "0 6 * * *", and not now.
         timezone: The schedule's time zone, such as Europe/Warsaw.
     """
@@ -47,7 +50,7 @@ def score(
             )
         from edgeproof.flows.scoring import deploy_scoring
 
-        page, is_paused = deploy_scoring(source, photographs, target, candidate, cron, timezone)
+        page, is_paused = deploy_scoring(source, photographs, target, candidate, cron, timezone, every)
         out.print(f'Scoring is deployed on the schedule "{cron}" ({timezone}): {page}', soft_wrap=True)
         if is_paused:
             out.print("The schedule is paused, so nothing will run. Switch it on again on that page.")
@@ -58,7 +61,7 @@ def score(
     from edgeproof.cli.outcome import conclude
     from edgeproof.flows import api
 
-    run_id = api.score(source, photographs, target=target, candidate=candidate).run_id
+    run_id = api.score(source, photographs, target=target, candidate=candidate, every=every).run_id
     db = connect()
     report = load_field_report(db, run_id)
     if report is None:

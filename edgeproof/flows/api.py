@@ -60,10 +60,16 @@ def run(
             )
 
 
-def score(source: str, photographs: Path, target: str | None = None, candidate: str | None = None) -> Run:
+def score(
+    source: str,
+    photographs: Path,
+    target: str | None = None,
+    candidate: str | None = None,
+    every: int | None = None,
+) -> Run:
     """Run a shipped file on field photographs. `source` is a study's name, a run's id or a bundle."""
     db = connect()
-    protocol = field_protocol(*find_file(db, source, target, candidate), photographs, here=True)
+    protocol = field_protocol(*find_file(db, source, target, candidate), photographs, here=True, every=every)
     with Machine() as machine, prefect_session(protocol.targets[0].pool) as see_through:
         return see_through(
             db, lambda connection: record(connection, protocol, remeasure=False), machine, True

@@ -37,6 +37,7 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
         dataset = dataset or check_dataset(study, origin)
     production = in_production(connect(), study)
     study = with_pinned_classes(study, production, dataset.classes if dataset else [])
+    study = _timed_on_the_region(study)
     weights, mistakes = {}, []
     if study.application and study.pool is None and not has_opencv():
         mistakes.append(f"application: {NO_OPENCV}")
@@ -69,6 +70,15 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
         if not (mistakes := foresee(protocol, dataset)):
             return protocol
     raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))
+
+
+def _timed_on_the_region(study: Study) -> Study:
+    """Only the region is resized, however large the frame around it is."""
+    if not study.dataset.region:
+        return study
+    size = {"frame_size": study.dataset.region[2:]}
+    targets = [t.model_copy(update={"timing": t.timing.model_copy(update=size)}) for t in study.targets]
+    return study.model_copy(update={"targets": targets})
 
 
 def git_commit(folder: Path) -> str | None:

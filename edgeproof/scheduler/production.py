@@ -101,12 +101,14 @@ def _on_todays_machines(made_by: ResolvedStudy, latest: ResolvedStudy, name: str
 
 
 def field_protocol(
-    file: ShippedFile, made_by: ResolvedStudy, photographs: Path, *, here: bool
+    file: ShippedFile, made_by: ResolvedStudy, photographs: Path, *, here: bool, every: int | None = None
 ) -> ResolvedStudy:
     """`here` says that this machine reads the photographs. Otherwise the study's own pool does."""
     from edgeproof.data.photographs import list_photographs
     from edgeproof.study.dataset import Dataset
 
+    if every is not None and every < 1:
+        raise InputError(f"--every is {every}. Write 1 for every frame of a video, or 10 for every tenth.")
     if here:
         list_photographs(photographs, file.classes)  # a mistake should show before any stage starts
     target = made_by.target(file.target)
@@ -116,7 +118,7 @@ def field_protocol(
         target = target.model_copy(update={"pool": made_by.pool})  # that is where its engine was built
     changes = {
         "name": field_study(file.study),
-        "dataset": Dataset(path=photographs.absolute()),
+        "dataset": Dataset(path=photographs.absolute(), every=every),
         "targets": [target],
         "pool": None if here else made_by.pool,
         "baseline": None,
