@@ -3,11 +3,11 @@
 import inspect
 from importlib import resources
 
-from edgeproof.stats.sureness import sureness
+from edgeproof.metrics.decision import sureness
 from edgeproof.study import pixels
 
 _IMPORT = (
-    "from edgeproof.stats.sureness import sureness\nfrom edgeproof.study.pixels import crop, normalize\n"
+    "from edgeproof.metrics.decision import sureness\nfrom edgeproof.study.pixels import crop, normalize\n"
 )
 
 

@@ -10,6 +10,7 @@ from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import RunRow
 from edgeproof.errors import StageError
+from edgeproof.metrics import METRICS
 from edgeproof.queries.evidence import load_evidence
 from edgeproof.queries.status import run_status
 from edgeproof.queries.verdicts import require_verdict
@@ -83,7 +84,7 @@ def show(change: dict[str, Any], name: str) -> None:
         rows.append([title, *(f"{side[figure]:.2f} ms" if side[figure] else "" for side in sides)])
     for need in change["after"]["requirements"]:
         statuses = (phrases.STATUSES.get(side["requirements"].get(need), "") for side in sides)
-        rows.append([f"{phrases.REQUIREMENTS[need]} requirement", *statuses])
+        rows.append([f"{METRICS[need].label} requirement", *statuses])
     print_table(["", f"run {change['from_run']}", f"with {TITLES[name]}"], rows)
     if change["answers_changed"] is not None:
         out.print(f"\n{change['answers_changed']:.1%} of the answers on the test images changed.")

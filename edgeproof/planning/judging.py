@@ -43,7 +43,9 @@ def judging(
         if conventions.applies(protocol, engine):
             goals.append(Goal("conventions", engine))
         goals += [Goal("validate", replace(engine, split="val")), Goal("evaluate", engine)]
-        if protocol.dataset.unknown and protocol.requirements.limits_on_answers:
+        if protocol.needs_rule:
+            goals.append(Goal("fit_rule", engine))
+        if protocol.scores_unknown_objects:
             goals += [Goal("unknown", replace(engine, split=part)) for part in UNKNOWN_PARTS]
     return [
         *goals,

@@ -21,7 +21,7 @@ from edgeproof.study.release import Lessons, ShippedFile
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system.scratch import scratch_folder
 from edgeproof.verdict.field_schema import Profile
-from edgeproof.verdict.threshold import Threshold
+from edgeproof.verdict.schema import Threshold
 
 
 def read_bundle(db: Database, folder: Path) -> tuple[ShippedFile, ResolvedStudy]:

@@ -17,12 +17,14 @@ from edgeproof.db.rows import StageRow
 from edgeproof.db.store import Store
 from edgeproof.db.tables.audit import AuditInfo, image_slice, leak
 from edgeproof.db.tables.core import attempt, output, result, stage
+from edgeproof.db.tables.quantization import Int8Info
 from edgeproof.db.tables.scores import ValidationInfo
+from edgeproof.db.tables.threshold import RuleInfo
 from edgeproof.db.tables.timing import EngineInfo
 from edgeproof.db.tables.training import TrainingInfo, epoch
 from edgeproof.errors import StageError
 from edgeproof.images.manifest import Manifest
-from edgeproof.queries.outputs import StoredOutputs
+from edgeproof.metrics.outputs import Outputs, SplitOutputs
 from edgeproof.queries.production import with_history
 from edgeproof.queries.search import load_search
 from edgeproof.queries.timings import load_timing
@@ -84,7 +86,6 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         git_commit=run.git_commit,
         curves=reader.curves(),
         search=load_search(db, run_id, protocol),
-        logits=StoredOutputs(db, run_id, reader.logits(), protocol.dataset.unknown is not None),
     )
     return with_history(db, evidence)
 
@@ -125,6 +126,11 @@ class _Reader:
                 for row in connection.execute(files.where(stage.c.run_id == run_id, stage.c.kind != "pack"))
             }
         self.protocol = ResolvedStudy.model_validate(self.run.protocol)
+        self.unknown = {
+            (row.model, row.config, row.seed, row.target, row.precision): row
+            for row in self.stages
+            if (row.kind, row.split, row.state) == ("unknown", "unknown_test", "done")
+        }
         self.done = {
             (row.kind, row.model, row.config, row.seed, row.target, row.precision): row
             for row in self.stages
@@ -198,20 +204,27 @@ class _Reader:
                 points[model, config, seed].append((top1, loss))
         return {place: Curve(*zip(*found, strict=True)) for place, found in points.items()}
 
-    def logits(self) -> dict[tuple[Key, int | None, str | None], str | None]:
-        found = {}
-        for row in self.stages:
-            if row.state == "done" and row.kind in ("validate", "evaluate", "unknown"):
-                key = Key(*map(str, (row.model, row.config, row.target, row.precision)))
-                found[key, row.seed, row.split] = self.outputs.get((row.result_id, "logits"))
-        return found
+    def _with_rule(self, scored: Scored, key: Key) -> Scored:
+        """As it was, unless every stage that its rule is fitted and judged on has finished."""
+        place = (*key[:2], scored.seed, *key[2:])
+        fit, unknown = self.done.get(("fit_rule", *place)), self.unknown.get(place)
+        if fit is None or (self.protocol.scores_unknown_objects and unknown is None):
+            return scored
+
+        def read(result_id: int) -> Outputs:
+            return Outputs.read(self.store.fetch(self.outputs[result_id, "logits"]))
+
+        def outputs() -> SplitOutputs:
+            return SplitOutputs.of(read(scored.evaluation_id), read(unknown.result_id) if unknown else None)
+
+        return replace(scored, fitted=RuleInfo(**fit.info).fitted, outputs=outputs)
 
     def trial(self, key: Key, seeds: Sequence[int]) -> Trial:
         def by_seed(kind: str) -> dict[int, _Stage]:
             found = {seed: self.done.get((kind, *key[:2], seed, *key[2:])) for seed in seeds}
             return {seed: row for seed, row in found.items() if row}
 
-        scored = self.scored("evaluate", seeds, *key)
+        scored = [self._with_rule(file, key) for file in self.scored("evaluate", seeds, *key)]
         # Runs from before the stage `validate` keep the score that training gave, which is in floating point.
         if validated := {seed: ValidationInfo(**row.info) for seed, row in by_seed("validate").items()}:
             infos = (validated.get(one.seed, ValidationInfo()) for one in scored)
@@ -226,6 +239,11 @@ class _Reader:
             scored,
             timings={seed: self._timing(row.result_id) for seed, row in timed.items()},
             sizes={seed: EngineInfo(**row.info).engine_bytes for seed, row in by_seed("build").items()},
+            collapsed=any(
+                Int8Info(**row.info).collapsed
+                for row in self.done.values()
+                if (row.kind, row.model, row.config, row.target) == ("quantize", *key[:3])
+            ),
             missing_seeds=[
                 seed
                 for seed in seeds
@@ -263,7 +281,7 @@ class _Reader:
                     arrays["label_rank"].astype(np.int32),
                     arrays["confidence"],
                 )
-            found[checkpoint] = Scored(seed, row.result_id, checkpoint, validation, *columns)
+            found[checkpoint] = Scored(seed, row.result_id, checkpoint, validation, *columns, columns=ours)
         return list(found.values())
 
     def _checkpoint(self, model: str, config: str, seed: int) -> tuple[str, float | None]:

@@ -4,14 +4,11 @@ import json
 from dataclasses import replace
 
 import numpy as np
-from sqlalchemy import exists, func, select
 
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.store import Store
-from edgeproof.db.tables.audit import image_list
-from edgeproof.db.tables.core import output, stage
-from edgeproof.db.tables.verdict import candidate
+from edgeproof.queries.history import load_history
 from edgeproof.verdict.evidence import Evidence, Holdout, Outputs, Trial
 from edgeproof.verdict.schema import LeakPair
 
@@ -20,7 +17,7 @@ def with_history(db: Database, evidence: Evidence) -> Evidence:
     run_id, protocol, holdout = evidence.run_id, evidence.protocol, evidence.holdout
     if holdout is None:
         return evidence
-    evidence = replace(evidence, earlier_runs=_earlier_runs(db, run_id))
+    evidence = replace(evidence, history=load_history(db, evidence))
     if not protocol.production:
         return evidence
     store, answers = Store(db), {}
@@ -52,24 +49,3 @@ def _outputs(db: Database, run_id: int, trial: Trial) -> Outputs:
         Store(db).fetch(str(runs.artifact(db, run_id, "evaluate", "predictions", **place)))
     ) as arrays:
         return Outputs(arrays["classes"].tolist(), runs.artifact(db, run_id, "build", "payload", **place))
-
-
-def _earlier_runs(db: Database, run_id: int) -> int:
-    """Of any study, with a verdict on the same test images. A run of format 0001 has only its manifest."""
-    audit, closing = stage.alias("audit"), stage.alias("closing")
-    digests = select(image_list.c.digest).where(image_list.c.split == "test")
-    ours = digests.join(stage, stage.c.result_id == image_list.c.result_id).where(stage.c.run_id == run_id)
-    manifest = runs.artifact(db, run_id, "audit", "test")
-    with db.read() as connection:
-        digest = connection.scalar(ours)
-        same = exists().where(image_list.c.result_id == audit.c.result_id, image_list.c.digest == digest)
-        same_manifest = exists().where(output.c.result_id == audit.c.result_id, output.c.sha256 == manifest)
-        judged = exists().where(
-            closing.c.run_id == audit.c.run_id,
-            closing.c.kind == "verdict",
-            candidate.c.result_id == closing.c.result_id,
-        )
-        query = (
-            select(func.count()).select_from(audit).where(audit.c.kind == "audit", audit.c.run_id < run_id)
-        )
-        return connection.scalar(query.where(same | same_manifest, judged)) or 0

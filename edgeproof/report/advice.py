@@ -11,7 +11,7 @@ from edgeproof.study.preprocessing import in_pixels
 from edgeproof.study.schema import Study
 from edgeproof.verdict.evidence import Evidence, Key
 from edgeproof.verdict.next_steps import fits
-from edgeproof.verdict.schema import CEILINGS, Candidate, NextStep, TargetVerdict
+from edgeproof.verdict.schema import Candidate, NextStep, TargetVerdict
 
 _FIXED = {
     "check_inputs": "Check the model's `preprocessing` and the order of its `labels`: it scores no better "
@@ -51,11 +51,11 @@ def sentence(step: NextStep, evidence: Evidence, candidate: Candidate) -> str:
     if step.code == "more_photographs":
         return f"Add training photographs of the classes that it does worst on: {words.listed(step.classes)}."
     if step.code == "more_evidence":
-        check = next(check for check in candidate.checks if check.requirement == step.requirement)
-        side = "below the limit" if check.requirement in CEILINGS else "above the floor"
+        check = next(check for check in candidate.checks if check.need.label == step.requirement)
+        side = "below the limit" if check.metric.is_ceiling else "above the floor"
         grouped = check.more_images and evidence.holdout and evidence.holdout.grouped
         return (
-            f"Its {phrases.REQUIREMENTS[check.requirement]} is {side}, but not yet surely. "
+            f"Its {check.need.label} is {side}, but not yet surely. "
             f"{check.advice}{' They must come from new groups.' if grouped else ''}"
         )
     if step.code == "smaller_model":

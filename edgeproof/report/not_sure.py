@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
+from edgeproof.metrics.declared.answers import ANSWERED
+from edgeproof.metrics.rule import DecisionRule, Rates
 from edgeproof.report import words
-from edgeproof.study.not_sure import Rates, Rule
-from edgeproof.verdict.schema import Candidate, Note, TargetVerdict
-from edgeproof.verdict.threshold import Threshold
+from edgeproof.verdict.schema import Candidate, Note, TargetVerdict, Threshold
 
-SCORES = {"probability": "top probability", "margin": "margin", "energy": "energy"}
+SCORES = {
+    "probability": "top probability",
+    "margin": "margin",
+    "energy": "energy",
+    "defect": "probability of a defect",
+}
 FITS = {
     "holds": "holds",
     "thin": "too few images",
@@ -23,7 +28,7 @@ _FORMULAS = {
 }
 
 
-def in_words(rule: Rule) -> str:
+def in_words(rule: DecisionRule) -> str:
     return f"{SCORES[rule.score]} is at least {rule.threshold:.4g}"
 
 
@@ -38,7 +43,7 @@ def outcome(rates: Rates) -> str:
 
 
 def summary(threshold: Threshold | None) -> str:
-    if not (threshold and threshold.rule and threshold.test):
+    if not (threshold and threshold.rule and threshold.test) or threshold.rule.inspects:
         return ""
     return (
         f'It says "not sure" unless its {in_words(threshold.rule)}. '
@@ -48,7 +53,7 @@ def summary(threshold: Threshold | None) -> str:
 
 def trouble(threshold: Threshold | None) -> str:
     """What kept the threshold from being chosen with a margin. Empty if nothing did."""
-    if threshold is None or threshold.fit == "holds":
+    if threshold is None or threshold.fit == "holds" or (threshold.rule and threshold.rule.inspects):
         return ""
     if threshold.fit == "unfinished":
         return "It has no threshold, because scoring the validation images or unknown objects did not finish."
@@ -79,15 +84,15 @@ def notes(target: TargetVerdict) -> Iterator[Note]:
     if one and one.threshold:
         if one is target.recommended and (text := trouble(one.threshold)):
             yield Note(text=text, about=[one.label])
-        limited = any(check.requirement == "min_answered" for check in one.checks)
+        limited = any(check.metric is ANSWERED for check in one.checks)
         if not limited and one.threshold.test and one.threshold.test.answered < 0.5:
-            text = 'It says "not sure" to most images. Set requirements.min_answered to rule that out.'
+            text = f'It says "not sure" to most images. Set requirements.{ANSWERED.key} to rule that out.'
             yield Note(text=text, about=[one.label])
 
 
 def instructions(threshold: Threshold | None) -> str:
     """A paragraph of Markdown for a bundle's README."""
-    if not (threshold and (rule := threshold.rule) and threshold.test):
+    if not (threshold and (rule := threshold.rule) and threshold.test) or rule.inspects:
         return ""
     temperature = f"{rule.temperature:.6g}"
     probabilities = "the probabilities" if rule.temperature == 1 else f"softmax(logits / {temperature})"
@@ -122,7 +127,7 @@ def row(one: Candidate) -> dict[str, Any]:
     found = one.threshold
     values = {"candidate": one.name, "seed": one.seed_to_ship}
     values |= found.model_dump(include={"fit", "more_validation_images", "more_unknown_images"})
-    values |= dict(found.rule or dict.fromkeys(Rule.model_fields))
+    values |= {name: getattr(found.rule, name, None) for name in DecisionRule.model_fields if name != "good"}
     for prefix, rates in (("val_", found.validation), ("", found.test)):
         values |= {prefix + name: getattr(rates, name, None) for name in Rates.model_fields}
     return values

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from edgeproof.metrics.declared.answers import UNKNOWN_ACCEPTED
 from edgeproof.report import not_sure, phrases, production, words
 from edgeproof.report.cautions import beside_published, cautions
 from edgeproof.verdict.choose import clearly_faster
@@ -15,8 +16,10 @@ def collect(evidence: Evidence, test: TestImages | None, targets: Sequence[Targe
     for target in targets:
         where = f" on {target.name}" * (len(targets) > 1)
         found += [*_engines(target, where), *_clocks(target, where), *not_sure.notes(target)]
-    if evidence.protocol.dataset.unknown and not evidence.protocol.requirements.limits_on_answers:
-        found.append(Note(text="The unknown objects were not scored. Set requirements.max_unknown_accepted."))
+    if evidence.protocol.dataset.unknown and not evidence.protocol.scores_unknown_objects:
+        found.append(
+            Note(text=f"The unknown objects were not scored. Set requirements.{UNKNOWN_ACCEPTED.key}.")
+        )
     found += [
         *_claims(evidence, targets),
         *_untested_classes(evidence),
@@ -38,9 +41,22 @@ def _test_images(test: TestImages, targets: Sequence[TargetVerdict]) -> Iterator
         ]
         yield Note(
             text=f"Left out as leaks: {test.n_leaked:,} of the {test.n_images:,} test images, "
-            "which have a copy in the training or validation split. "
+            "which have a copy, or an image of their group, in the training or validation split. "
             + (" ".join(changes) or "With them, the verdict is the same.")
         )
+    if test.n_relabelled:
+        yield Note(
+            text=f"Since the study's last run, "
+            f"{words.count(test.n_relabelled, 'test label')} changed, so the scores cannot be set against that run's. If only the model's mistakes were "
+            "checked, they are now a little too good."
+        )
+    if earlier_files := max(target.earlier_files for target in targets):
+        yield Note(
+            text=f"Earlier runs of this study judged {words.count(earlier_files, 'other file')} on "
+            "much the same test images. The bounds allow for them too. Fresh test images would narrow them."
+        )
+    elif test.earlier_runs:
+        yield Note(text=f"This test split has already judged {words.count(test.earlier_runs, 'run')}.")
     judged = test.n_images - test.n_leaked or test.n_images
     if test.n_units < judged:
         cause = "share a group" if test.grouped else "are copies of one another"

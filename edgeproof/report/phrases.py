@@ -1,24 +1,11 @@
 """Requirements, scores and timings in words, the same in the terminal, the Prefect UI and the page."""
 
+from edgeproof.metrics import METRICS
+from edgeproof.metrics.metric import Obstacle
 from edgeproof.report import words
 from edgeproof.stats.settle import Remedy
-from edgeproof.verdict.schema import CEILINGS, Candidate, Check, Obstacle, Timing, Verdict
+from edgeproof.verdict.schema import Candidate, Check, Timing, Verdict
 
-REQUIREMENTS = {
-    "top1": "top-1",
-    "top5": "top-5",
-    "macro_top1": "macro top-1",
-    "worst_class_recall": "worst-class recall",
-    "fp32_kept": "FP32 accuracy kept",
-    "max_class_drop": "max_class_drop",
-    "max_error": "error when it answers",
-    "min_answered": "share answered",
-    "max_unknown_accepted": "share of unknown objects accepted",
-    "p99_ms": "p99 latency",
-    "images_per_s": "throughput",
-    "size_mb": "size",
-}
-UNITS = {"p99_ms": "ms", "images_per_s": "images/s", "size_mb": "MB"}
 STATUSES = {"met": "met", "missed": "missed", "not_established": "not established"}
 TIMING_FLAGS = {
     "throttled": "The device throttled during the timing. Cooled or better powered, it would be faster.",
@@ -35,21 +22,23 @@ OBSTACLES: dict[Obstacle, str] = {
     "few_class_images": "That drop may be noise. More test images of the class would settle it.",
     "no_size": "Its engine's size is not on record.",
     "no_threshold": "No threshold could be chosen.",
+    "no_images": "The test split has no image to measure it on.",
+    "never_named": "It gave that class's name to none of the test images.",
+    "folds_unfinished": "Not every fold finished, so only the test split counts. Retry the others.",
+    "file_misses": "The folds together meet it, but the file that would ship misses it on its own fold.",
     "nothing_answered": "It answered none of the test images.",
 }
 
 
 def amount(requirement: str, value: float, decimals: int = 1) -> str:
-    unit = UNITS.get(requirement)
+    unit = METRICS[requirement].unit
     return f"{words.number(value)} {unit}" if unit else words.percent(value, decimals)
 
 
 def need(check: Check) -> str:
     """Such as "at least 90%"."""
-    limit = (
-        amount(check.requirement, check.limit) if check.requirement in UNITS else f"{check.limit * 100:g}%"
-    )
-    return f"at most {limit}" if check.requirement in CEILINGS else f"at least {limit}"
+    limit = amount(check.requirement, check.limit) if check.metric.unit else f"{check.limit * 100:g}%"
+    return f"at most {limit}" if check.metric.is_ceiling else f"at least {limit}"
 
 
 def measured(check: Check) -> str:
@@ -63,7 +52,7 @@ def measured(check: Check) -> str:
 
 def finding(check: Check) -> str:
     """The value, and the bound that decides its status."""
-    upper = (check.requirement in CEILINGS) != (check.status == "missed")
+    upper = check.metric.is_ceiling != (check.status == "missed")
     bound = check.high if upper else check.low
     if bound is None or check.low == check.high:
         return measured(check)
@@ -100,10 +89,9 @@ def scores(verdict: Verdict, candidate: Candidate) -> str:
 
 def obstacle(check: Check) -> str:
     """What keeps a requirement open, or what would settle it."""
-    if check.obstacle == "too_close" and check.requirement not in UNITS:
+    if check.obstacle == "too_close" and not check.metric.unit:
         advice = words.advice(Remedy(check.more_seeds, check.more_images, check.needs_both))
-        of_unknown = check.requirement == "max_unknown_accepted"
-        return advice.replace("test image", "unknown picture") if of_unknown else advice
+        return advice.replace("test image", check.metric.evidence)
     return OBSTACLES[check.obstacle] if check.obstacle else ""
 
 
@@ -113,15 +101,17 @@ def shortfall(candidate: Candidate, advise: bool = True) -> str:
         return ""
     if candidate.at_chance:
         return f"Its top-1 of {accuracy(candidate)} is no better than chance."
+    if candidate.collapsed:
+        return "It has collapsed: it keeps less than nine tenths of FP32's top-1."
     checks = [check for check in candidate.checks if check.status == candidate.status]
     if not checks:
         return "It was scored on leaked images alone."
     if candidate.status == "missed":
-        details = [f"{REQUIREMENTS[one.requirement]} ({measured(one)}; needs {need(one)})" for one in checks]
+        details = [f"{one.need.label} ({measured(one)}; needs {need(one)})" for one in checks]
         return f"It misses {words.listed(details)}."
     sentences = []
     for check in checks:
-        name = REQUIREMENTS[check.requirement]
+        name = check.need.label
         sentences.append(f"Its {name} is not established ({finding(check)}; needs {need(check)}).")
         if advise or check.obstacle != "too_close":
             sentences.append(obstacle(check))

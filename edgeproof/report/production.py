@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from edgeproof.report import phrases, words
+from edgeproof.metrics import METRICS
+from edgeproof.report import words
 from edgeproof.study.release import ShippedFile
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.production import moved_outputs
@@ -49,7 +50,7 @@ def explain(target: TargetVerdict) -> None:
     if decision.answer == "keep_production":
         decision.reason = f"{subject.label} is the nearest to replacing it. {subject.remark}"
     elif standing.replaces:
-        missed = words.listed([phrases.REQUIREMENTS[name] for name in target.production.misses])
+        missed = words.listed([METRICS[name].label for name in target.production.misses])
         why = SUCCESSIONS.get(standing.replaces, f"production now misses {missed}")
         decision.reason += f" It replaces release {target.production.release}, because {why}."
     if standing.same_file:
@@ -130,12 +131,6 @@ def notes(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[Note
         yield Note(
             text=f"Of the leaks, {holdout.n_seen:,} are images that production was trained or validated on, "
             "or copies of them. They count neither for production nor for any candidate."
-        )
-    if evidence.earlier_runs:
-        yield Note(
-            text=f"This test split has already judged {words.count(evidence.earlier_runs, 'run')}. "
-            "If you changed the study in answer to them, its scores are a little too good. "
-            "Add fresh test images now and then."
         )
 
 

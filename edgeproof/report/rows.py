@@ -73,7 +73,8 @@ def _candidate(target: TargetVerdict, one: Candidate) -> Row:
 def _requirements(one: Candidate) -> Iterator[Row]:
     for check in one.checks:
         same = check.model_dump(exclude={"limit", "value", "advice", "needs_both", "obstacle"})
-        yield same | {"candidate": one.name, "required": check.limit, "measured": check.value}
+        found = {"required": check.limit, "measured": check.value, "class_name": check.class_name or ""}
+        yield same | found | {"candidate": one.name}
 
 
 def _classes(target: TargetVerdict) -> Iterator[Row]:

@@ -96,7 +96,7 @@ def requirements(target: TargetVerdict, brief: bool = False) -> Table:
     rows = [
         [
             one.label * (index == 0),
-            f"{phrases.REQUIREMENTS[check.requirement]} {phrases.need(check)}",
+            f"{check.need.label} {phrases.need(check)}",
             phrases.finding(check),
             phrases.STATUSES[check.status],
         ]

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
+from edgeproof.metrics.declared.answers import ANSWERED, ERROR, UNKNOWN_ACCEPTED
 from edgeproof.report.charts import BAD, COLOURS, GOOD, MUTED, Chart, render
-from edgeproof.verdict.schema import Check
-from edgeproof.verdict.threshold import Threshold
+from edgeproof.verdict.schema import Check, Threshold
 
 
 def error_against_answered(threshold: Threshold, checks: Sequence[Check]) -> Chart:
-    limits = {check.requirement: check.limit * 100 for check in checks}
+    limits = {check.metric: check.limit * 100 for check in checks}
     lines = (
-        ("error", "max_error", "wrong, of the answered", COLOURS[0]),
-        ("unknown_accepted", "max_unknown_accepted", "unknown objects accepted", COLOURS[1]),
+        ("error", ERROR, "wrong, of the answered", COLOURS[0]),
+        ("unknown_accepted", UNKNOWN_ACCEPTED, "unknown objects accepted", COLOURS[1]),
     )
 
     def draw(axes: Axes, narrow: bool) -> None:
@@ -32,8 +32,8 @@ def error_against_answered(threshold: Threshold, checks: Sequence[Check]) -> Cha
             panel.plot(*chosen, "o", ms=9, mec=GOOD, mfc="white", mew=2, label="the threshold", clip_on=False)
             if requirement in limits:
                 panel.axhline(limits[requirement], color=BAD, lw=1, ls="--", label="the limits")
-            if "min_answered" in limits:
-                panel.axvline(limits["min_answered"], color=BAD, lw=1, ls="--")
+            if ANSWERED in limits:
+                panel.axvline(limits[ANSWERED], color=BAD, lw=1, ls="--")
             panel.set(xlim=(0, 100), ylim=(0, None), xlabel="images answered, %", ylabel=f"{label}, %")
             panel.legend(loc="upper left")
 

@@ -1,18 +1,18 @@
-"""Bounds on one candidate's scores, and whether they clear a floor."""
+"""Estimates with one-sided bounds: of an accuracy, a rate of events, and a loss against another file."""
 
 import heapq
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from scipy import special
 
 from edgeproof.stats.classic import ALPHA, wilson, z_score
+from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Noise, Sample, effective_count, effective_images, variance_of_mean
-
-Status = Literal["met", "missed", "not_established"]
 
 
 class Estimate(Protocol):
@@ -77,8 +77,7 @@ class WorstClass:
 
     @classmethod
     def of(cls, right: Array, labels: Array, units: Array | None = None) -> "WorstClass":
-        order = np.argsort(labels, kind="stable")
-        classes = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+        classes = members_by_class(labels)
         return cls(
             [Share.of(right[:, members], subset_units(units, members)) for members in classes], len(classes)
         )
@@ -133,9 +132,93 @@ class Kept:
         return replace(self, n_units=self.n_units * image_factor, noise=noise)
 
 
-def against_floor(low: float, high: float, floor: float) -> Status:
-    # A sum of weights can end just short of 1, and a perfect score must not miss a floor of 1.
-    return "met" if low >= floor else "missed" if high < floor - 1e-9 else "not_established"
+@dataclass(frozen=True)
+class Rate:
+    """A share with exact (Clopper-Pearson) bounds. Wilson's are too bold where a few errors decide."""
+
+    value: float
+    n_units: float
+    n_parts: int | None = None  # where it is a share of parts
+
+    @classmethod
+    def of(cls, events: Array, units: Array | None = None) -> "Rate":
+        """A share of the images, worth as many independent ones as their units allow."""
+        return cls(float(events.mean()), Share.of(events[None], units).n_units)
+
+    @classmethod
+    def of_parts(cls, events: Array, units: Array | None = None) -> "Rate":
+        """A share of the units. One with several images counts once, by the share of them with the event."""
+        weights = part_weights(units, len(events))
+        n_parts = round(weights.sum())
+        return cls(min(1.0, float(events @ weights) / n_parts), n_parts, n_parts)
+
+    def bounds(self, tail: float) -> tuple[float, float]:
+        yes, no = self.value * self.n_units, (1 - self.value) * self.n_units
+        low = float(special.betaincinv(yes, no + 1, tail)) if yes else 0.0
+        return low, float(special.betaincinv(yes + 1, no, 1 - tail)) if no else 1.0
+
+    def projected(self, image_factor: float, more_seeds: int) -> "Rate":
+        return replace(self, n_units=self.n_units * image_factor)
+
+
+def fewest_trials(limit: float, tail: float = ALPHA) -> int:
+    """How many independent trials can show a rate to be within `limit`, if not one of them fails."""
+    return math.ceil(math.log(tail) / math.log1p(-limit)) if limit < 1 else 1
+
+
+@dataclass(frozen=True)
+class LargestDrop:
+    """The most recall that any class loses against another file."""
+
+    changes: Sequence[Contrast]
+
+    @classmethod
+    def of(cls, now: Array, before: Array, labels: Array, units: Array | None) -> "LargestDrop":
+        return cls(
+            [
+                Contrast.of(Sample(now[:, members]), Sample(before[:, members]), subset_units(units, members))
+                for members in members_by_class(labels)
+            ]
+        )
+
+    @property
+    def value(self) -> float:
+        return max(0.0, *(-change.difference for change in self.changes))
+
+    def bounds(self, tail: float) -> tuple[float, float]:
+        # As for the worst class: all must be within the limit, but a single unlucky one could seem beyond it.
+        low = max(0.0, *(-change.bounds(tail / len(self.changes))[1] for change in self.changes))
+        return low, max(0.0, *(-change.bounds(tail)[0] for change in self.changes))
+
+    def projected(self, image_factor: float, more_seeds: int) -> "LargestDrop":
+        return LargestDrop([change.projected(image_factor, more_seeds) for change in self.changes])
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A figure whose bounds came with it, such as a timing. More images or seeds would not move them."""
+
+    value: float
+    low: float
+    high: float
+    facts: Mapping[str, Any] = field(default_factory=dict)  # to be stored beside it
+
+    def bounds(self, tail: float) -> tuple[float, float]:
+        return self.low, self.high
+
+    def projected(self, image_factor: float, more_seeds: int) -> "Interval":
+        return self
+
+
+def members_by_class(labels: Array) -> list[Array]:
+    """The positions of each class's images, for the classes that have any, in order."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def part_weights(units: Array | None, n_images: int) -> Array:
+    """For each image, one over the number of images in its unit."""
+    return np.ones(n_images) if units is None else 1 / np.bincount(units)[units]
 
 
 def subset_units(units: Array | None, chosen: Array) -> Array | None:

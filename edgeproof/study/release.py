@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
+from edgeproof.metrics.rule import DecisionRule, Rates
 from edgeproof.study.model import Weights
-from edgeproof.study.not_sure import Rates, Rule
 from edgeproof.study.preprocessing import Preprocessing
 
 PRODUCTION = "production"
@@ -32,7 +32,7 @@ class ShippedFile(BaseModel):
     graph: str  # what an engine for another device is built from
     profile: str  # what it made of its test images: a `Profile`
     top1: float
-    rule: Rule | None = None  # without one, it always answers
+    rule: DecisionRule | None = None  # without one, it always answers
     rates: Rates | None = None  # of that rule, on its own test split
     p50_ms: float | None = None
     p99_ms: float | None = None

@@ -93,13 +93,29 @@ class Study(Section):
 
     @field_validator("requirements")
     @classmethod
-    def _has_unknown_objects(cls, needs: Requirements, info: ValidationInfo) -> Requirements:
-        dataset = info.data.get("dataset")
-        if needs.max_unknown_accepted is not None and dataset and not dataset.unknown:
-            raise ValueError(
-                "max_unknown_accepted needs pictures of objects of no class. Name their folder as "
-                "`unknown` under `dataset`."
-            )
+    def _can_be_measured(cls, needs: Requirements, info: ValidationInfo) -> Requirements:
+        if (dataset := info.data.get("dataset")) is None:
+            return needs
+        for need in needs.listed:
+            metric = need.metric
+            if metric.needs_unknown and dataset.good:
+                raise ValueError(
+                    f"An inspection cannot judge {metric.key}. Make the foreign objects a class of defect."
+                )
+            if metric.needs_unknown and not dataset.unknown:
+                raise ValueError(
+                    f"{metric.key} needs pictures of objects of no class. Name their folder as `unknown` "
+                    "under `dataset`."
+                )
+            if metric.topic == "inspection" and not dataset.good:
+                raise ValueError(
+                    f"{metric.key} needs to know which parts are good. Name their class as `good` under "
+                    "`dataset`, or with --good."
+                )
+            if metric.topic == "inspection" and need.class_name in dataset.good:
+                raise ValueError(
+                    f'"{need.class_name}" is a good class and cannot be missed. Remove its {metric.key}.'
+                )
         return needs
 
     @field_validator("dataset", mode="before")
@@ -133,6 +149,15 @@ class Study(Section):
                 choices = ", ".join([*names, *[PRODUCTION] * (len(parts) == 1)])
                 raise ValueError(f'"{part}" is not in this study. Write one of: {choices}.')
         return baseline
+
+    @property
+    def needs_rule(self) -> bool:
+        """Whether each file gets a decision rule. Without one, it always answers with its top class."""
+        return bool(self.dataset.good) or any(need.metric.needs_rule for need in self.requirements.listed)
+
+    @property
+    def scores_unknown_objects(self) -> bool:
+        return bool(self.dataset.unknown) and self.needs_rule and not self.dataset.good
 
     @property
     def baseline_is_production(self) -> bool:

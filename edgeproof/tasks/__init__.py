@@ -19,6 +19,7 @@ KINDS = (
     "validate",
     "evaluate",
     "unknown",
+    "fit_rule",
     "benchmark",
     "retime",
     "fetch",

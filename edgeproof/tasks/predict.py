@@ -9,18 +9,18 @@ import numpy as np
 
 from edgeproof.db.tables.field import field_prediction
 from edgeproof.errors import StageError
+from edgeproof.metrics.decision import sureness
 from edgeproof.stats.scores import predict
-from edgeproof.stats.sureness import sureness
 from edgeproof.tasks.prepare import FIELD
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
-    from edgeproof.study.not_sure import Rule
+    from edgeproof.metrics.rule import DecisionRule
     from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
 
-def _rule(protocol: ResolvedStudy, place: Place) -> Rule | None:
+def _rule(protocol: ResolvedStudy, place: Place) -> DecisionRule | None:
     """Only the field is scored with "not sure". On the test split, production is compared by top-1."""
     return protocol.production[str(place.target)].rule if place.split == FIELD else None
 

@@ -118,9 +118,10 @@ def checked(
 def logits_file(
     job: Job, pack: Pack, batches: Sequence[NDArray[np.float32]], labels: NDArray[np.int64]
 ) -> Path:
-    """What a threshold is fitted or judged on."""
+    """What a decision rule is fitted or judged on."""
     file, paths = job.scratch / "logits.npz", np.array([image.path for image in pack.images])
-    np.savez_compressed(file, logits=np.concatenate(batches), label=labels, paths=paths)
+    hashes = np.array([image.sha256 for image in pack.images])
+    np.savez_compressed(file, logits=np.concatenate(batches), label=labels, paths=paths, sha256=hashes)
     return file
 
 

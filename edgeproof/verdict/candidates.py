@@ -1,65 +1,63 @@
 """One candidate's scores, and each requirement as met, missed or not established."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
 import numpy as np
 
-from edgeproof.stats.bounds import Estimate, Kept, Share, WorstClass, against_floor, macro_share
+from edgeproof.metrics import Requirement
+from edgeproof.metrics.declared.accuracy import TOP1
+from edgeproof.metrics.metric import Status
+from edgeproof.metrics.observations import Observations, Paired, always_answering
+from edgeproof.metrics.pass_reject import log_odds
+from edgeproof.stats.bounds import Interval, Rate, Share
 from edgeproof.stats.classic import ALPHA, wilson
 from edgeproof.stats.guessing import chance_of_guessing
 from edgeproof.stats.settle import remedy
-from edgeproof.study.requirements import COLLAPSE_BELOW, Requirements
-from edgeproof.verdict import not_sure
+from edgeproof.study.requirements import COLLAPSE_BELOW
+from edgeproof.verdict import rules
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Trial, pair_up
-from edgeproof.verdict.schema import (
-    CEILINGS,
-    Candidate,
-    Check,
-    Figure,
-    Obstacle,
-    Scores,
-    SeedScore,
-    Status,
-    Timing,
-    WeakClass,
-)
-from edgeproof.verdict.threshold import Threshold
+from edgeproof.verdict.schema import Candidate, Check, Figure, Scores, SeedScore, Timing, WeakClass
 
 NEAR_CHANCE, NEAR_CHANCE_TAIL = 1.5, 0.001
 """A score under 1.5 times chance must beat it at this stricter level, or one guesser in 20 would pass."""
 
 
-def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, rivals: int) -> Candidate:
-    """`rivals` counts the candidates tried on the requirements: the best of many looks better than it is."""
-    if adapted := evidence.protocol.adapted:  # Its file was picked among an earlier run's candidates.
-        rivals = max(rivals, adapted.rivals)
+def assess(
+    evidence: Evidence,
+    holdout: Holdout,
+    trial: Trial,
+    images: Images,
+    rivals: int,
+    baseline: Trial | None = None,
+) -> Candidate:
+    """`rivals` counts the files tried on these images: the best of many looks better than it is."""
+    protocol = evidence.protocol
+    if protocol.adapted:  # Its file was picked among an earlier run's candidates.
+        rivals = max(rivals, protocol.adapted.rivals)
     subject, tail = evidence.judged(trial), ALPHA / rivals
-    shares, kept = _shares(holdout, subject, images), _kept(evidence, subject, images)
-    judged = _scores(holdout, subject, shares, tail)
-
-    needs = evidence.protocol.requirements
-    estimates: dict[str, Estimate | None] = dict(shares)
-    if needs.worst_class_recall is not None:
-        right = images.right(subject.scored)
-        estimates["worst_class_recall"] = WorstClass.of(right, images.labels, images.units)
-    if trial.key.precision != "fp32":
-        estimates["fp32_kept"] = kept
+    own = observe(evidence, holdout, trial, images, baseline)
+    seen = over_folds(evidence, trial, own)
     checks = [
-        _accuracy_check(name, floor, estimate, subject, len(images), tail)
-        for name, estimate in estimates.items()
-        if (floor := getattr(needs, name)) is not None
+        found
+        for need in protocol.requirements.listed
+        if (found := check(need, seen, tail, subject.has_one_seed_left))
     ]
-    threshold, answering = _threshold(evidence, trial.file(), images, tail)
-    checks += answering
-    checks += _device_checks(needs, judged.timing, judged.size_mb)
-    chance = _chance(holdout, images)
-    at_chance = _at_chance(shares["macro_top1"], chance, tail) and not _is_no_guess(subject, images, checks)
-    accepts_chance = needs.top1 is not None and needs.top1 <= chance
+    for found in checks if protocol.dataset.folds and not protocol.adapted else ():
+        _allow_for_the_file(found, check(found.need, own, tail), trial.folds is None)
 
+    chance = _chance(holdout, images)
+    floor = next((found for found in checks if found.metric is TOP1), None)
+    at_chance = _at_chance(seen.mean_recall(), chance, tail) and not _is_no_guess(subject, images, floor)
+    # An inspection is judged by its rule, which may do well where the top class is always "good".
+    at_chance &= not (seen.good and seen.answers and rules.separates(seen))
+    collapsed = _has_collapsed(trial, own.fp32)
+    is_ruled_out = collapsed or (at_chance and not (floor and floor.limit <= chance))
+    recipe = replace(own, label_rank=images.ranks(trial.scored))
     return Candidate(
-        **dict(_scores(holdout, trial, _shares(holdout, trial, images), ALPHA / 2)),
+        **dict(_scores(holdout, trial, recipe, ALPHA / 2)),
         name=str(trial.key),
         label=evidence.label(trial.key),
         model=trial.key.model,
@@ -67,91 +65,121 @@ def assess(evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, r
         precision=trial.key.precision,
         seeds=[
             SeedScore(
-                seed=one.seed,
-                evaluation_id=one.evaluation_id,
-                top1=score,
-                validation_top1=one.validation_top1,
-                validation_loss=one.validation_loss,
+                seed=scored.seed,
+                evaluation_id=scored.evaluation_id,
+                top1=top1,
+                validation_top1=scored.validation_top1,
+                validation_loss=scored.validation_loss,
             )
-            for one, score in zip(trial.scored, images.right(trial.scored).mean(axis=1), strict=True)
+            for scored, top1 in zip(trial.scored, recipe.right().mean(axis=1), strict=True)
         ],
         missing_seeds=list(trial.missing_seeds),
         seed_to_ship=trial.seed_to_ship(),
-        judged=judged,
+        judged=_scores(holdout, subject, seen, tail),
         checks=checks,
-        status="missed" if at_chance and not accepts_chance else _overall(checks),
-        collapsed=trial.key.precision != "fp32" and kept is not None and kept.value < COLLAPSE_BELOW,
+        status="missed" if is_ruled_out else overall(checks),
+        collapsed=collapsed,
         at_chance=at_chance,
-        threshold=threshold,
+        threshold=rules.tested(trial.file().scored[0], images, own) if protocol.needs_rule else None,
+        inspection=rules.inspection(seen, tail) if seen.good and seen.answers else None,
+        n_folds=1 + len(trial.folds or ()),
         weak_classes=_weak_classes(holdout, trial.file(), images),
     )
+
+
+def observe(
+    evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, baseline: Trial | None = None
+) -> Observations:
+    """On the test split. A rule belongs to one file, so that file decides even where recipes are judged."""
+    protocol, subject, (file,) = evidence.protocol, evidence.judged(trial), trial.file().scored
+    own, fp32 = pair_up(subject.scored, evidence.fp32(trial.key))
+    seen = Observations(
+        classes=holdout.classes,
+        labels=images.labels,
+        label_rank=images.ranks(subject.scored),
+        answers=always_answering(file.predicted[images.chosen], file.confidence[images.chosen]),
+        units=images.units,
+        good=protocol.dataset.good,
+        has_top5=holdout.has_top5,
+        precision=trial.key.precision,
+        fp32=Paired(images.right(own), images.right(fp32), images.labels, images.units) if own else None,
+        baseline=_beside(holdout, images, subject, evidence.judged(baseline)) if baseline else None,
+        timing=merge_timings(list(subject.timings.values())),
+        includes_preprocessing=protocol.requirements.include_preprocessing,
+        size_mb=subject.size_mb,
+    )
+    if not protocol.needs_rule:
+        return seen
+    if not (file.fitted and (rule := file.fitted.rule) and file.outputs):
+        return replace(seen, answers=None)
+    outputs = file.outputs()
+    answers = rule.apply(outputs.known.logits[images.chosen])
+    if file.columns is not None:
+        answers = answers._replace(named=file.columns[answers.named])
+    if rule.inspects:  # as a distance from the threshold, so that the folds' scores can be set together
+        answers = answers._replace(scores=log_odds(answers.scores) - log_odds(rule.threshold))
+    return replace(seen, answers=answers, unknown=Observations.of(outputs, rule=rule).unknown)
+
+
+def over_folds(evidence: Evidence, trial: Trial, own: Observations) -> Observations:
+    """What is judged: with folds, what each fold's own file and rule did on its parts."""
+    if not trial.folds:
+        return own
+    others = [
+        observe(evidence, fold.holdout, Trial(trial.key, [fold.scored]), fold.holdout.judged())
+        for fold in trial.folds
+    ]
+    return own.joined(others)
+
+
+def check(need: Requirement, seen: Observations, tail: float, one_seed_left: bool = False) -> Check | None:
+    """None where the requirement does not apply."""
+    if (estimate := need.measure(seen)) is None:
+        return None
+    found = Check(
+        requirement=need.metric.key, class_name=need.class_name, limit=need.limit, status="not_established"
+    )
+    if isinstance(estimate, str):
+        return found.model_copy(update={"obstacle": estimate})
+    low, high = estimate.bounds(tail)
+    found.status, found.value, found.low, found.high = need.status(low, high), estimate.value, low, high
+    if found.status == "not_established":
+        found.obstacle = "too_close"
+    if isinstance(estimate, Interval):
+        if math.isinf(high):
+            found.high, found.obstacle = None, found.obstacle and "few_timings"
+        return found.model_copy(update=estimate.facts)
+    if isinstance(estimate, Rate):
+        found.n_parts = estimate.n_parts
+    elif one_seed_left:
+        # One seed shows no seed noise, so losing the others would otherwise make the limit easier to clear.
+        found.status, found.obstacle = "not_established", "one_seed_left"
+    if found.obstacle == "too_close":
+
+        def settled(image_factor: float, more_seeds: int) -> bool:
+            return (
+                need.status(*estimate.projected(image_factor, more_seeds).bounds(tail)) != "not_established"
+            )
+
+        needed = remedy(settled, found.n_parts or need.metric.n_evidence(seen))
+        found.more_seeds, found.more_images = needed.more_seeds, needed.more_images
+        found.needs_both = needed.needs_both
+    return found
+
+
+def overall(checks: Sequence[Check]) -> Status:
+    statuses = {found.status for found in checks}
+    return "missed" if "missed" in statuses else "not_established" if "not_established" in statuses else "met"
 
 
 def void_for_leaks(candidate: Candidate) -> None:
     """Where every test image is a leak, its scores establish nothing."""
     candidate.status, candidate.checks, candidate.versus = "not_established", [], None
-    candidate.at_chance, candidate.threshold = False, None
+    candidate.at_chance, candidate.threshold, candidate.inspection = False, None, None
 
 
 def figure(share: Share, tail: float = ALPHA / 2) -> Figure:
-    low, high = share.bounds(tail)
-    return Figure(value=share.value, low=low, high=high, sd=share.sd)
-
-
-def _shares(holdout: Holdout, trial: Trial, images: Images) -> dict[str, Share]:
-    """By the name of the requirement that each would answer."""
-    right = images.right(trial.scored)
-    shares = {"top1": Share.of(right, images.units)}
-    shares["macro_top1"] = macro_share(right, images.labels, images.units)
-    if holdout.has_top5:
-        shares["top5"] = Share.of(images.right(trial.scored, 5), images.units)
-    return shares
-
-
-def _scores(holdout: Holdout, trial: Trial, shares: dict[str, Share], tail: float) -> Scores:
-    everything = holdout.everything()
-    return Scores(
-        top1=figure(shares["top1"], tail),
-        top1_with_leaks=figure(Share.of(everything.right(trial.scored), everything.units), tail),
-        top5=figure(shares["top5"], tail) if "top5" in shares else None,
-        macro_top1=figure(shares["macro_top1"], tail),
-        timing=merge_timings(list(trial.timings.values())),
-        size_mb=max(trial.sizes.values()) / 1e6 if trial.sizes else None,
-    )
-
-
-def _chance(holdout: Holdout, images: Images) -> float:
-    tested = len(np.unique(images.labels))
-    return 1 / (tested if tested > 1 else len(holdout.classes))
-
-
-def _at_chance(macro: Share, chance: float, tail: float) -> bool:
-    """By the mean recall of the classes, which no guess can raise: not even always the largest class."""
-    if macro.value < NEAR_CHANCE * chance:
-        tail = min(tail, NEAR_CHANCE_TAIL)
-    # On a handful of images even a perfect score is not shown to beat chance. That is no sign of a fault.
-    return macro.value < (1 + chance) / 2 and macro.bounds(tail)[0] <= chance
-
-
-def _is_no_guess(trial: Trial, images: Images, checks: Sequence[Check]) -> bool:
-    """Two more proofs, for when a small class or a small test split leaves the mean recall unsure."""
-    largest = np.bincount(images.labels).max() / len(images)
-    if any(one.requirement == "top1" and one.status == "met" and one.limit > largest for one in checks):
-        return True
-    return all(
-        chance_of_guessing(one.predicted[images.chosen], images.labels, images.units) < NEAR_CHANCE_TAIL
-        for one in trial.scored
-    )
-
-
-def _weak_classes(holdout: Holdout, file: Trial, images: Images) -> list[WeakClass]:
-    """The surest first: 0 of 28 comes before 0 of 2."""
-    support, right = np.bincount(images.labels), np.bincount(images.labels, images.right(file.scored)[0])
-    weak = [
-        WeakClass(name=holdout.classes[index], right=right[index], support=support[index])
-        for index in np.flatnonzero(2 * right < support).tolist()
-    ]
-    return sorted(weak, key=lambda one: wilson(one.right / one.support, one.support, 2)[1])
+    return rules.bounded(share, tail).model_copy(update={"sd": share.sd})
 
 
 def merge_timings(timings: Sequence[Timing]) -> Timing | None:
@@ -179,109 +207,73 @@ def merge_timings(timings: Sequence[Timing]) -> Timing | None:
     )
 
 
-def _kept(evidence: Evidence, trial: Trial, images: Images) -> Kept | None:
-    own, fp32 = pair_up(trial.scored, evidence.fp32(trial.key))
-    if not own or not (reference := images.right(fp32)).any():
-        return None
-    return Kept.of(images.right(own), reference, images.units)
+def _allow_for_the_file(over_all: Check, alone: Check | None, folds_are_missing: bool) -> None:
+    """The folds cannot vouch for a file that its own test split shows to miss, nor if one of them failed."""
+    if over_all.status == "met" and alone and alone.status == "missed":
+        over_all.status, over_all.obstacle = "not_established", "file_misses"
+    elif folds_are_missing and over_all.obstacle == "too_close":
+        over_all.obstacle = "folds_unfinished"
 
 
-def _threshold(
-    evidence: Evidence, file: Trial, images: Images, tail: float
-) -> tuple[Threshold | None, list[Check]]:
-    """A threshold belongs to one file, so that file is judged even where the study judges recipes."""
-    if not (limits := evidence.protocol.requirements.limits_on_answers):
-        return None, []
-    threshold = Threshold(fit="unfinished")
-    rates: Mapping[str, Estimate] = {}
-    if parts := evidence.logits(file.key, file.scored[0].seed):
-        validation, test = parts
-        known = replace(test.known.take(images.chosen), units=images.units)
-        threshold = not_sure.fit(validation, limits, evidence.protocol.application)
-        threshold, rates = not_sure.tested(threshold, replace(test, known=known))
-    checks = []
-    for name, limit in limits.items():
-        if name not in rates:
-            checks.append(_unmeasured(name, limit, "nothing_answered" if rates else "no_threshold"))
-            continue
-        # Of the unknown pictures that a user adds, only half go to the part that judges.
-        n_images = 2 * len(test.unknown) if name == "max_unknown_accepted" else len(images)
-        checks.append(_accuracy_check(name, limit, rates[name], file, n_images, tail))
-    return threshold, checks
-
-
-def _accuracy_check(
-    name: str, floor: float, estimate: Estimate | None, trial: Trial, n_images: int, tail: float
-) -> Check:
-    if estimate is None:
-        return _unmeasured(name, floor, "no_fp32")
-    low, high = estimate.bounds(tail)
-    status = _status(name, low, high, floor)
-    check = Check(requirement=name, limit=floor, status=status, value=estimate.value, low=low, high=high)
-    if trial.missing_seeds and len(trial.scored) == 1:
-        # One seed shows no seed noise, so losing the others would otherwise make the floor easier to clear.
-        check.status, check.obstacle = "not_established", "one_seed_left"
-    elif status == "not_established":
-
-        def settled(image_factor: float, more_seeds: int) -> bool:
-            bounds = estimate.projected(image_factor, more_seeds).bounds(tail)
-            return _status(name, *bounds, floor) != "not_established"
-
-        needed = remedy(settled, n_images)
-        check.more_seeds, check.more_images = needed.more_seeds, needed.more_images
-        check.needs_both, check.obstacle = needed.needs_both, "too_close"
-    return check
-
-
-def _device_checks(needs: Requirements, timing: Timing | None, size_mb: float | None) -> Iterator[Check]:
-    if needs.p99_ms is not None:
-        yield _latency_check(needs.p99_ms, timing, needs.include_preprocessing)
-    if needs.images_per_s is not None:
-        if timing is None:
-            yield _unmeasured("images_per_s", needs.images_per_s, "not_timed")
-        else:
-            rate = timing.images_per_s
-            yield _measured("images_per_s", needs.images_per_s, rate.value, rate.low, rate.high)
-    if needs.size_mb is not None:
-        if size_mb is None:
-            yield _unmeasured("size_mb", needs.size_mb, "no_size")
-        else:
-            yield _measured("size_mb", needs.size_mb, size_mb, size_mb, size_mb)
-
-
-def _latency_check(limit: float, timing: Timing | None, include_preprocessing: bool) -> Check:
-    if timing is None:
-        return _unmeasured("p99_ms", limit, "not_timed")
-    extra = timing.preprocess_ms if include_preprocessing else 0.0
-    if extra is None:
-        return _unmeasured("p99_ms", limit, "preprocessing_not_timed")
-    check = _measured(
-        "p99_ms", limit, timing.p99_ms + extra, timing.p99_low_ms + extra, timing.p99_ceiling + extra
+def _beside(holdout: Holdout, images: Images, trial: Trial, baseline: Trial) -> Paired | None:
+    """On the classes that the baseline knows."""
+    if (known := baseline.scored[0].columns) is not None:
+        images = holdout.take(images.chosen[np.isin(images.labels, known)])
+    own, other = (
+        [(file.checkpoint, file.evaluation_id) for file in side.scored] for side in (trial, baseline)
     )
-    check.preprocess_ms, check.includes_preprocessing = timing.preprocess_ms, include_preprocessing
-    if timing.p99_upper_ms is None:
-        check.high = None
-        if check.obstacle:
-            check.obstacle = "few_timings"
-    return check
+    is_same = own == other and trial.key.precision == baseline.key.precision
+    pair = images.right(trial.scored), images.right(baseline.scored)
+    return Paired(*pair, images.labels, images.units, is_same) if len(images) else None
 
 
-def _status(name: str, low: float, high: float, limit: float) -> Status:
-    return against_floor(-high, -low, -limit) if name in CEILINGS else against_floor(low, high, limit)
+def _scores(holdout: Holdout, trial: Trial, seen: Observations, tail: float) -> Scores:
+    everything = holdout.everything()
+    return Scores(
+        top1=figure(seen.share(seen.right()), tail),
+        top1_with_leaks=figure(Share.of(everything.right(trial.scored), everything.units), tail),
+        top5=figure(seen.share(seen.right(5)), tail) if seen.has_top5 else None,
+        macro_top1=figure(seen.mean_recall(), tail),
+        timing=merge_timings(list(trial.timings.values())),
+        size_mb=trial.size_mb,
+    )
 
 
-def _measured(name: str, limit: float, value: float, low: float, high: float) -> Check:
-    status = _status(name, low, high, limit)
-    check = Check(requirement=name, limit=limit, status=status, value=value, low=low, high=high)
-    if status == "not_established":
-        check.obstacle = "too_close"
-    return check
+def _has_collapsed(trial: Trial, fp32: Paired | None) -> bool:
+    """By the test split or, where FP32 was not scored on it, by the calibration's own estimate."""
+    if trial.key.precision == "fp32":
+        return False
+    return bool(fp32.own.mean() < COLLAPSE_BELOW * fp32.other.mean()) if fp32 else trial.collapsed
 
 
-def _unmeasured(name: str, limit: float, obstacle: Obstacle) -> Check:
-    return Check(requirement=name, limit=limit, status="not_established", obstacle=obstacle)
+def _chance(holdout: Holdout, images: Images) -> float:
+    tested = len(np.unique(images.labels))
+    return 1 / (tested if tested > 1 else len(holdout.classes))
 
 
-def _overall(checks: Sequence[Check]) -> Status:
-    statuses = {check.status for check in checks}
-    return "missed" if "missed" in statuses else "not_established" if "not_established" in statuses else "met"
+def _at_chance(macro: Share, chance: float, tail: float) -> bool:
+    """By the mean recall of the classes, which no guess can raise: not even always the largest class."""
+    if macro.value < NEAR_CHANCE * chance:
+        tail = min(tail, NEAR_CHANCE_TAIL)
+    # On a handful of images even a perfect score is not shown to beat chance. That is no sign of a fault.
+    return macro.value < (1 + chance) / 2 and macro.bounds(tail)[0] <= chance
+
+
+def _is_no_guess(trial: Trial, images: Images, floor: Check | None) -> bool:
+    """Two more proofs, for when a small class or a small test split leaves the mean recall unsure."""
+    if floor and floor.status == "met" and floor.limit > np.bincount(images.labels).max() / len(images):
+        return True
+    return all(
+        chance_of_guessing(file.predicted[images.chosen], images.labels, images.units) < NEAR_CHANCE_TAIL
+        for file in trial.scored
+    )
+
+
+def _weak_classes(holdout: Holdout, file: Trial, images: Images) -> list[WeakClass]:
+    """The surest first: 0 of 28 comes before 0 of 2."""
+    support, right = np.bincount(images.labels), np.bincount(images.labels, images.right(file.scored)[0])
+    weak = [
+        WeakClass(name=holdout.classes[index], right=right[index], support=support[index])
+        for index in np.flatnonzero(2 * right < support).tolist()
+    ]
+    return sorted(weak, key=lambda found: wilson(found.right / found.support, found.support, 2)[1])

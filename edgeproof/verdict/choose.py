@@ -13,7 +13,7 @@ CLEARLY_FASTER_IF_NOISY = 0.8
 CLEARLY_SMALLER = 0.99
 
 Contrasts = Callable[[Candidate, Candidate], Contrast]
-"""The first candidate's top-1 minus the second's."""
+"""The first candidate's score minus the second's."""
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,12 @@ def clearly_faster(first: Candidate, second: Candidate) -> bool:
 
 
 def mark_pareto_front(candidates: Sequence[Candidate]) -> None:
-    """Those that no other candidate beats in both top-1 and p99."""
-    timed = [
-        (one.judged.timing.p99_ms, -one.judged.top1.value, one) for one in candidates if one.judged.timing
-    ]
+    """Those that no other candidate beats in both score and p99."""
+    timed = [(one.judged.timing.p99_ms, -one.score, one) for one in candidates if one.judged.timing]
     record = -1.0
     for *_, candidate in sorted(timed, key=lambda entry: entry[:2]):
-        candidate.pareto = candidate.judged.top1.value > record
-        record = max(record, candidate.judged.top1.value)
+        candidate.pareto = candidate.score > record
+        record = max(record, candidate.score)
 
 
 def _pick(pool: Sequence[Candidate], min_gain: float) -> Candidate:
@@ -72,8 +70,8 @@ def _pick(pool: Sequence[Candidate], min_gain: float) -> Candidate:
 
 
 def _within(pool: Sequence[Candidate], min_gain: float) -> list[Candidate]:
-    top = max(one.judged.top1.value for one in pool)
-    return [one for one in pool if top - one.judged.top1.value <= min_gain + 1e-12]
+    top = max(one.score for one in pool)
+    return [one for one in pool if top - one.score <= min_gain + 1e-12]
 
 
 def _fastest(pool: Sequence[Candidate]) -> Sequence[Candidate]:
@@ -102,4 +100,4 @@ def _successors(
 
 def _accuracy(candidate: Candidate) -> tuple[float, float]:
     timing = candidate.judged.timing
-    return round(candidate.judged.top1.value, 12), -(timing.p50_ms if timing else float("inf"))
+    return round(candidate.score, 12), -(timing.p50_ms if timing else float("inf"))

@@ -1,16 +1,16 @@
-"""Which classes a candidate does worse on than what ships today, and `requirements.max_class_drop`."""
+"""Which classes a candidate does worse on than what ships today."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from edgeproof.stats.bounds import subset_units
+from edgeproof.stats.bounds import members_by_class, subset_units
 from edgeproof.stats.classic import ALPHA, holm
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.verdict.evidence import Images
 from edgeproof.verdict.failure_modes import difference
-from edgeproof.verdict.schema import Check, ClassChange
+from edgeproof.verdict.schema import ClassChange
 
 FEWEST_DISAGREEMENTS = 5
 """With fewer, not even a clean sweep is beyond noise. Such a class cannot raise a false alarm either."""
@@ -18,9 +18,8 @@ FEWEST_DISAGREEMENTS = 5
 
 def class_drops(names: Sequence[str], images: Images, now: Array, before: Array) -> list[ClassChange]:
     """The classes that lost recall, the clearly worse ones first. The arrays are (seeds, `images`)."""
-    order = np.argsort(images.labels, kind="stable")
     changes, p_values = [], {}
-    for members in np.split(order, np.flatnonzero(np.diff(images.labels[order])) + 1):
+    for members in members_by_class(images.labels):
         new, old = Sample(now[:, members]), Sample(before[:, members])
         contrast = Contrast.of(new, old, subset_units(images.units, members))
         name, is_drop = names[images.labels[members[0]]], contrast.difference < -1e-12
@@ -40,20 +39,3 @@ def class_drops(names: Sequence[str], images: Images, now: Array, before: Array)
     for one in changes:
         one.clearly_worse = adjusted.get(one.name, 1.0) < ALPHA
     return sorted(changes, key=lambda one: (not one.clearly_worse, one.change.value))
-
-
-def class_drop_check(drops: Sequence[ClassChange], limit: float) -> Check:
-    """Missed by a class that is clearly worse, and by more than `limit`.
-
-    To demand a bound on every class would take thousands of test images of each, so a drop that noise
-    explains passes. The check stays open where a drop is shown to exceed the limit only if its class is
-    looked at alone: among many classes, one such is often luck.
-    """
-    clear = max((-one.change.value for one in drops if one.clearly_worse), default=0.0)
-    doubtful = max((-one.change.value for one in drops if one.change.high < -limit), default=0.0)
-    check = Check(requirement="max_class_drop", limit=limit, status="met", value=clear)
-    if clear > limit + 1e-12:
-        check.status = "missed"
-    elif doubtful > limit + 1e-12:
-        check.status, check.value, check.obstacle = "not_established", doubtful, "few_class_images"
-    return check

@@ -1,15 +1,11 @@
 """One target's answer: the candidate to ship, or the one that came nearest."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 from edgeproof.stats.compare import judge_family
 from edgeproof.study.schema import Study
 from edgeproof.verdict.choose import Contrasts, choose
-from edgeproof.verdict.schema import CEILINGS, Alarm, Candidate, Check, Decision, Reason, Versus
-
-UNMEASURED = 1.0
-"""As a shortfall, a missing figure counts like one that is nearly three times off."""
+from edgeproof.verdict.schema import Alarm, Candidate, Decision, Reason, Versus
 
 
 def decide(
@@ -71,24 +67,11 @@ def distance(candidate: Candidate) -> tuple[bool, bool, float, float]:
     """How far it is from qualifying: by the figures that a reader sees, and then by their bounds."""
     unmet = [check for check in candidate.checks if check.status != "met"]
     return (
-        candidate.at_chance,
+        candidate.at_chance or candidate.collapsed,
         candidate.status == "missed",
-        sum(shortfall(check, check.value) for check in unmet),
-        sum(shortfall(check, check.high if check.requirement in CEILINGS else check.low) for check in unmet),
+        sum(check.shortfall for check in unmet),
+        sum(check.need.shortfall(check.worst) for check in unmet),
     )
-
-
-def shortfall(check: Check, value: float | None) -> float:
-    """The logarithm of the factor by which the time, the size or the errors must fall. 0 if they need not."""
-    if value is None:
-        return UNMEASURED
-    if check.requirement in CEILINGS:
-        factor = value / (check.limit or 0.001)  # a class may be allowed no drop at all
-    elif check.requirement == "images_per_s":
-        factor = check.limit / value
-    else:
-        factor = (1.001 - value) / (1.001 - check.limit)  # a floor of 100% allows no errors to divide by
-    return math.log(max(factor, 1.0))
 
 
 def _unmeasured(candidate: Candidate) -> bool:

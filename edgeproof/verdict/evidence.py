@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgeproof.metrics.outputs import SplitOutputs
+from edgeproof.metrics.rule import FittedRule
 from edgeproof.stats.bounds import subset_units
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.not_sure import Part
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
 from edgeproof.verdict.search import Search
 
@@ -40,6 +41,18 @@ class Scored:
     label_rank: Array
     confidence: Array
     validation_loss: float | None = None
+    columns: Array | None = None  # for each of its outputs, the holdout's class. None if in that very order
+    # Both are there only where the study needs a rule. The logits can be large, so they are read on demand.
+    fitted: FittedRule | None = None
+    outputs: Callable[[], SplitOutputs] | None = None
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The parts of one further fold, and the predictions of the model that was trained without them."""
+
+    holdout: "Holdout"
+    scored: Scored
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,16 @@ class Trial:
     timings: Mapping[int, Timing] = field(default_factory=dict)  # by seed
     sizes: Mapping[int, int] = field(default_factory=dict)  # the engine's bytes, by seed
     missing_seeds: Sequence[int] = ()
+    collapsed: bool = False  # by the estimate of its INT8 calibration
+    folds: Sequence[Fold] | None = None  # the others than the test split, if all of them finished
+
+    @property
+    def size_mb(self) -> float | None:
+        return max(self.sizes.values()) / 1e6 if self.sizes else None
+
+    @property
+    def has_one_seed_left(self) -> bool:
+        return bool(self.missing_seeds) and len(self.scored) == 1
 
     def only(self, seed: int) -> "Trial":
         return Trial(
@@ -58,6 +81,8 @@ class Trial:
             [scored for scored in self.scored if scored.seed == seed],
             {seed: self.timings[seed]} if seed in self.timings else {},
             {seed: self.sizes[seed]} if seed in self.sizes else {},
+            collapsed=self.collapsed,
+            folds=self.folds,
         )
 
     def seed_to_ship(self) -> int:
@@ -87,8 +112,11 @@ class Images:
     def __len__(self) -> int:
         return len(self.chosen)
 
+    def ranks(self, scored: Sequence[Scored]) -> Array:
+        return np.stack([file.label_rank[self.chosen] for file in scored])
+
     def right(self, scored: Sequence[Scored], top: int = 1) -> Array:
-        return np.stack([one.label_rank[self.chosen] <= top for one in scored])
+        return self.ranks(scored) <= top
 
     def contrast(self, a: Sequence[Scored], b: Sequence[Scored], top: int = 1) -> Contrast:
         """A minus B, seed by seed where they come from the same checkpoints."""
@@ -148,6 +176,15 @@ class Outputs(NamedTuple):
 
 
 @dataclass(frozen=True)
+class History:
+    """What was judged on much the same test images before this run."""
+
+    n_runs: int = 0
+    n_files: Mapping[str, int] = field(default_factory=dict)  # by target, without this run's own
+    n_relabelled: int = 0  # test images whose label has changed since the last of those runs
+
+
+@dataclass(frozen=True)
 class Evidence:
     run_id: int
     protocol: ResolvedStudy
@@ -166,10 +203,8 @@ class Evidence:
     short_side: float | None = None  # the median over the images, in pixels
     git_commit: str | None = None
     curves: Mapping[tuple[str, str, int], Curve] = field(default_factory=dict)  # by model, config and seed
-    # A seed's logits for validation and for the test. Only a study with limits on answers keeps them.
-    logits: Callable[[Key, int], tuple[Part, Part] | None] = lambda key, seed: None
     search: Search | None = None
-    earlier_runs: int = 0  # that were judged on the same test images
+    history: History = field(default_factory=History)
     # Both are filled once the study has a release. The first has, by target, the images that it gets right.
     production_right: Mapping[str, Array] = field(default_factory=dict)
     outputs: Mapping[Key, Outputs] = field(default_factory=dict)
@@ -194,7 +229,11 @@ class Evidence:
 
     def judged(self, trial: Trial) -> Trial:
         """The seeds that requirements and the recommendation are about."""
-        return trial.file() if self.protocol.requirements.judge == "file" else trial
+        return trial.file() if self.protocol.requirements.judge == "file" or trial.folds else trial
+
+    def rivals(self, target: str) -> int:
+        """How many files have had a chance to look good on these test images."""
+        return len(self.on(target)) + self.history.n_files.get(target, 0)
 
     def planned(self, target: str) -> list[Key]:
         return [key for key in self.candidates if key.target == target]

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from edgeproof.images.appearance import MEASURES
+from edgeproof.metrics.rule import Rates
 from edgeproof.stats.bounds import Share, subset_units
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.drift import FALSE_ALARMS, distribution_gap, share_gap, varied_choice
 from edgeproof.stats.noise import Array, effective_count
 from edgeproof.stats.units import units_of
-from edgeproof.study.not_sure import Rates
 from edgeproof.verdict.field_schema import Answer, FieldFindings, Part, Profile, Shift
 from edgeproof.verdict.schema import Figure
 

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from edgeproof.study.not_sure import Rates
+from edgeproof.metrics.rule import Rates
 from edgeproof.verdict.schema import Figure
 
 

@@ -1,6 +1,7 @@
 """Puts a run's verdict together, in codes and figures."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,13 +9,14 @@ import numpy as np
 from edgeproof.stats.compare import Contrast
 from edgeproof.system.hashing import hash_json
 from edgeproof.verdict import failure_modes
-from edgeproof.verdict.candidates import assess, void_for_leaks
+from edgeproof.verdict.candidates import assess, observe, over_folds, void_for_leaks
 from edgeproof.verdict.choose import mark_pareto_front
 from edgeproof.verdict.decide import decide
-from edgeproof.verdict.evidence import Evidence, Holdout, Images, Key, Trial
+from edgeproof.verdict.evidence import Evidence, History, Holdout, Images, Key, Trial
 from edgeproof.verdict.next_steps import next_steps
 from edgeproof.verdict.production import decide_with_production, in_production
 from edgeproof.verdict.ranking import rank_models
+from edgeproof.verdict.rules import lead
 from edgeproof.verdict.schema import (
     RULE,
     Candidate,
@@ -40,7 +42,7 @@ def judge(evidence: Evidence) -> Verdict:
         started_at=evidence.started_at,
         targets=[_target(evidence, target.name) for target in evidence.protocol.targets],
         ranking=rank_models(evidence, holdout.judged()) if holdout and not holdout.leaked.all() else None,
-        test=_test_images(holdout, evidence.earlier_runs) if holdout else None,
+        test=_test_images(holdout, evidence.history) if holdout else None,
         search=evidence.search,
         failures=list(evidence.failures),
         weights=list(_weights(evidence)),
@@ -72,13 +74,22 @@ def decide_on(
 ) -> tuple[list[Candidate], Decision]:
     """The candidates, most accurate first, and the decision among them."""
     trials = {str(trial.key): trial for trial in evidence.on(target)}
-    candidates = [assess(evidence, holdout, trial, images, len(trials)) for trial in trials.values()]
-    candidates.sort(key=lambda candidate: -round(candidate.judged.top1.value, 12))
-    mark_pareto_front(candidates)
     baseline = baseline_on(evidence, target)
+    incumbent = evidence.trials.get(baseline) if baseline else None
+    rivals = evidence.rivals(target)
+    candidates = [assess(evidence, holdout, trial, images, rivals, incumbent) for trial in trials.values()]
+    candidates.sort(key=lambda candidate: -round(candidate.score, 12))
+    mark_pareto_front(candidates)
 
     def contrast(a: Candidate, b: Candidate) -> Contrast:
-        return images.contrast(evidence.judged(trials[a.name]).scored, evidence.judged(trials[b.name]).scored)
+        pair = trials[a.name], trials[b.name]
+        if a.n_folds != b.n_folds:
+            pair = replace(pair[0], folds=None), replace(pair[1], folds=None)
+        if a.inspection or pair[0].folds:
+            return lead(
+                *(over_folds(evidence, side, observe(evidence, holdout, side, images)) for side in pair)
+            )
+        return images.contrast(*(evidence.judged(side).scored for side in pair))
 
     decide_among = partial(
         decide,
@@ -87,7 +98,7 @@ def decide_on(
         baseline=str(baseline) if baseline else None,
         absent=[str(key) for key in evidence.planned(target) if key not in evidence.trials],
     )
-    return candidates, decide_with_production(evidence, target, images, candidates, baseline, decide_among)
+    return candidates, decide_with_production(evidence, target, images, candidates, decide_among)
 
 
 def _target(evidence: Evidence, name: str) -> TargetVerdict:
@@ -102,6 +113,7 @@ def _target(evidence: Evidence, name: str) -> TargetVerdict:
         baseline=str(baseline) if baseline else None,
         production=in_production(evidence, name),
         candidates=[],
+        earlier_files=evidence.history.n_files.get(name, 0),
     )
     if holdout is None or not trials:
         search = evidence.search
@@ -139,7 +151,7 @@ def _opponents(chosen: Trial, ranked: Sequence[Trial]) -> list[Trial]:
     return list(best.values()) or [trial for trial in ranked if trial is not chosen]
 
 
-def _test_images(holdout: Holdout, earlier_runs: int) -> TestImages:
+def _test_images(holdout: Holdout, history: History) -> TestImages:
     judged = holdout.judged()
     closest: dict[str, LeakPair] = {}
     for pair in holdout.leaks:
@@ -151,7 +163,8 @@ def _test_images(holdout: Holdout, earlier_runs: int) -> TestImages:
         n_leaked=int(holdout.leaked.sum()),
         n_units=len(judged) if judged.units is None else len(np.unique(judged.units)),
         grouped=holdout.grouped,
-        earlier_runs=earlier_runs,
+        earlier_runs=history.n_runs,
+        n_relabelled=history.n_relabelled,
         untested=holdout.untested(),
         sha256=hash_json(
             sorted(zip(holdout.hashes, (holdout.classes[i] for i in holdout.labels), strict=True))

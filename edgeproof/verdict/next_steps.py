@@ -9,15 +9,11 @@ from edgeproof.errors import InputError
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import times
-from edgeproof.study.requirements import ON_ANSWERS
-from edgeproof.verdict.decide import shortfall
 from edgeproof.verdict.evidence import Curve, Evidence, Key
 from edgeproof.verdict.schema import Candidate, Check, Decision, Focus, NextStep
 
 MOST_STEPS = 4
 MOST_CLASSES = 5
-ACCURACIES = ("top1", "top5", "macro_top1", "worst_class_recall", *ON_ANSWERS)
-SPEEDS = ("p99_ms", "images_per_s")
 SPARE = 0.8
 """A new size aims at this share of the time allowed, since time only roughly follows the pixel count."""
 SMALL_MODELS = {"mobilenetv3_large_100.ra_in1k": 17.0, "mobilenetv3_small_100.lamb_in1k": 6.0}
@@ -31,15 +27,19 @@ def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, foc
     """For the recommended candidate or else the nearest, the likeliest help first."""
     case = _Case(evidence, candidate, focus)
     steps = []
-    lost = any(check.obstacle in ("not_timed", "one_seed_left") for check in candidate.checks)
+    lost = any(
+        check.obstacle in ("not_timed", "one_seed_left", "folds_unfinished") for check in candidate.checks
+    )
     lost |= candidate.threshold is not None and candidate.threshold.fit == "unfinished"
     if lost or decision.code in ("unfinished", "baseline_has_no_result"):
         steps.append(NextStep(code="retry"))
     if candidate.at_chance:
         steps += [NextStep(code="check_inputs"), *case.train_more()]
         return list(_after_a_search(evidence, steps))
+    if candidate.collapsed:
+        steps += case.mend_int8()
     unmet = [check for check in candidate.checks if check.status != "met" and check.value is not None]
-    for check in sorted(unmet, key=lambda check: -shortfall(check, check.value)):
+    for check in sorted(unmet, key=lambda check: -check.shortfall):
         steps += case.steps_for(check)
     if candidate.weak_classes and not unmet:
         names = [one.name for one in candidate.weak_classes[:MOST_CLASSES]]
@@ -101,15 +101,16 @@ class _Case:
         return Key(*self.candidate.name.split("/"))
 
     def steps_for(self, check: Check) -> Iterator[NextStep]:
-        if check.requirement == "max_class_drop":
+        if check.metric.topic == "baseline":
             standing = self.candidate.against_production
             drops = [one.name for one in standing.drops if one.change.high < 0] if standing else []
-            return iter([NextStep(code="more_photographs", classes=drops[:MOST_CLASSES])] * bool(drops))
-        if check.requirement in ACCURACIES:
+            more = [NextStep(code="more_photographs", classes=drops[:MOST_CLASSES])] * bool(drops)
+            return iter([*more, *self._more_evidence(check)])
+        if check.metric.topic in ("inspection", "accuracy", "answers"):
             return self._more_accurate(check)
-        if check.requirement in (*SPEEDS, "size_mb"):
+        if check.metric.topic in ("speed", "size"):
             return self._lighter(check)
-        return iter([*self._mend_int8(), *self._more_evidence(check)])
+        return iter([*self.mend_int8(), *self._more_evidence(check)])
 
     def train_more(self) -> Iterator[NextStep]:
         config, candidate = self.config, self.candidate
@@ -125,20 +126,20 @@ class _Case:
         if fp32 and candidate.precision == "int8" and self.evidence.holdout:
             in_fp32 = self.evidence.holdout.judged().right(fp32).mean()
             if in_fp32 - candidate.top1.value > 0.01:
-                yield from self._mend_int8()
+                yield from self.mend_int8()
         yield from self.train_more()
         if settings := self._resized(min(2.0, math.sqrt(SPARE * self._headroom())), larger=True):
             yield NextStep(code="larger_size", settings=settings)
         yield from self._more_evidence(check)
         if classes := self._costly_classes(check):
             yield NextStep(code="more_photographs", classes=classes)
-        if shortfall(check, check.value):
+        if check.shortfall:
             yield NextStep(code="stronger_model")
 
     def _lighter(self, check: Check) -> Iterator[NextStep]:
         if check.obstacle == "few_timings":
             yield NextStep(code="more_timings")
-            if not shortfall(check, check.value):
+            if not check.shortfall:
                 return
         if check.includes_preprocessing and (check.preprocess_ms or 0) >= check.limit:
             yield NextStep(code="faster_preprocessing")
@@ -147,23 +148,27 @@ class _Case:
         if "int8" not in tried and self.weights.precision == "fp32":
             yield NextStep(code="int8")
         scale = math.sqrt(SPARE * min(1.0, self._headroom()))
-        if check.requirement in SPEEDS and scale >= 0.5 and (settings := self._resized(scale, larger=False)):
+        if (
+            check.metric.topic == "speed"
+            and scale >= 0.5
+            and (settings := self._resized(scale, larger=False))
+        ):
             yield NextStep(code="smaller_size", settings=settings)
         yield NextStep(code="smaller_model", weights=self._smaller_model())
 
-    def _mend_int8(self) -> Iterator[NextStep]:
+    def mend_int8(self) -> Iterator[NextStep]:
         if self.candidate.precision == "int8" and self.trains and not self.config.qat_epochs:
             yield NextStep(code="quantization_aware", settings={"qat_epochs": 3})
 
     def _more_evidence(self, check: Check) -> Iterator[NextStep]:
         """Only where it would show the requirement met, and where the amount is within reason."""
         holdout = self.evidence.holdout
-        if not holdout or shortfall(check, check.value):
+        if not holdout or check.shortfall:
             return
         few_images = check.more_images is not None and check.more_images <= max(1000, 2 * len(holdout.paths))
         few_seeds = check.more_seeds is not None and check.more_seeds <= 5
         if (few_images and few_seeds) if check.needs_both else (few_images or few_seeds):
-            yield NextStep(code="more_evidence", requirement=check.requirement)
+            yield NextStep(code="more_evidence", requirement=check.need.label)
 
     def _costly_classes(self, check: Check) -> list[str]:
         """Those with the most errors or, where every class counts alike, with the lowest recall."""

@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from edgeproof.metrics import METRICS
+from edgeproof.metrics.observations import Observations, Paired
+from edgeproof.metrics.rule import Rates
 from edgeproof.stats.bounds import Share, WorstClass, macro_share
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, judge_family
 from edgeproof.stats.noise import Array, Sample
-from edgeproof.study.not_sure import Rates
 from edgeproof.study.release import ShippedFile
-from edgeproof.study.requirements import ON_ANSWERS
-from edgeproof.verdict.candidates import figure
+from edgeproof.verdict.candidates import check, figure
 from edgeproof.verdict.choose import CLEARLY_FASTER_IF_NOISY, CLEARLY_SMALLER
-from edgeproof.verdict.class_drops import class_drop_check, class_drops
+from edgeproof.verdict.class_drops import class_drops
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Key
 from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.schema import (
     AgainstProduction,
     Candidate,
-    ClassChange,
     Decision,
     InProduction,
     MovedOutput,
@@ -59,7 +59,6 @@ def decide_with_production(
     target: str,
     images: Images,
     candidates: Sequence[Candidate],
-    baseline: Key | None,
     decide_among: Callable[[Sequence[Candidate]], Decision],
 ) -> Decision:
     """Holds each candidate against what ships today, then decides among those that may replace it."""
@@ -69,12 +68,6 @@ def decide_with_production(
     for one in candidates if released else ():
         assert released
         one.moved_outputs = moved_outputs(released.classes, evidence.outputs[keys[one.name]].classes)
-
-    if baseline and baseline in evidence.trials and evidence.protocol.requirements.max_class_drop is not None:
-        before = images.right(evidence.judged(evidence.trials[baseline]).scored)
-        for one in candidates:
-            now = images.right(evidence.judged(evidence.trials[keys[one.name]]).scored)
-            _require(evidence, one, class_drops(holdout.classes, images, now, before))
 
     production = in_production(evidence, target)
     if production is None or released is None:
@@ -140,16 +133,17 @@ def _compare(
     standing.n_images, standing.change = len(shared), difference(contrast)
     standing.top1, standing.production_top1 = float(now.mean()), float(before.mean())
     standing.drops = drops[: sum(one.clearly_worse for one in drops) + MOST_DROPS]
-    _require(evidence, candidate, drops)
+    _require(evidence, candidate, Paired(now, before, shared.labels, shared.units, standing.same_file))
     return contrast
 
 
-def _require(evidence: Evidence, candidate: Candidate, drops: Sequence[ClassChange]) -> None:
-    if (limit := evidence.protocol.requirements.max_class_drop) is not None:
-        check = class_drop_check(drops, limit)
-        candidate.checks.append(check)
-        if candidate.status == "met" or check.status == "missed":
-            candidate.status = check.status
+def _require(evidence: Evidence, candidate: Candidate, pair: Paired) -> None:
+    seen = Observations((), pair.labels, pair.own, None, baseline=pair)
+    for need in evidence.protocol.requirements.listed:
+        if need.metric.topic == "baseline" and (found := check(need, seen, ALPHA)):
+            candidate.checks.append(found)
+            if candidate.status == "met" or found.status == "missed":
+                candidate.status = found.status
 
 
 def _succession(
@@ -165,7 +159,11 @@ def _succession(
     assert standing
     if standing.same_file:  # all that it can bring is a threshold that production needs
         has_another_rule = candidate.threshold and candidate.threshold.rule != file.rule
-        return "production_misses" if has_another_rule and set(production.misses) & set(ON_ANSWERS) else None
+        return (
+            "production_misses"
+            if has_another_rule and any(METRICS[key].needs_rule for key in production.misses)
+            else None
+        )
     # Production was timed on another day, so only a wide gap counts.
     speed = _ratio(own.timing.p50_ms if own.timing else None, file.p50_ms, CLEARLY_FASTER_IF_NOISY)
     preferred = {"speed": speed, "size": _ratio(own.size_mb, file.size_mb, CLEARLY_SMALLER)}.get(

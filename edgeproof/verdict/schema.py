@@ -7,19 +7,21 @@ This package fills in the codes and the figures. The sentences (`headline`, `rea
 `text` and so on) stay empty until `edgeproof.report.build` writes them.
 """
 
-import math
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, model_validator
 
+from edgeproof.metrics import METRICS, Metric, Requirement
+from edgeproof.metrics.figures import Figure as Figure
+from edgeproof.metrics.figures import Timing as Timing
+from edgeproof.metrics.metric import Obstacle, Status
+from edgeproof.metrics.rule import FittedRule, Rates
 from edgeproof.verdict.search import Search
-from edgeproof.verdict.threshold import Threshold
 
 FORMAT = 1
 RULE = 2
 
-Status = Literal["met", "missed", "not_established"]
 Answer = Literal["ship", "none_qualifies", "cannot_tell", "keep_production"]
 Judge = Literal["file", "recipe"]
 Reason = Literal[
@@ -44,46 +46,27 @@ Reason = Literal[
     # keep_production
     "production_kept",
 ]
-Obstacle = Literal[
-    "too_close",
-    "one_seed_left",
-    "no_fp32",
-    "not_timed",
-    "preprocessing_not_timed",
-    "few_timings",
-    "no_size",
-    "no_threshold",
-    "nothing_answered",
-    "few_class_images",
-]
 Succession = Literal[
     "more_accurate", "new_classes", "faster", "smaller", "production_misses", "other_application"
 ]
-
-CEILINGS = ("p99_ms", "size_mb", "max_error", "max_unknown_accepted", "max_class_drop")
-"""The requirements that set a most. All others set a least."""
-
-
-class Figure(BaseModel):
-    """A value and its 95% interval. Over several seeds it is their mean, and `sd` is their spread."""
-
-    value: float
-    low: float
-    high: float
-    sd: float | None = None
 
 
 class Check(BaseModel):
     """One requirement. The bounds are one-sided; those on accuracy allow for the number of candidates."""
 
     requirement: str
+    """The key of its metric."""
+    class_name: str | None = None
     limit: float
     status: Status
     value: float | None = None
     low: float | None = None
     high: float | None = None
+    n_parts: int | None = None
+    """For a share of parts, how many it is a share of."""
     more_seeds: int | None = None
     more_images: int | None = None
+    """Of what its metric calls `evidence`."""
     needs_both: bool = False
     """More seeds and more images, where otherwise either would do."""
     obstacle: Obstacle | None = None
@@ -94,28 +77,74 @@ class Check(BaseModel):
     advice: str = ""
     """What would settle it, where it is not established."""
 
-
-class Timing(BaseModel):
-    """A batch of one with its copies, but for the throughput, which is at the best batch size."""
-
-    p50_ms: float
-    p99_ms: float
-    p99_low_ms: float
-    p99_upper_ms: float | None
-    """None where there are too few timings to bound it."""
-    preprocess_ms: float | None = None
-    """The p99 of resizing and normalizing a frame. No other figure here includes it."""
-    images_per_s: Figure
-    best_batch_size: int = 1
-    percentiles_ms: dict[str, float] = {}
-    joules_per_image: float | None = None
-    power_mode: str | None = None
-    gpu_mhz: float | None = None
-    flags: list[Literal["emulated", "noisy", "throttled"]] = []
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.requirement]
 
     @property
-    def p99_ceiling(self) -> float:
-        return math.inf if self.p99_upper_ms is None else self.p99_upper_ms
+    def need(self) -> Requirement:
+        return Requirement(self.metric, self.limit, self.class_name)
+
+    @property
+    def shortfall(self) -> float:
+        """0 where the measured value is within the limit, whether or not that is established."""
+        return self.need.shortfall(self.value)
+
+    @property
+    def worst(self) -> float | None:
+        """The bound that must be within the limit. So it is the tightest limit that is established."""
+        return self.high if self.metric.is_ceiling else self.low
+
+
+class Bin(BaseModel):
+    """Test images of like confidence: its mean, and the share of them that is right."""
+
+    confidence: float
+    accuracy: float
+
+
+class Threshold(FittedRule):
+    """A file's decision rule, with what it does on the test split."""
+
+    test: Rates | None = None
+    curve: list[Rates] = Field([])
+    """What other thresholds would do."""
+    calibration: list[Bin] = Field([])
+    calibration_before: list[Bin] = Field([])
+    """Without the temperature."""
+
+
+class PartOutcomes(BaseModel):
+    """What an inspection decides for some parts. A part counts once, however many photographs it has."""
+
+    name: str
+    is_good: bool
+    n_parts: int
+    n_images: int
+    wrong: Figure
+    """The share that is passed though defective, or rejected though good."""
+    reviewed: float
+
+
+class Inspection(BaseModel):
+    defective: PartOutcomes
+    good: PartOutcomes
+    classes: list[PartOutcomes]
+    curve: list[tuple[float, float]]
+    """The false rejects and the misses at every single threshold."""
+
+    @property
+    def missed(self) -> Figure:
+        return self.defective.wrong
+
+    @property
+    def false_rejects(self) -> Figure:
+        return self.good.wrong
+
+    @property
+    def score(self) -> float:
+        """One minus the mean of the share of defective parts that is passed, and of good ones that is not."""
+        return 1 - (self.missed.value + self.false_rejects.value + self.good.reviewed) / 2
 
 
 class SeedScore(BaseModel):
@@ -230,7 +259,10 @@ class Candidate(Scores):
     """Not shown to beat guessing. It then misses, unless the study's floor on top-1 is itself that low."""
     weak_classes: list[WeakClass] = []
     threshold: Threshold | None = None
-    """When its file says "not sure". None where the study sets no limit on answers."""
+    """Its file's decision rule. None where the study needs none."""
+    inspection: Inspection | None = None
+    n_folds: int = 1
+    """With more than 1, `judged`, `checks` and `inspection` are of its recipe and rule, over all folds."""
     pareto: bool = False
     versus: Versus | None = None
     against_production: AgainstProduction | None = None
@@ -238,6 +270,11 @@ class Candidate(Scores):
     scope: str = ""
     """To be read beside its scores, such as "among 5 of its 1,000 outputs"."""
     remark: str = ""
+
+    @property
+    def score(self) -> float:
+        """What candidates are ranked by."""
+        return self.inspection.score if self.inspection else self.judged.top1.value
 
     @model_validator(mode="before")
     @classmethod
@@ -366,6 +403,8 @@ class Focus(BaseModel):
     mistakes: list[Mistake]
     worst_class_mistakes: list[Mistake] = []
     disagreements: list[Disagreement]
+    missed: list[Mistake] = []
+    """Every photograph of a defect that an inspection passed. `confidence` is its probability of a defect."""
 
 
 class Slice(BaseModel):
@@ -387,6 +426,8 @@ class TargetVerdict(BaseModel):
     production: InProduction | None = None
     """Under `baseline: production`, once a file has been promoted."""
     candidates: list[Candidate]
+    earlier_files: int = 0
+    """The other files that the study has judged on much the same images. The bounds allow for them."""
     steps: list[Step] = []
     focus: Focus | None = None
     slices: list[Slice] = []
@@ -465,7 +506,9 @@ class TestImages(BaseModel):
     """Among the judged images, with each group, and the copies of one image, counted once."""
     grouped: bool = False
     earlier_runs: int = 0
-    """The runs, of any study, that had been judged on these very images before."""
+    """Those of this study that were judged on much the same images, and those of others on the very same."""
+    n_relabelled: int = 0
+    """The images that had another label in the study's last such run."""
     untested: list[str] = []
     """The dataset's classes that have no judged image."""
     sha256: str

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from edgeproof.stats.sureness import sureness
+from edgeproof.metrics.decision import sureness
 from edgeproof.study.pixels import crop, normalize
 
 

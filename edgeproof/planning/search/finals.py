@@ -73,7 +73,7 @@ def _shortlist(climb: Climb) -> Iterator[tuple[Line, Step]]:
 def _top1_decides(needs: Requirements) -> bool:
     """A step's validation top-1 says nothing of the other requirements on accuracy."""
     others = needs.top5, needs.macro_top1, needs.worst_class_recall, needs.max_class_drop
-    return all(limit is None for limit in others) and not needs.limits_on_answers
+    return all(limit is None for limit in others) and not any(need.metric.needs_rule for need in needs.listed)
 
 
 def _is_a_rival(climb: Climb, step: Step) -> bool:

@@ -1,0 +1,64 @@
+"""How fast and how large an engine is on its device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from edgeproof.metrics.metric import Metric, Obstacle
+
+if TYPE_CHECKING:
+    from edgeproof.metrics.observations import Observations
+    from edgeproof.stats.bounds import Estimate
+
+
+def _latency(seen: Observations) -> Estimate | Obstacle:
+    from edgeproof.stats.bounds import Interval
+
+    if (timing := seen.timing) is None:
+        return "not_timed"
+    extra = timing.preprocess_ms if seen.includes_preprocessing else 0.0
+    if extra is None:
+        return "preprocessing_not_timed"
+    facts = {"preprocess_ms": timing.preprocess_ms, "includes_preprocessing": seen.includes_preprocessing}
+    return Interval(timing.p99_ms + extra, timing.p99_low_ms + extra, timing.p99_ceiling + extra, facts)
+
+
+def _throughput(seen: Observations) -> Estimate | Obstacle:
+    from edgeproof.stats.bounds import Interval
+
+    rate = seen.timing.images_per_s if seen.timing else None
+    return Interval(rate.value, rate.low, rate.high) if rate else "not_timed"
+
+
+def _size(seen: Observations) -> Estimate | Obstacle:
+    from edgeproof.stats.bounds import Interval
+
+    return Interval(seen.size_mb, seen.size_mb, seen.size_mb) if seen.size_mb else "no_size"
+
+
+LATENCY = Metric(
+    "p99_ms",
+    "p99 latency",
+    "The most milliseconds from a frame to its answer, at the 99th percentile.",
+    "speed",
+    is_ceiling=True,
+    unit="ms",
+    measure=_latency,
+)
+THROUGHPUT = Metric(
+    "images_per_s",
+    "throughput",
+    "The least throughput, at the best of the target's batch sizes.",
+    "speed",
+    unit="images/s",
+    measure=_throughput,
+)
+SIZE = Metric(
+    "size_mb",
+    "size",
+    "The most that the engine may take on disk, in millions of bytes.",
+    "size",
+    is_ceiling=True,
+    unit="MB",
+    measure=_size,
+)
