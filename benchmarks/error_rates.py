@@ -17,7 +17,7 @@ from functools import cache, partial
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from edgeproof.stats.bounds import Share, against_floor
+from edgeproof.stats.bounds import Share
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, compare, judge_family, pairs
 from edgeproof.stats.noise import Array, Sample
@@ -79,7 +79,7 @@ def any_falsely_met(seeds: int, shift: float, trials: int, candidates: int = 30)
     wrong = 0
     for _ in range(trials):
         shares = [Share.of(right) for right in simulate(rng, candidates, seeds, shift)]
-        wrong += any(against_floor(*share.bounds(ALPHA / candidates), floor) == "met" for share in shares)
+        wrong += any(share.bounds(ALPHA / candidates)[0] >= floor for share in shares)
     return wrong / trials
 
 

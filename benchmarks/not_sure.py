@@ -18,17 +18,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 from edgeproof.images.manifest import Item
-from edgeproof.stats.thresholds import Limits
-from edgeproof.study.not_sure import Rule
-from edgeproof.verdict import not_sure
-from edgeproof.verdict.not_sure import Outputs, Part
-from edgeproof.verdict.threshold import Threshold
+from edgeproof.metrics import Requirement, not_sure
+from edgeproof.metrics.declared.answers import ANSWERED, ERROR, UNKNOWN_ACCEPTED
+from edgeproof.metrics.observations import Observations
+from edgeproof.metrics.outputs import Outputs, SplitOutputs
+from edgeproof.metrics.rule import DecisionRule, FittedRule
 
 DRAWS = 20
-LIMITS = ({"max_error": 0.05}, {"max_error": 0.1, "max_unknown_accepted": 0.3})
+LIMITS = ({ERROR: 0.05}, {ERROR: 0.1, UNKNOWN_ACCEPTED: 0.3})
 
 
-def draws(features: np.ndarray, paths: list[str]) -> Iterator[tuple[str, Part, Part]]:
+def draws(features: np.ndarray, paths: list[str]) -> Iterator[tuple[str, SplitOutputs, SplitOutputs]]:
     split = np.array([path.split("/")[0] for path in paths])
     names, truth = np.unique([path.split("/")[1] for path in paths], return_inverse=True)
     features = scale(features.astype(np.float64))
@@ -50,16 +50,16 @@ def draws(features: np.ndarray, paths: list[str]) -> Iterator[tuple[str, Part, P
             ("a third of test", moved, (split == "test") & ~moved),
         ):
             first, second = (outputs.take(np.flatnonzero(known & mask)) for mask in (val, test))
-            yield name, Part(first, unknown[0]), Part(second, unknown[1])
+            yield name, SplitOutputs(first, unknown[0]), SplitOutputs(second, unknown[1])
 
 
-def plain(validation: Part, limits: Limits) -> Threshold:
+def plain(validation: SplitOutputs, limits: not_sure.Limits) -> FittedRule:
     """The lowest top probability at which the validation figures are within the limits."""
-    sweep = validation.ranked("probability", 1).sweep()
+    sweep = not_sure.Ranked(validation, "probability", 1).sweep()
     within = np.all([sweep.shares[name] <= limit for name, limit in limits.items()], axis=0)
-    at = np.where(within, sweep.shares["min_answered"], -1).argmax()
-    return Threshold(
-        fit="thin", rule=Rule(score="probability", temperature=1, threshold=sweep.thresholds[at])
+    at = np.where(within, sweep.shares[ANSWERED], -1).argmax()
+    return FittedRule(
+        fit="thin", rule=DecisionRule(score="probability", temperature=1, threshold=sweep.thresholds[at])
     )
 
 
@@ -67,22 +67,26 @@ def measure(features: np.ndarray, paths: list[str]) -> None:
     found, scores = defaultdict(list), Counter[str]()
     for name, validation, test in draws(features, paths):
         for limits in LIMITS:
-            ours = not_sure.fit(validation, limits)
+            needs = [Requirement(*limit) for limit in limits.items()]
+            ours = not_sure.fit(validation, needs)
             assert ours.rule
             scores[ours.rule.score] += 1
             for method, threshold in (
                 ("ours", ours),
                 # This is what DeepStream gets: the top probability, with no temperature added.
-                ("plain, same margin", not_sure.fit(validation, limits, "deepstream")),
+                ("plain, same margin", not_sure.fit(validation, needs, "deepstream")),
                 ("plain", plain(validation, limits)),
             ):
-                rates = not_sure.tested(threshold, test)[1]
-                shares = [rates[one].value for one in ("min_answered", "max_error", "max_unknown_accepted")]
+                seen = Observations.of(test, rule=threshold.rule)
+                rates = {m: Requirement(m, 0).measure(seen) for m in (ANSWERED, ERROR, UNKNOWN_ACCEPTED)}
+                shares = [rates[one].value for one in (ANSWERED, ERROR, UNKNOWN_ACCEPTED)]
                 held = all(rates[one].value <= limit for one, limit in limits.items())
                 shown = all(rates[one].bounds(0.05)[1] <= limit for one, limit in limits.items())
                 sizes = len(validation.known), len(test.known), len(test.unknown)
                 top1 = 1 - test.known.wrong.mean()
-                found[name, str(limits), method].append([*shares, held, shown, top1, *sizes])
+                found[name, str({metric.key: limit for metric, limit in limits.items()}), method].append(
+                    [*shares, held, shown, top1, *sizes]
+                )
     print(f"Means of {DRAWS} draws, on the test split. We chose these scores: {dict(scores)}")
     for (name, limit, method), rows in found.items():
         answered, error, accepted, held, shown, top1, *sizes = np.mean(rows, axis=0)

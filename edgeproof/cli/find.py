@@ -12,8 +12,7 @@ def find(
     data: Path,
     /,
     *,
-    top1: float | None = None,
-    p99_ms: float | None = None,
+    needs: flags.RequirementFlags = flags.NONE,
     minutes: float = 60,
     ssh: str | None = None,
     name: str | None = None,
@@ -28,10 +27,6 @@ def find(
     ----------
     data
         A folder of class folders, with or without train/ val/ test/, or any other form of dataset.
-    top1
-        The least top-1 accuracy, as a fraction.
-    p99_ms
-        The most milliseconds for one image, at the 99th percentile.
     minutes
         The budget. A larger one goes on from a smaller one.
     ssh
@@ -52,9 +47,9 @@ def find(
     from edgeproof.study.load import validate_study
     from edgeproof.study.template import is_from_find, search_study, study_name
 
-    needs, name = flags.requirements(top1, p99_ms), name or study_name(data)
+    limits, name = flags.requirements(needs), name or study_name(data)
     to = to or Path(f"{name}.yaml")
-    text = search_study(data, to, name, minutes, needs, ssh)
+    text = search_study(data, to, name, minutes, limits, ssh)
     outline(validate_study(YAML(typ="safe").load(text), "find", to.absolute().parent).dataset)
     try:
         if to.exists() and not is_from_find(to.read_bytes()):

@@ -20,6 +20,7 @@ else:
         if metric.scope != "class"
     ]
     RequirementFlags = Parameter(name="*")(make_dataclass("RequirementFlags", _FLAGS, frozen=True))
+    RequirementFlags.__module__ = __name__  # or cyclopts would take it for a built-in type
 
 NONE = RequirementFlags()
 

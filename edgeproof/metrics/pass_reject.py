@@ -20,7 +20,7 @@ from edgeproof.stats.classic import ALPHA, z_score
 from edgeproof.stats.noise import Array
 from edgeproof.stats.temperature import fit_temperature
 
-N_THRESHOLDS = 400
+N_THRESHOLDS = 300
 TEST_PER_VALIDATION = 2
 """The default splits' ratio. The real test split has no say in the rule, not even by its size."""
 COST_OF_ERRORS = 3
@@ -43,7 +43,7 @@ def fit(
     if not application:
         rule.temperature = fit_temperature(validation.logits, validation.labels)
     needs = [need for need in needs if need.metric.tally]
-    sweep = _Sweep(validation, classes, rule)
+    sweep = _Sweep(validation, classes, rule, any(need.metric is ANSWERED for need in needs))
     low, high = sweep.best(needs)
     rule.threshold, rule.reject_from = float(special.expit(low)), float(special.expit(high))
     seen = Observations.of(SplitOutputs.of(validation), classes, rule)
@@ -55,9 +55,14 @@ def log_odds(probabilities: Array | float) -> Array:
 
 
 class _Sweep:
-    """What every pair of thresholds would do. In its tables, a row passes and a column rejects."""
+    """What every pair of thresholds would do. Without `reviews`, the two of a pair are equal."""
 
-    def __init__(self, validation: Outputs, classes: Sequence[str], rule: DecisionRule) -> None:
+    def __init__(
+        self, validation: Outputs, classes: Sequence[str], rule: DecisionRule, reviews: bool
+    ) -> None:
+        every = np.arange(N_THRESHOLDS)
+        self._passes, self._rejects = np.triu_indices(N_THRESHOLDS) if reviews else (every, every)
+
         def all_decided(threshold: float, reject_from: float) -> Observations:
             fixed = rule.model_copy(update={"threshold": threshold, "reject_from": reject_from})
             return Observations.of(SplitOutputs.of(validation), classes, fixed)
@@ -74,11 +79,13 @@ class _Sweep:
         )
         self.thresholds = np.linspace(ends[0], ends[1], N_THRESHOLDS)
         gaps = (self.thresholds[:, None] - scores).astype(np.float32)
-        self._below, self._smoothly_below = gaps > 0, special.expit(gaps / widths.astype(np.float32))
+        self._below, self._smoothly_below = (
+            (gaps > 0).astype(np.float32),
+            special.expit(gaps / widths.astype(np.float32)),
+        )
 
     def best(self, needs: Sequence[Requirement]) -> tuple[float, float]:
-        passes, rejects = np.indices((N_THRESHOLDS, N_THRESHOLDS))
-        allowed = passes <= rejects if any(need.metric is ANSWERED for need in needs) else passes == rejects
+        allowed = np.ones(len(self._passes), bool)
         missed, rejected, answered = (
             self._rate(Requirement(m, 0))[0] for m in (MISSED, FALSE_REJECTS, ANSWERED)
         )
@@ -86,12 +93,12 @@ class _Sweep:
         for need in needs:
             merit += _log_chance(need, *self._rate(need))
             if need.metric is MISSED:  # Where the limits conflict, a miss costs more than a false reject.
-                allowed &= self._rate(need, smooth=False)[0] <= need.limit + 1e-9
-        allowed[0, 0] = True
+                allowed &= self._rate(need, smooth=False)[0] <= need.limit + 1e-6
+        allowed[0] = True  # it rejects everything
         merit[~allowed] = -np.inf
-        rows, columns = np.nonzero(merit >= merit.max() - 1e-3)
-        middle = len(rows) // 2  # of those that are as good
-        return self.thresholds[rows[middle]], self.thresholds[columns[middle]]
+        as_good = np.flatnonzero(merit >= merit.max() - 1e-3)
+        middle = as_good[len(as_good) // 2]
+        return self.thresholds[self._passes[middle]], self.thresholds[self._rejects[middle]]
 
     def _rate(self, need: Requirement, smooth: bool = True) -> tuple[Array, Array]:
         """Its value, and the number of parts that it is a share of."""
@@ -103,8 +110,10 @@ class _Sweep:
 
         def total(masks: Sequence[Array]) -> Array:
             passed, reviewed, rejected = (weights * mask for mask in masks)
-            by_row, by_column = below @ (passed - reviewed), below @ (reviewed - rejected)
-            return np.asarray(np.maximum(by_row[:, None] + by_column + rejected.sum(), 0))
+            shifts = below @ np.column_stack([passed - reviewed, reviewed - rejected]).astype(np.float32)
+            return np.asarray(
+                np.maximum(shifts[self._passes, 0] + shifts[self._rejects, 1] + rejected.sum(), 0)
+            )
 
         count = total([among for among, _ in tallies])
         events = total([among & found for among, found in tallies])

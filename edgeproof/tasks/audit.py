@@ -28,7 +28,7 @@ def _work(job: Job) -> Output:
     from edgeproof.db.tables import audit as tables
 
     dataset = job.protocol.dataset
-    with_units = bool(dataset.folds)
+    with_units = bool(dataset.folds or dataset.good)
     result = audit(dataset, job.progress, lambda name: _earlier_draw(job, name), _learned(job), with_units)
     if dataset.on_leak == "stop":
         _stop_at_identical_images(result)
@@ -51,7 +51,7 @@ def _work(job: Job) -> Output:
     manifests = {name: result.manifest(name).model_dump_json().encode() for name in names}
     widths, heights = zip(*(sample.size for sample in result.samples), strict=True)
     return Output(
-        files=manifests | result.draws | {"units": json.dumps(result.units).encode()},
+        files=manifests | result.draws | {"units": json.dumps(result.units or _groups(result)).encode()},
         rows={
             tables.leak: [leak._asdict() for leak in result.leaks],
             tables.finding: [{"position": at, **row._asdict()} for at, row in enumerate(result.findings)],
@@ -70,6 +70,12 @@ def _work(job: Job) -> Output:
             warnings=[str(warning) for warning in result.warnings],
         ),
     )
+
+
+def _groups(result: Audit) -> dict[str, int]:
+    """In place of the units, where the audit did not look for every copy."""
+    numbers: dict[str, int] = {}
+    return {s.path: numbers.setdefault(s.group, len(numbers)) for s in result.samples if s.group}
 
 
 def _spread(values: Sequence[Any]) -> list[Any]:

@@ -89,7 +89,7 @@ def decide_on(
             return lead(
                 *(over_folds(evidence, side, observe(evidence, holdout, side, images)) for side in pair)
             )
-        return images.contrast(*(evidence.judged(side).scored for side in pair))
+        return images.contrast(evidence.judged(pair[0]).scored, evidence.judged(pair[1]).scored)
 
     decide_among = partial(
         decide,

@@ -5,7 +5,8 @@ import pytest
 
 from edgeproof.queries.news import _has_changed
 from edgeproof.report.build import build_verdict
-from edgeproof.verdict.class_drops import class_drop_check, class_drops
+from edgeproof.stats.bounds import LargestDrop
+from edgeproof.verdict.class_drops import class_drops
 from edgeproof.verdict.evidence import Outputs
 from tests.verdict.synthetic import (
     make_evidence,
@@ -62,12 +63,16 @@ BETTER, LEVEL, WORSE = (right_on(top1, N, 1) for top1 in (0.92, 0.85, 0.8))
         ),
         (harmed(BETTER, 0.25), {"requirements": {"max_class_drop": 0.05}}, None),
         (harmed(BETTER, 0.25), {"requirements": {"max_class_drop": 0}}, None),
-        (WORSE, {"p99_ms": 5, "requirements": {"p99_ms": 8}}, "production_misses"),
-        (BETTER, {"p99_ms": 20, "prefer": "speed"}, None),
-        (WORSE, {"p99_ms": 5, "requirements": {"p99_ms": 12}}, None),
         (
             WORSE,
-            {"p99_ms": 5, "requirements": {"p99_ms": 12, "include_preprocessing": True}},
+            {"p99_ms": 5, "requirements": {"p99_ms": 8, "include_preprocessing": False}},
+            "production_misses",
+        ),
+        (BETTER, {"p99_ms": 20, "prefer": "speed"}, None),
+        (WORSE, {"p99_ms": 5, "requirements": {"p99_ms": 12, "include_preprocessing": False}}, None),
+        (
+            WORSE,
+            {"p99_ms": 5, "requirements": {"p99_ms": 12}},
             "production_misses",
         ),
         (LEVEL, {"application": "opencv"}, "other_application"),
@@ -86,10 +91,10 @@ def test_a_class_that_got_worse_is_named_even_where_the_candidate_ships():
 
 def test_the_best_of_those_that_may_replace_production_ships():
     candidates = {"a": harmed(right_on(0.96, N, 1), 0.3), "b": right_on(0.9, N, 2), "c": LEVEL}
-    target = judged(candidates, requirements={"max_class_drop": 0.05})
+    target = judged(candidates, requirements={"max_class_drop": 0.1})
     assert target.recommended.model == "b"
     assert [one.remark.split(" (")[0] for one in target.candidates] == [
-        "More accurate, but it misses max_class_drop",
+        "More accurate, but it misses largest drop of a class",
         "Recommended.",
         "It qualifies, but is not shown to beat production by 0.5 points.",
     ]
@@ -119,8 +124,8 @@ def test_equal_models_seldom_have_a_class_called_worse():
         now, before = rng.normal(0.8, 1, 1500) + rng.normal(0, 0.8, (2, 1, 1500)) > 0
         drops = class_drops(holdout.classes, holdout.everything(), now, before)
         named += any(one.clearly_worse for one in drops)
-        missed += class_drop_check(drops, 0.05).status != "met"
-    assert named <= 3 and missed <= 6
+        missed += LargestDrop.of(now, before, holdout.labels, None).bounds(0.05)[0] > 0
+    assert named <= 3 and missed <= 3
 
 
 def test_only_a_verdict_that_says_something_new_has_changed():

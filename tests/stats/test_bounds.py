@@ -3,10 +3,15 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.error_rates import simulate
-from edgeproof.stats.bounds import Kept, Share, WorstClass, against_floor, macro_share
+from edgeproof.metrics import METRICS, Requirement
+from edgeproof.stats.bounds import Kept, Share, WorstClass, macro_share
 from edgeproof.stats.guessing import chance_of_guessing
 from edgeproof.stats.noise import units_from_pairs
 from edgeproof.stats.settle import Remedy, remedy
+
+
+def against_floor(low, high, floor):
+    return Requirement(METRICS["top1"], floor).status(low, high)
 
 
 def right(count, n_images):

@@ -31,7 +31,7 @@ def notes(verdict):
 def test_the_accurate_one_is_too_slow_and_the_fast_one_is_not_established():
     verdict = verdict_on(
         ("large", 0.942, 45),
-        ("medium", 0.918, 28),
+        ("medium", 0.918, 24),
         ("small", 0.906, 18),
         requirements={"top1": 0.9, "p99_ms": 30},
     )
@@ -105,7 +105,7 @@ def test_no_winner_is_an_answer(top1, answer):
         ("macro_top1", 0.85, 0.95),
         ("worst_class_recall", 0.8, 0.95),
         ("fp32_kept", 0.95, 0.99),
-        ("p99_ms", 11, 9),
+        ("p99_ms", 15, 13),
         ("images_per_s", 100, 150),
         ("size_mb", 13, 11),
     ],
@@ -120,17 +120,18 @@ def test_each_requirement_can_be_met_and_missed(requirement, met, missed):
         assert statuses(build_verdict(evidence).targets[0].candidates[1]) == {requirement: status}
 
 
-def test_preprocessing_counts_only_when_asked():
-    assert verdict_on(("a", 0.9, 28), requirements={"p99_ms": 30}).qualifies
-    assert not verdict_on(
-        ("a", 0.9, 28), requirements={"p99_ms": 30, "include_preprocessing": True}
-    ).qualifies
+def test_the_latency_is_from_frame_to_answer_unless_the_study_says_otherwise():
+    trials = [make_trial(HOLDOUT, "a", right_on(0.9, N), 73, preprocess_ms=61)]
+    for needs, status, found in (({}, "missed", 134), ({"include_preprocessing": False}, "met", 73)):
+        verdict = build_verdict(make_evidence(HOLDOUT, trials, requirements={"p99_ms": 100, **needs}))
+        (check,) = verdict.targets[0].candidates[0].checks
+        assert (check.status, check.value, verdict.qualifies) == (status, found, status == "met")
 
 
 @pytest.mark.parametrize(
     ("timing", "advice"),
     [
-        ({"p99_ms": 29.8}, "near the limit"),
+        ({"p99_ms": 25.8}, "near the limit"),
         ({"p99_upper_ms": None}, "too few timings"),
         ({"p99_ms": None}, "finish"),
     ],
@@ -182,7 +183,7 @@ def test_leaks_are_left_out_and_the_verdict_says_if_they_change_it():
 
 def test_an_open_candidate_whose_estimates_pass_is_nearer_than_one_whose_do_not():
     verdict = verdict_on(
-        ("short", 0.899, 10), ("close", 0.95, 29.9), requirements={"top1": 0.9, "p99_ms": 30}
+        ("short", 0.899, 10), ("close", 0.95, 25.9), requirements={"top1": 0.9, "p99_ms": 30}
     )
     assert "close FP32 is nearest" in verdict.targets[0].decision.reason
 

@@ -52,13 +52,13 @@ def test_a_small_fast_model_that_was_still_learning_gets_more_epochs_and_pixels(
 @pytest.mark.parametrize("builds_on", [{"distill_from": "big/first"}, {"continue_from": "first"}])
 def test_the_next_study_keeps_the_trainings_that_its_candidate_builds_on(advise, builds_on):
     keys = {"earlier": [{"name": "first"}], "others": ["big"], "only": ["net/base", "big/base"]}
-    _, study = advise(0.6, 28, {"top1": 0.7, "p99_ms": 30}, RISING, builds_on, **keys)
+    _, study = advise(0.6, 24, {"top1": 0.7, "p99_ms": 30}, RISING, builds_on, **keys)
     assert [config.name for config in study.configs] == ["first", "base-next"]
     assert (study.only, len(study.models)) == (["net/base-next"], 1 + ("distill_from" in builds_on))
 
 
 def test_no_more_epochs_after_overfitting_and_no_more_pixels_without_time(advise):
-    codes, study = advise(0.6, 28, {"top1": 0.7, "p99_ms": 30}, config={"image_size": 64})
+    codes, study = advise(0.6, 24, {"top1": 0.7, "p99_ms": 30}, config={"image_size": 64})
     assert (codes, study) == (["more_photographs", "stronger_model"], None)
 
 
@@ -72,7 +72,7 @@ def test_a_few_more_test_images_come_first_when_nothing_else_is_left(advise):
 
 
 def test_a_slow_model_gets_int8_fewer_pixels_and_a_smaller_rival(advise):
-    codes, study = advise(0.9, 45, {"top1": 0.7, "p99_ms": 30})
+    codes, study = advise(0.9, 45, {"top1": 0.7, "p99_ms": 34})
     assert codes == ["int8", "smaller_size", "smaller_model"]
     assert (study.targets[0].precisions, study.configs[0].image_size) == (["fp32", "int8"], 160)
     assert [model.name for model in study.models] == ["net", "mobilenetv3_large_100"]

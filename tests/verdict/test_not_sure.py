@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edgeproof.metrics import METRICS, Requirement, not_sure
+from edgeproof.metrics.decision import sureness
+from edgeproof.metrics.observations import Observations
+from edgeproof.metrics.outputs import Outputs, SplitOutputs
 from edgeproof.report import html
 from edgeproof.report.build import build_verdict
-from edgeproof.stats.sureness import sureness
-from edgeproof.stats.thresholds import Rate
-from edgeproof.verdict import not_sure
+from edgeproof.stats.bounds import Rate
 from edgeproof.verdict.evidence import Outputs as FileOutputs
-from edgeproof.verdict.not_sure import Outputs, Part
 from tests.verdict.synthetic import make_evidence, make_holdout, make_trial, released, shipped
 
 CLASSES = 5
@@ -31,15 +32,24 @@ def unknown(rng, n, skill=3.0, shift=0.0):
 
 def part(seed, n, n_unknown=0, **keys):
     rng = np.random.default_rng(seed)
-    return Part(known(rng, n, **keys), unknown(rng, n_unknown))
+    return SplitOutputs(known(rng, n, **keys), unknown(rng, n_unknown))
+
+
+def fit(validation, limits, application=None):
+    return not_sure.fit(validation, [Requirement(METRICS[key], x) for key, x in limits.items()], application)
+
+
+def bounds(key, outputs, rule):
+    return Requirement(METRICS[key], 0).measure(Observations.of(outputs, rule=rule)).bounds(0.05)
 
 
 def evidence_of(validation, test, rivals=1, **requirements):
     holdout = make_holdout(len(test.known), CLASSES, units=test.known.units)
     trials = [make_trial(holdout, f"net{index}", ~test.known.wrong) for index in range(rivals)]
-    fields = {"logits": lambda key, seed: (validation, test)}
+    rule = fit(validation, {key: limit for key, limit in requirements.items() if key in METRICS})
+    trials = [replace(t, scored=[replace(t.scored[0], fitted=rule, outputs=lambda: test)]) for t in trials]
     dataset = {"path": "/data/shelf", "unknown": "/data/other"}
-    return make_evidence(holdout, trials, fields=fields, requirements=requirements, dataset=dataset)
+    return make_evidence(holdout, trials, requirements=requirements, dataset=dataset)
 
 
 def judged(*parts, **keys):
@@ -55,12 +65,12 @@ def test_a_limit_that_is_truly_missed_is_rarely_called_met(n_test, group):
     confidence = sureness(field.logits, "probability", 1)
     missed = fooled = 0
     for _ in range(200):
-        validation = Part(known(rng, 1500, skill=2.7), unknown(rng, 0))
-        threshold = not_sure.fit(validation, limits, "deepstream")
-        rate = not_sure.measure(Part(known(rng, n_test, 2.7, 1.5, group), unknown(rng, 0)), threshold.rule)
+        validation = SplitOutputs(known(rng, 1500, skill=2.7), unknown(rng, 0))
+        threshold = fit(validation, limits, "deepstream")
+        test = SplitOutputs.of(known(rng, n_test, 2.7, 1.5, group))
         if field.wrong[confidence >= threshold.rule.threshold].mean() > 0.02:
             missed += 1
-            fooled += rate["max_error"][0].bounds(0.05)[1] <= 0.02
+            fooled += bounds("max_error", test, threshold.rule)[1] <= 0.02
     assert missed > 100
     assert fooled <= 0.05 * missed
 
@@ -79,9 +89,9 @@ def test_a_model_that_can_meet_the_limits_is_mostly_shown_to():
     met = 0
     for seed in range(40):
         limits = {"max_error": 0.02, "min_answered": 0.75}
-        threshold = not_sure.fit(part(seed, 1000), limits, "deepstream")
-        rates = not_sure.tested(threshold, part(100 + seed, 2000))[1]
-        met += rates["max_error"].bounds(0.05)[1] <= 0.02 and rates["min_answered"].bounds(0.05)[0] >= 0.75
+        threshold = fit(part(seed, 1000), limits, "deepstream")
+        test = part(100 + seed, 2000), threshold.rule
+        met += bounds("max_error", *test)[1] <= 0.02 and bounds("min_answered", *test)[0] >= 0.75
     assert met >= 32
 
 
@@ -99,20 +109,20 @@ def test_the_temperature_undoes_overconfidence_and_the_test_split_has_no_say():
 
 def test_energy_is_chosen_only_where_it_helps_and_the_application_has_it():
     rng, limits = np.random.default_rng(0), {"max_unknown_accepted": 0.05}
-    validation = Part(known(rng, 500), unknown(rng, 300, shift=-20))
-    assert not_sure.fit(validation, limits).rule.score == "energy"
-    assert not_sure.fit(validation, limits, "opencv").rule.score != "energy"
-    rule = not_sure.fit(validation, limits, "deepstream").rule
+    validation = SplitOutputs(known(rng, 500), unknown(rng, 300, shift=-20))
+    assert fit(validation, limits).rule.score == "energy"
+    assert fit(validation, limits, "opencv").rule.score != "energy"
+    rule = fit(validation, limits, "deepstream").rule
     assert (rule.score, rule.temperature) == ("probability", 1)
     useless = replace(validation, unknown=unknown(rng, 300, shift=20))
-    assert not_sure.fit(useless, limits).rule.score == "probability"
+    assert fit(useless, limits).rule.score == "probability"
 
 
 def test_tied_scores_are_answered_or_refused_together():
     validation = part(0, 2000)
     coarse = replace(validation, known=replace(validation.known, logits=validation.known.logits // 4 * 4))
-    threshold = not_sure.fit(coarse, {"max_error": 0.02})
-    assert not_sure.tested(threshold, coarse)[0].test == threshold.validation
+    threshold = fit(coarse, {"max_error": 0.02})
+    assert Observations.of(coarse, rule=threshold.rule).rates() == threshold.validation
 
 
 def test_bounds_allow_for_groups_and_for_rivals():
@@ -134,16 +144,18 @@ def test_it_says_when_no_threshold_works_and_keeps_the_error_low():
 
 
 def test_it_asks_for_as_many_validation_images_as_give_a_margin():
-    thin = not_sure.fit(part(0, 60), {"max_error": 0.02})
+    thin = fit(part(0, 60), {"max_error": 0.02})
     assert thin.fit == "thin"
-    assert not_sure.fit(part(0, 60 + thin.more_validation_images), {"max_error": 0.02}).fit == "holds"
+    assert fit(part(0, 60 + thin.more_validation_images), {"max_error": 0.02}).fit == "holds"
     target, checks = judged(part(0, 0), part(1, 500), max_error=0.02)
     assert checks["max_error"].obstacle == "no_threshold"
     assert "It needs at least 270" in target.decision.reason
 
 
 def test_a_lost_stage_establishes_nothing():
-    evidence = replace(evidence_of(part(0, 500), part(1, 500), max_error=0.1), logits=lambda key, seed: None)
+    holdout = make_holdout(500, CLASSES)
+    trial = make_trial(holdout, "net", ~part(1, 500).known.wrong)
+    evidence = make_evidence(holdout, [trial], requirements={"max_error": 0.1})
     decision = build_verdict(evidence).targets[0].decision
     assert (decision.answer, decision.next_steps[0].code) == ("cannot_tell", "retry")
 

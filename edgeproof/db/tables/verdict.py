@@ -54,7 +54,7 @@ requirement = Table(
     *(Column(name, Integer) for name in ("more_seeds", "more_images")),
     Column("preprocess_ms", Double),
     Column("includes_preprocessing", Boolean),
-    Column("class_name", Text, primary_key=True),  # empty unless it is about one class
+    Column("class_name", Text, primary_key=True, server_default=""),  # empty unless it is about one class
     Column("n_parts", Integer),
 )
 
