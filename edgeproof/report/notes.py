@@ -46,9 +46,9 @@ def _test_images(test: TestImages, targets: Sequence[TargetVerdict]) -> Iterator
         )
     if test.n_relabelled:
         yield Note(
-            text=f"Since the study's last run, "
-            f"{words.count(test.n_relabelled, 'test label')} changed, so the scores cannot be set against that run's. If only the model's mistakes were "
-            "checked, they are now a little too good."
+            text=f"Since the study's last run, {words.count(test.n_relabelled, 'test label')} changed, so "
+            "the scores cannot be set against that run's. If only the model's mistakes were checked, the "
+            "scores are now a little too good."
         )
     if earlier_files := max(target.earlier_files for target in targets):
         yield Note(
