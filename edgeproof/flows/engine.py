@@ -52,4 +52,4 @@ def _is_no_echo(record: logging.LogRecord) -> bool:
     # When a flow returns Failed, the engine raises that state as an exception, and logs its traceback.
     if record.exc_info and isinstance(record.exc_info[1], (FailedRun, CancelledRun)):
         return False
-    return not str(record.msg).startswith("Finished in state")
+    return not str(record.msg).startswith(("Finished in state", "Task run failed with state"))

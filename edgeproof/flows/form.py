@@ -21,6 +21,7 @@ from edgeproof.study.section import accepted
 Schema = dict[str, Any]
 
 _OPTIONAL = ("models",)  # a search brings its own
+_COMMON = {"name", "weights", "epochs", "image_size", "runtime", "precisions", "ssh", "pool"}
 _MOST_REPAIRS = 50
 _WORDS = {True: "yes", False: "no"}
 
@@ -139,8 +140,16 @@ def _input(member: Schema, definitions: Schema) -> Schema:
     # No limits: the browser would refuse such a value in its own words, which name no fix.
     plain: Schema = {key: member[key] for key in ("type", "maxItems") if key in member}
     if member.get("type") == "array":
-        plain["items"] = _control(member.get("items") or member["prefixItems"][0], definitions)
+        plain["items"] = _in_two_tabs(_control(member.get("items") or member["prefixItems"][0], definitions))
     return plain
+
+
+def _in_two_tabs(entry: Schema) -> Schema:
+    """A model, config or target opens with its common keys, unless its stored values need the rest."""
+    if "properties" not in entry:
+        return entry
+    common = {key: control for key, control in entry["properties"].items() if key in _COMMON}
+    return {"anyOf": [entry | {"title": "Common keys", "properties": common}, entry | {"title": "All keys"}]}
 
 
 def _choices(member: Schema) -> list[Any]:

@@ -75,3 +75,9 @@ def test_the_password_is_private_and_goes_only_to_our_own_server(home):
         assert server.password_for("http://127.0.0.1:4201/api") is None
     with server.advertised(API, is_ours=False):
         assert server.password_for(API) is None
+
+
+def test_a_password_that_the_user_chose_is_used_and_not_stored(home, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_AUTH_STRING", "team:chosen")
+    assert access.own_password() == server.password_for(API, is_ours=True) == "team:chosen"
+    assert not (home / "server-password").exists()

@@ -168,10 +168,11 @@ def test_the_form_sends_what_it_shows_and_a_mistyped_folder_is_refused(hub, ui, 
     ui.tab("Search", name="Set")
     for section in ("Models", "Configs", "Targets"):
         ui.add(section)
+    assert ui.page.locator("form").bounding_box()["height"] < 6500
+    for section in ("Models", "Configs", "Targets"):
+        ui.tab(section, name="All keys")
         ui.fill(section, "Name", value=section[:-1])
     ui.fill("Models", "Weights", value="timm:test_resnet")
-    ui.page.screenshot(path=tmp_path / "form.png", full_page=True)
-    print("HEIGHT", ui.page.locator("form").bounding_box()["height"])
     ui.choose("Configs", "Flip", value="no")
     ui.choose("Configs", "Mixed Precision", value="no")
     ui.choose("Targets", "Runtime", value="tensorrt")
@@ -204,6 +205,7 @@ def test_a_study_from_the_form_fails_and_one_retry_completes_it(hub, ui, shared_
     ui.fill("Dataset", "Path", value=f"{shared_dataset}\n")
     for section, value in {"Models": "net", "Configs": "default"}.items():
         ui.add(section)
+        ui.tab(section, name="All keys")
         ui.fill(section, "Name", value=value)
     ui.fill("Models", "Weights", value="timm:test_resnet")
     ui.choose("Models", "Pretrained", value="no")
@@ -234,7 +236,6 @@ def test_a_study_from_the_form_fails_and_one_retry_completes_it(hub, ui, shared_
     stage = ui.page.url.partition("?")[0].rpartition("/")[2]
 
     logged(url, stage, "a planted bug")
-    print(*log_of(url, stage), sep="\n")
     said = [line["message"] for line in log_of(url, stage) if line["level"] >= 40]
     assert len(said) == 1 and "a planted bug" in said[0] and "NoneType" not in said[0]
 
