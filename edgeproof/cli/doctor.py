@@ -25,7 +25,7 @@ def doctor(*, ssh: str | None = None, json: JsonFlag = False) -> int:
 
     if ssh is None:
         here = survey(Path.cwd())
-        checks = chain(
+        pending = chain(
             machine.versions(here), machine.services(), machine.jetson(here), engines.engines(here)
         )
     else:
@@ -33,17 +33,17 @@ def doctor(*, ssh: str | None = None, json: JsonFlag = False) -> int:
             ssh = ssh_destination(ssh)
         except ValueError as error:
             raise InputError(f"--ssh: {error}") from None
-        checks = chain(board.findings(ssh))
-    findings = []
-    for finding in checks:
-        findings.append(finding)
+        pending = chain(board.checks(ssh))
+    checks = []
+    for check in pending:
+        checks.append(check)
         if not json:
-            status = finding.status.upper() if finding.status == "failed" else finding.status
-            detail = textwrap.indent(finding.detail, " " * (STATUS_WIDTH + NAME_WIDTH)).lstrip()
-            out.print(f"{status:{STATUS_WIDTH}}{finding.name:{NAME_WIDTH}}{detail}", soft_wrap=True)
-    failed = list(dict.fromkeys(finding.name for finding in findings if finding.status == "failed"))
+            status = check.status.upper() if check.status == "failed" else check.status
+            detail = textwrap.indent(check.detail, " " * (STATUS_WIDTH + NAME_WIDTH)).lstrip()
+            out.print(f"{status:{STATUS_WIDTH}}{check.name:{NAME_WIDTH}}{detail}", soft_wrap=True)
+    failed = list(dict.fromkeys(check.name for check in checks if check.status == "failed"))
     if json:
-        print_json({"ok": not failed, "ssh": ssh, "checks": [finding._asdict() for finding in findings]})
+        print_json({"ok": not failed, "ssh": ssh, "checks": [check._asdict() for check in checks]})
     else:
         ending = f"To fix: {', '.join(failed)}." if failed else f"{ssh or 'This machine'} is ready."
         out.print(f"\n{ending}", soft_wrap=True)

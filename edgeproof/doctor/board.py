@@ -8,15 +8,15 @@ from pathlib import Path
 
 from edgeproof import runtimes
 from edgeproof.doctor import engines, machine, trial
-from edgeproof.doctor.finding import Finding
+from edgeproof.doctor.check import Check
 from edgeproof.errors import EdgeproofError
 from edgeproof.remote.rig import SshRig
 from edgeproof.report.console import err
 from edgeproof.version import __version__
 
 
-def findings(host: str) -> Iterator[Finding]:
-    yield Finding(
+def checks(host: str) -> Iterator[Check]:
+    yield Check(
         "ok",
         "workstation",
         f"edgeproof {__version__} on Python {platform.python_version()}, {platform.platform()}",
@@ -25,9 +25,9 @@ def findings(host: str) -> Iterator[Finding]:
         with closing(SshRig("onnxruntime", host, log=_say)) as rig:
             there = rig.survey()
     except EdgeproofError as error:
-        yield Finding("failed", "ssh", str(error))
+        yield Check("failed", "ssh", str(error))
         return
-    yield Finding("ok", "ssh", f"{host}, Python {there.python}")
+    yield Check("ok", "ssh", f"{host}, Python {there.python}")
     yield from machine.system(there)
     yield machine.disk(there, "Free some space on the board.")
     yield from machine.jetson(there)
@@ -39,7 +39,7 @@ def findings(host: str) -> Iterator[Finding]:
             tempfile.TemporaryDirectory() as folder,
             closing(SshRig(name, host, Path(folder).joinpath, _say, alone=True)) as rig,
         ):
-            yield from trial.findings(rig, Path(folder))
+            yield from trial.checks(rig, Path(folder))
 
 
 def _say(text: str) -> None:

@@ -14,14 +14,14 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from edgeproof.doctor.finding import Finding
+from edgeproof.doctor.check import Check
 from edgeproof.doctor.tiny_model import PREPROCESSING, crops, tiny_model, tiny_transformer
 from edgeproof.errors import EdgeproofError, StageError
 from edgeproof.images.packs import PackIndex
 from edgeproof.quantize.fp16 import to_fp16
 from edgeproof.runtimes import engine_file
 from edgeproof.runtimes.interface import INPUT, Floats
-from edgeproof.runtimes.rig import LocalRig, Rig
+from edgeproof.runtimes.rig import Rig
 from edgeproof.study.target import Target, Timing
 from edgeproof.system.hashing import hash_file
 
@@ -34,7 +34,7 @@ TIMING = Timing(timings=300, min_seconds=0.5, max_warmup_seconds=2, frame_size=(
 SAME_SHARE, SAME_MS = 0.25, 0.05
 
 
-class Rehearsal:
+class TinyEngines:
     """One model on one rig. The rig must find files by their hashes in `folder`."""
 
     def __init__(self, rig: Rig, folder: Path, model: onnx.ModelProto, title: str) -> None:
@@ -50,46 +50,46 @@ class Rehearsal:
     def engine(self, precision: str) -> Path:
         return self.folder / f"{self.title} {precision}"
 
-    def precisions(self) -> Iterator[Finding]:
+    def precisions(self) -> Iterator[Check]:
         for precision in TOLERANCES:
             try:
                 yield self._build_and_run(precision)
             except EdgeproofError as error:
-                yield Finding("failed", f"{self.title} {precision}", str(error))
+                yield Check("failed", f"{self.title} {precision}", str(error))
 
-    def cuda_graph(self) -> Finding:
+    def cuda_graph(self) -> Check:
         name = f"{self.title} cuda graph"
         try:
-            return Finding("ok", name, self._compare("fp32", cuda_graphs=True))
+            return Check("ok", name, self._compare("fp32", cuda_graphs=True))
         except EdgeproofError as error:
-            return Finding("warning", name, f"Leave cuda_graphs off on this device. {error}")
+            return Check("warning", name, f"Leave cuda_graphs off on this device. {error}")
 
-    def second_opinion(self) -> Finding:
+    def compare_with_trtexec(self) -> Check:
         engine, target = self.engine("fp32"), Target(name="doctor", runtime="tensorrt", timing=TIMING)
         try:
             theirs = self.rig.time_with_trtexec(engine, TIMING.timings)
             if theirs is None:
-                return Finding(
+                return Check(
                     "absent",
                     "trtexec",
                     "It would check our timing loop. Run `sudo apt install libnvinfer-bin`.",
                 )
             ours = self.rig.time(engine, self.pack, target).loops[0].figures
         except EdgeproofError as error:
-            return Finding("warning", "trtexec", str(error))
+            return Check("warning", "trtexec", str(error))
         detail = (
             f"median GPU time: ours {ours['device_p50_ms']:.3f} ms, trtexec's {theirs.compute_ms:.3f} ms; "
             f"with the copies: ours {ours['p50_ms']:.3f} ms, trtexec's {theirs.latency_ms:.3f} ms"
         )
         facts = {"ours": ours, "trtexec": theirs._asdict()}
         if abs(ours["device_p50_ms"] - theirs.compute_ms) <= max(SAME_SHARE * theirs.compute_ms, SAME_MS):
-            return Finding("ok", "trtexec", detail, facts)
+            return Check("ok", "trtexec", detail, facts)
         advice = (
             "Lock the clocks with `sudo jetson_clocks`. If they still differ, report this output as a bug."
         )
-        return Finding("warning", "trtexec", f"{detail}. The GPU times differ. {advice}", facts)
+        return Check("warning", "trtexec", f"{detail}. The GPU times differ. {advice}", facts)
 
-    def _build_and_run(self, precision: str) -> Finding:
+    def _build_and_run(self, precision: str) -> Check:
         graph = self.folder / "graph"
         graph.write_bytes(self._graph(precision).SerializeToString())
         built = self.rig.build(graph, precision, PROFILES, WORKSPACE_MB)
@@ -98,18 +98,18 @@ class Rehearsal:
         try:
             agreement = self._compare(precision)
         except EdgeproofError as error:
-            return Finding("failed", name, str(error), facts)
+            return Check("failed", name, str(error), facts)
         counts = Counter(layer.precision or "other" for layer in built.layers)
         detail = f"{agreement}; layers: " + ", ".join(
             f"{count} {kind}" for kind, count in counts.most_common()
         )
         if built.emulated:
-            return Finding("ok", name, f"{detail}; emulated here, so its speed says nothing", facts)
+            return Check("ok", name, f"{detail}; emulated here, so its speed says nothing", facts)
         if not counts[precision]:
-            return Finding(
+            return Check(
                 "warning", name, f"{detail}. No layer reports {precision}: expect no gain in speed.", facts
             )
-        return Finding("ok", name, detail, facts)
+        return Check("ok", name, detail, facts)
 
     def _graph(self, precision: str) -> onnx.ModelProto:
         if precision != "int8":
@@ -135,29 +135,29 @@ class Rehearsal:
         return f"{error:.3%} off the reference"
 
 
-def findings(rig: Rig, folder: Path) -> Iterator[Finding]:
+def checks(rig: Rig, folder: Path) -> Iterator[Check]:
     name = rig.runtime
     try:
         device = rig.describe()
     except EdgeproofError as error:
-        yield Finding("failed", name, str(error))
+        yield Check("failed", name, str(error))
         return
     facts = (f"{key} {value}" for key, value in device.identity.items() if value and value not in device.name)
-    yield Finding("ok", name, f"{device.name}: {', '.join(facts)}", device.model_dump())
-    plain = Rehearsal(rig, folder, tiny_model(), name)
+    yield Check("ok", name, f"{device.name}: {', '.join(facts)}", device.model_dump())
+    plain = TinyEngines(rig, folder, tiny_model(), name)
     yield from plain.precisions()
     if name != "tensorrt":
         return
     # A board that gets this one wrong can still run convolutional networks.
-    for finding in Rehearsal(rig, folder, tiny_transformer(), "tensorrt attention").precisions():
-        yield finding._replace(status="warning") if finding.status == "failed" else finding
+    for check in TinyEngines(rig, folder, tiny_transformer(), "tensorrt attention").precisions():
+        yield check._replace(status="warning") if check.status == "failed" else check
     if plain.engine("fp32").exists():
         yield plain.cuda_graph()
-        yield plain.second_opinion()
+        yield plain.compare_with_trtexec()
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for finding in findings(LocalRig(sys.argv[1], Path(folder).joinpath), Path(folder)):
+        for check in checks(Rig(sys.argv[1], Path(folder).joinpath), Path(folder)):
             with Path(sys.argv[2]).open("a") as report:
-                print(json.dumps(finding), file=report)
+                print(json.dumps(check), file=report)

@@ -1,9 +1,10 @@
-"""A rig on a board. Each call is made again, with the same arguments, on the board's `LocalRig`."""
+"""A rig on a board. Each call is made again, with the same arguments, on the board's own `Rig`."""
 
+import inspect
 import io
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast, get_type_hints
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -14,14 +15,28 @@ from edgeproof.remote.link import Link
 from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Fetch
 from edgeproof.runtimes.interface import Built
-from edgeproof.runtimes.rig import Outputs, Rig
-from edgeproof.runtimes.survey import Survey
-from edgeproof.runtimes.tensorrt.trtexec import Medians
-from edgeproof.runtimes.timing.report import Timed
-from edgeproof.study.target import Target
+from edgeproof.runtimes.rig import Rig
 from edgeproof.system.hashing import hash_file
 
 TIMED_LIBRARIES = ("numpy", "pillow")  # A benchmark times the preprocessing too.
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _on_the_board(method: Method) -> Method:
+    """A method of `Rig` as a request. The answer is read back as the type that the method declares."""
+    signature, answer_type = inspect.signature(method), get_type_hints(method)["return"]
+
+    def forward(*positional: Any, **named: Any) -> Any:
+        arguments = signature.bind(*positional, **named).arguments
+        parts = arguments.pop("self")._call(method.__name__, arguments)
+        if inspect.isgeneratorfunction(method):
+            return (np.load(io.BytesIO(body), allow_pickle=False) for _, body in parts if body)
+        ((value, body),) = parts
+        if answer_type is Built:  # A payload that is the graph itself is not sent back.
+            value["payload"] = body or arguments["graph"].read_bytes()
+        return TypeAdapter(answer_type).validate_python(value)
+
+    return cast(Method, forward)
 
 
 class SshRig(Rig):
@@ -46,58 +61,24 @@ class SshRig(Rig):
         self._link: Link | None = None
         self._waited = False
 
+    survey = _on_the_board(Rig.survey)
+    build = _on_the_board(Rig.build)
+    outputs = _on_the_board(Rig.outputs)
+    outputs_by_batch_size = _on_the_board(Rig.outputs_by_batch_size)
+    time = _on_the_board(Rig.time)
+    time_with_trtexec = _on_the_board(Rig.time_with_trtexec)
+
     def describe(self) -> Device:
-        device, libraries = Device.model_validate(self._value("describe")), self.survey().libraries
+        device, libraries = _on_the_board(Rig.describe)(self), self.survey().libraries
         versions = {name: libraries[name] for name in TIMED_LIBRARIES}
         return device.model_copy(update={"state": device.state | versions})
-
-    def survey(self) -> Survey:
-        return Survey.model_validate(self._value("survey"))
-
-    def build(self, graph: Path, precision: str, batch_sizes: list[int], workspace_mb: int) -> Built:
-        ((facts, payload),) = self._call(
-            "build", graph=graph, precision=precision, batch_sizes=batch_sizes, workspace_mb=workspace_mb
-        )
-        return TypeAdapter(Built).validate_python(facts | {"payload": payload or graph.read_bytes()})
-
-    def outputs(self, engine: Path, pack: Path) -> Outputs:
-        return self._arrays("outputs", engine=engine, pack=pack)
-
-    def outputs_by_batch_size(
-        self, engine: Path, pack: Path, batch_sizes: list[int], cuda_graphs: bool
-    ) -> Outputs:
-        return self._arrays(
-            "outputs_by_batch_size",
-            engine=engine,
-            pack=pack,
-            batch_sizes=batch_sizes,
-            cuda_graphs=cuda_graphs,
-        )
-
-    def time(self, engine: Path, pack: Path, target: Target) -> Timed:
-        return TypeAdapter(Timed).validate_python(
-            self._value("time", engine=engine, pack=pack, target=target)
-        )
-
-    def time_with_trtexec(self, engine: Path, timings: int) -> Medians | None:
-        medians = self._value("time_with_trtexec", engine=engine, timings=timings)
-        return Medians(*medians) if medians else None
 
     def close(self) -> None:
         if self._link:
             self._link.close()
             self._link = None
 
-    def _value(self, call: str, **arguments: Any) -> Any:
-        ((value, _),) = self._call(call, **arguments)
-        return value
-
-    def _arrays(self, call: str, **arguments: Any) -> Outputs:
-        for _, body in self._call(call, **arguments):
-            if body:
-                yield np.load(io.BytesIO(body), allow_pickle=False)
-
-    def _call(self, call: str, **arguments: Any) -> Iterator[tuple[Any, bytes]]:
+    def _call(self, call: str, arguments: dict[str, Any]) -> Iterator[tuple[Any, bytes]]:
         """Yields each part of the answer, as a value and a body. A path is sent as its file's hash."""
         files = {name: self._offer(value) for name, value in arguments.items() if isinstance(value, Path)}
         plain = {name: to_jsonable_python(value) for name, value in arguments.items() if name not in files}

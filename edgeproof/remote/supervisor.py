@@ -48,7 +48,7 @@ def blocks(pipe: IO[bytes], size: int) -> Iterator[bytes]:
         yield block
 
 
-class Files:
+class BoardCache:
     """Graphs, engines and packs, named by their hashes. Those that were used longest ago make room."""
 
     def __init__(self, folder: Path, scratch: Path, limit: int) -> None:
@@ -143,7 +143,7 @@ def _supervise(folder: Path, scratch: Path) -> int:
     if not opening:
         return LINK_LOST
     source.silence_s = opening["silence_s"]
-    files = Files(folder, scratch, opening["limit"])
+    files = BoardCache(folder, scratch, opening["limit"])
 
     def messages() -> Iterator[dict[str, Any]]:
         while (line := pipe.readline()).endswith(b"\n"):

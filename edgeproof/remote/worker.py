@@ -1,4 +1,4 @@
-"""On the board: answers the workstation's requests by calling `LocalRig`. The supervisor starts it.
+"""On the board: answers the workstation's requests by calling `Rig`. The supervisor starts it.
 
 Only the standard library is imported until the installer has done its work.
 """
@@ -20,7 +20,7 @@ from typing import Any
 
 from edgeproof.errors import EdgeproofError, TransientError
 from edgeproof.remote.libraries import Installer
-from edgeproof.remote.supervisor import CANNOT_WRITE, Files, send
+from edgeproof.remote.supervisor import CANNOT_WRITE, BoardCache, send
 from edgeproof.system.machine_lock import machine_lock
 
 PR_SET_PDEATHSIG = 1
@@ -28,7 +28,7 @@ ONLY_LOOKING = ("describe", "survey")  # These do not wait for the board, so tha
 
 
 class Workstation:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: BoardCache) -> None:
         # The pipes move out of the way, because native libraries print to descriptor 1 as they please.
         self._source, self._pipe = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -72,7 +72,7 @@ def main() -> None:
     if sys.platform == "linux":  # If the supervisor itself is killed, the kernel ends this process.
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     opening = json.loads(text)
-    workstation = Workstation(Files(Path(folder), Path(scratch), opening["limit"]))
+    workstation = Workstation(BoardCache(Path(folder), Path(scratch), opening["limit"]))
     try:
         _serve(workstation, opening, Path(folder), Path(scratch))
     except EdgeproofError as error:
@@ -99,9 +99,9 @@ def _serve(workstation: Workstation, opening: dict[str, Any], folder: Path, scra
         lambda: machine_lock(False, workstation.waiting),
     ).prepare(runtime)
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)  # for the process that reads the sensors
-    from edgeproof.runtimes.rig import LocalRig
+    from edgeproof.runtimes.rig import Rig
 
-    rig = LocalRig(runtime, workstation.fetch, folder / runtime, workstation.progress)
+    rig = Rig(runtime, workstation.fetch, folder / runtime, workstation.progress)
     workstation.send(value="ready")
     with ExitStack() as held:
         has_turn = False

@@ -40,7 +40,7 @@ class BuildOptions:
     cache_folder: Path | None = None
 
 
-class Layer(NamedTuple):
+class EngineLayer(NamedTuple):
     """A layer of an engine, after fusion. Its precision is that of the data it reads."""
 
     name: str
@@ -54,7 +54,7 @@ class Built:
     payload: bytes
     shape: str
     """A digest that is equal for engines that are equally fast."""
-    layers: list[Layer]
+    layers: list[EngineLayer]
     log: str
     emulated: bool = False
     """The device has no arithmetic in this precision: the accuracy holds, the speed says nothing."""

@@ -1,12 +1,11 @@
 """A rig is a runtime on a device. It does all the work of a stage that must happen on that device.
 
-`LocalRig` is the only implementation of that work. A board over ssh runs it too, behind `remote.SshRig`.
+A board over ssh runs this same class: `remote.SshRig` forwards each call to it.
 Engines and packs are given as their index files, which name their large parts by hash.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from pathlib import Path
@@ -21,47 +20,15 @@ from edgeproof.runtimes.engine_file import Fetch
 from edgeproof.runtimes.interface import BuildOptions, Built, Engine, Floats
 from edgeproof.runtimes.survey import Survey, survey
 from edgeproof.runtimes.tensorrt import trtexec
-from edgeproof.runtimes.timing.report import Timed, time_engine
+from edgeproof.runtimes.timing.benchmark import Timed, time_engine
 from edgeproof.study.target import Target
 from edgeproof.system.resources import granted_threads
 
 IMAGES_AT_ONCE = 16
-Outputs = Generator[Floats, None, None]  # It holds the engine open until it is used up or closed.
+OutputBatches = Generator[Floats, None, None]  # It holds the engine open until it is used up or closed.
 
 
-class Rig(ABC):
-    runtime: str
-
-    @abstractmethod
-    def describe(self) -> Device: ...
-
-    @abstractmethod
-    def survey(self) -> Survey:
-        """What `doctor` reports of the machine. It does not load the runtime."""
-
-    @abstractmethod
-    def build(self, graph: Path, precision: str, batch_sizes: list[int], workspace_mb: int) -> Built:
-        """Where the engine is the graph itself, its payload is the graph's file, byte for byte."""
-
-    @abstractmethod
-    def outputs(self, engine: Path, pack: Path) -> Outputs:
-        """The engine's outputs for the pack's images, in order, a few images at a time."""
-
-    @abstractmethod
-    def outputs_by_batch_size(
-        self, engine: Path, pack: Path, batch_sizes: list[int], cuda_graphs: bool
-    ) -> Outputs:
-        """For each batch size, the outputs for all images of a small pack."""
-
-    @abstractmethod
-    def time(self, engine: Path, pack: Path, target: Target) -> Timed: ...
-
-    @abstractmethod
-    def time_with_trtexec(self, engine: Path, timings: int) -> trtexec.Medians | None:
-        """NVIDIA's own timing of one image, or None where trtexec is not installed."""
-
-
-class LocalRig(Rig):
+class Rig:
     def __init__(
         self,
         runtime: str,
@@ -76,9 +43,11 @@ class LocalRig(Rig):
         return self._runtime.describe()
 
     def survey(self) -> Survey:
+        """What `doctor` reports of the machine. It does not load the runtime."""
         return survey(self._cache_folder.parent if self._cache_folder else Path.home())
 
     def build(self, graph: Path, precision: str, batch_sizes: list[int], workspace_mb: int) -> Built:
+        """Where the engine is the graph itself, its payload is the graph's file, byte for byte."""
         import onnx
 
         content = graph.read_bytes()
@@ -88,7 +57,8 @@ class LocalRig(Rig):
         # Serializing a graph again may give other bytes for the same content, which would be stored twice.
         return replace(built, payload=content) if built.payload == model.SerializeToString() else built
 
-    def outputs(self, engine: Path, pack: Path) -> Outputs:
+    def outputs(self, engine: Path, pack: Path) -> OutputBatches:
+        """The engine's outputs for the pack's images, in order, a few images at a time."""
         with self._runtime.load(engine, self._fetch, threads=granted_threads()) as loaded:
             size = loaded.scoring_batch
             for images in self._pack(pack).feeds(IMAGES_AT_ONCE):
@@ -98,7 +68,8 @@ class LocalRig(Rig):
 
     def outputs_by_batch_size(
         self, engine: Path, pack: Path, batch_sizes: list[int], cuda_graphs: bool
-    ) -> Outputs:
+    ) -> OutputBatches:
+        """For each batch size, the outputs for all images of a small pack."""
         images = np.concatenate(list(self._pack(pack).feeds(IMAGES_AT_ONCE)))
         threads = granted_threads()
         with self._runtime.load(engine, self._fetch, threads=threads, cuda_graphs=cuda_graphs) as loaded:
@@ -109,6 +80,7 @@ class LocalRig(Rig):
         return time_engine(engine, self._fetch, self._pack(pack), target, self._progress)
 
     def time_with_trtexec(self, engine: Path, timings: int) -> trtexec.Medians | None:
+        """NVIDIA's own timing of one image, or None where trtexec is not installed."""
         return trtexec.time_plan(*engine_file.read(engine, self._fetch), timings)
 
     def _pack(self, index: Path) -> Pack:

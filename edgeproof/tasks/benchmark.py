@@ -13,7 +13,7 @@ from edgeproof.tasks.stage import Input, Output, Place, StageKind
 if TYPE_CHECKING:
     from sqlalchemy import Table
 
-    from edgeproof.runtimes.timing.report import Loop
+    from edgeproof.runtimes.timing.benchmark import TimedLoop
     from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.study.target import Timing
     from edgeproof.tasks.job import Job
@@ -74,7 +74,7 @@ def time_engine(job: Job, settings: Timing) -> Output:
     return Output(rows=dict(rows), info=info)
 
 
-def _samples(loop: Loop) -> Iterator[dict[str, Any]]:
+def _samples(loop: TimedLoop) -> Iterator[dict[str, Any]]:
     for position, (number, total_ms, device_ms) in enumerate(loop.samples):
         yield {
             "mode": loop.mode,
@@ -86,7 +86,7 @@ def _samples(loop: Loop) -> Iterator[dict[str, Any]]:
         }
 
 
-def _warnings(loops: list[Loop], cuda_graphs: bool) -> Iterator[str]:
+def _warnings(loops: list[TimedLoop], cuda_graphs: bool) -> Iterator[str]:
     for mode, batch_size, figures, *_ in loops:
         if mode != "tight" and figures["throttled"]:
             cause = figures["throttled_by"]

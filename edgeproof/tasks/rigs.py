@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def rig_of(job: "Job", *, alone: bool = False) -> Iterator["Rig"]:
     """With `alone`, no other stage runs on a board meanwhile. For this machine, the scheduler decides."""
     from edgeproof.remote.rig import SshRig
-    from edgeproof.runtimes.rig import LocalRig
+    from edgeproof.runtimes.rig import Rig
 
     def fetch(sha256: str) -> Path:
         unpublished = job.scratch / sha256
@@ -24,7 +24,7 @@ def rig_of(job: "Job", *, alone: bool = False) -> Iterator["Rig"]:
 
     target = job.protocol.target(job.place.target)
     if target.ssh is None:
-        yield LocalRig(target.runtime, fetch, settings.home() / target.runtime, job.progress)
+        yield Rig(target.runtime, fetch, settings.home() / target.runtime, job.progress)
         return
     rig = SshRig(target.runtime, target.ssh, fetch, job.log, job.progress, alone=alone)
     with closing(rig):

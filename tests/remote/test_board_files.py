@@ -7,11 +7,11 @@ from packaging.requirements import Requirement
 
 from edgeproof.errors import StageError
 from edgeproof.remote.libraries import Installer, Need, needs, pip_failure
-from edgeproof.remote.supervisor import Files
+from edgeproof.remote.supervisor import BoardCache
 
 
 def test_the_files_used_longest_ago_make_room(tmp_path):
-    files = Files(tmp_path, tmp_path, limit=300)
+    files = BoardCache(tmp_path, tmp_path, limit=300)
     first, second, third = (files.put([bytes([number]) * 100], 100) for number in range(3))
     for age, name in enumerate((first, second, third)):
         os.utime(files.folder / name, (age, age))
@@ -24,7 +24,7 @@ def test_the_files_used_longest_ago_make_room(tmp_path):
 
 
 def test_a_damaged_file_counts_as_missing(tmp_path):
-    files = Files(tmp_path, tmp_path, limit=300)
+    files = BoardCache(tmp_path, tmp_path, limit=300)
     name = files.put([b"engine"], 6)
     (files.folder / name).write_bytes(b"")
     assert files.get(name) is None

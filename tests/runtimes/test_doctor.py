@@ -7,9 +7,9 @@ from edgeproof import runtimes
 from edgeproof.cli.doctor import doctor
 from edgeproof.doctor import engines, machine
 from edgeproof.doctor.tiny_model import tiny_model
-from edgeproof.doctor.trial import Rehearsal
+from edgeproof.doctor.trial import TinyEngines
 from edgeproof.runtimes.jetson import board
-from edgeproof.runtimes.rig import LocalRig
+from edgeproof.runtimes.rig import Rig
 from edgeproof.runtimes.survey import survey
 from edgeproof.study.target import Timing
 from tests.runtimes import boards
@@ -64,21 +64,21 @@ def test_wrong_outputs_fail_every_precision(gpu, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(
         Memory, "write", lambda self, array: write(self, fault(array).copy() if array.ndim == 2 else array)
     )
-    rehearsal = Rehearsal(LocalRig("tensorrt", tmp_path.joinpath), tmp_path, tiny_model(), "tensorrt")
-    findings = [*rehearsal.precisions(), rehearsal.cuda_graph()]
-    assert [finding.status for finding in findings] == ["failed", "failed", "failed", "warning"]
-    assert all("off the reference" in finding.detail for finding in findings)
+    tiny = TinyEngines(Rig("tensorrt", tmp_path.joinpath), tmp_path, tiny_model(), "tensorrt")
+    checks = [*tiny.precisions(), tiny.cuda_graph()]
+    assert [check.status for check in checks] == ["failed", "failed", "failed", "warning"]
+    assert all("off the reference" in check.detail for check in checks)
 
 
 def test_trtexec_gives_a_second_opinion(gpu, jetson, tmp_path, monkeypatch):
     monkeypatch.setattr("edgeproof.doctor.trial.TIMING", Timing(**QUICK))
     monkeypatch.setattr("pycuda.driver.Event.time_since", lambda *_: 2.0)
-    rehearsal = Rehearsal(LocalRig("tensorrt", tmp_path.joinpath), tmp_path, tiny_model(), "tensorrt")
+    tiny = TinyEngines(Rig("tensorrt", tmp_path.joinpath), tmp_path, tiny_model(), "tensorrt")
 
     def opinion(compute_ms):
         boards.write(jetson, {"usr/src/tensorrt/bin/trtexec": boards.TRTEXEC.format(compute_ms)})
-        next(rehearsal.precisions())
-        return rehearsal.second_opinion()
+        next(tiny.precisions())
+        return tiny.compare_with_trtexec()
 
     agreed = opinion(2.1)
     assert agreed.status == "ok"
@@ -91,8 +91,6 @@ def test_trtexec_gives_a_second_opinion(gpu, jetson, tmp_path, monkeypatch):
 def test_missing_sensors_and_throttling_are_warnings(jetson):
     (jetson / "sys/class/hwmon/hwmon1/curr1_input").unlink()
     boards.write(jetson, {"sys/class/hwmon/hwmon3/oc3_event_cnt": 12})
-    sensors, throttling = (
-        finding for finding in machine.jetson(survey(Path())) if finding.status == "warning"
-    )
+    sensors, throttling = (check for check in machine.jetson(survey(Path())) if check.status == "warning")
     assert sensors.detail.endswith("NULL: power.")
     assert throttling.detail.startswith("12 over-current events")

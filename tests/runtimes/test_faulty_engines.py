@@ -9,8 +9,8 @@ from edgeproof.doctor.tiny_model import PREPROCESSING, crops, pictures, tiny_mod
 from edgeproof.errors import StageError
 from edgeproof.images.packs import Pack, PackedImage, PackIndex
 from edgeproof.runtimes import agreement
-from edgeproof.runtimes.rig import LocalRig
-from edgeproof.runtimes.timing.report import Loop
+from edgeproof.runtimes.rig import Rig
+from edgeproof.runtimes.timing.benchmark import TimedLoop
 from edgeproof.study.target import Target
 from edgeproof.tasks import benchmark, build
 from tests.runtimes import boards
@@ -46,7 +46,7 @@ def built(tmp_path):
 def test_a_sound_engine_passes_and_is_scored_with_the_kernels_that_are_timed(built, gpu, tmp_path):
     assert built("fp32").info.warnings == []
     gpu.faults = dict.fromkeys((1, 2), lambda outputs: outputs * np.nan)
-    (outputs,) = LocalRig("tensorrt", tmp_path.joinpath).outputs(tmp_path / "engine", tmp_path / "sample")
+    (outputs,) = Rig("tensorrt", tmp_path.joinpath).outputs(tmp_path / "engine", tmp_path / "sample")
     assert outputs.shape == (6, 10)
 
 
@@ -78,7 +78,7 @@ def test_a_graph_whose_batch_is_fixed_at_one(built, tmp_path, runtime):
     assert (output.files["payload"].read_bytes() == (tmp_path / "graph").read_bytes()) == (
         runtime != "tensorrt"
     )
-    (outputs,) = LocalRig(runtime, tmp_path.joinpath).outputs(tmp_path / "engine", tmp_path / "sample")
+    (outputs,) = Rig(runtime, tmp_path.joinpath).outputs(tmp_path / "engine", tmp_path / "sample")
     assert len(np.unique(outputs, axis=0)) == 6
 
 
@@ -89,5 +89,5 @@ def test_a_model_whose_outputs_do_not_move_is_not_faulty_for_its_rounding():
 
 @pytest.mark.parametrize(("enqueue_ms", "warned"), [(None, False), (0.5, False), (0.9, True)])
 def test_a_timing_that_is_bound_by_launches_says_so(enqueue_ms, warned):
-    loop = Loop("tight", 1, {"enqueue_p50_ms": enqueue_ms, "device_p50_ms": 1}, [], [])
+    loop = TimedLoop("tight", 1, {"enqueue_p50_ms": enqueue_ms, "device_p50_ms": 1}, [], [])
     assert ["cuda_graphs" in text for text in benchmark._warnings([loop], False)] == [True] * warned

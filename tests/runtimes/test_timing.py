@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from edgeproof.doctor.tiny_model import pictures
 from edgeproof.runtimes.interface import Pass
@@ -149,7 +150,8 @@ def test_power_leaves_out_the_readings_that_still_hold_the_idle_board(clock):
 
 @pytest.mark.parametrize("count", [10, 299, 300, 473, 1000, 9999, 200_000])
 def test_the_upper_bound_is_the_binomials(count):
-    assert summary.p99_upper_bound(np.arange(float(count))) == p99_bounds(np.arange(float(count)), 0.05)[1]
+    rank = binom.ppf(0.95, count, 0.99)
+    assert p99_bounds(np.arange(float(count)), 0.05)[1] == (rank if rank < count else None)
 
 
 def test_a_camera_sets_the_pace_and_its_wait_is_not_timed(clock):
@@ -182,11 +184,11 @@ def test_each_pass_gets_the_next_real_images():
 
 
 def test_the_upper_bound_needs_299_timings():
-    assert summary.p99_upper_bound(np.arange(298.0)) is None
-    assert summary.p99_upper_bound(np.arange(299.0)) == 298
+    assert p99_bounds(np.arange(298.0), 0.05)[1] is None
+    assert p99_bounds(np.arange(299.0), 0.05)[1] == 298
 
 
 def test_the_upper_bound_covers_the_true_p99_without_waste():
     draws = np.random.default_rng(0).exponential(size=(2000, 1000))
-    covered = np.mean([summary.p99_upper_bound(timings) >= np.log(100) for timings in draws])
+    covered = np.mean([p99_bounds(timings, 0.05)[1] >= np.log(100) for timings in draws])
     assert 0.95 <= covered <= 0.985

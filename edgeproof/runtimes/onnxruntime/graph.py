@@ -5,7 +5,7 @@ import hashlib
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from edgeproof.runtimes.interface import INPUT, Layer
+from edgeproof.runtimes.interface import INPUT, EngineLayer
 
 PRECISIONS: dict[int, str] = {
     TensorProto.FLOAT: "fp32",
@@ -42,7 +42,7 @@ def shape_digest(model: onnx.ModelProto) -> str:
     return digest.hexdigest()
 
 
-def layers(optimized: onnx.ModelProto) -> list[Layer]:
+def layers(optimized: onnx.ModelProto) -> list[EngineLayer]:
     """The nodes that the images pass through. ONNX's shape inference does not know the fused operators."""
     flowing: dict[str, str | None] = {INPUT: "fp32"}
     constants = {tensor.name: PRECISIONS.get(tensor.data_type) for tensor in optimized.graph.initializer}
@@ -51,7 +51,7 @@ def layers(optimized: onnx.ModelProto) -> list[Layer]:
         read = next((flowing[name] for name in node.input if name in flowing), None)
         if read is None or node.op_type == "Shape":
             continue
-        found.append(Layer(node.name or node.output[0], node.op_type, read))
+        found.append(EngineLayer(node.name or node.output[0], node.op_type, read))
         written: str | None = read
         if node.op_type == "Cast":
             written = PRECISIONS.get(onnx.helper.get_node_attr_value(node, "to"))
@@ -67,7 +67,7 @@ def layers(optimized: onnx.ModelProto) -> list[Layer]:
     return found
 
 
-def emulates(precision: str, engine_layers: list[Layer]) -> bool:
+def emulates(precision: str, engine_layers: list[EngineLayer]) -> bool:
     """Whether most convolutions and matrix products of an FP16 graph ended up in FP32 kernels."""
     heavy = [layer for layer in engine_layers if any(op in layer.kind for op in ("Conv", "Gemm", "MatMul"))]
     return precision == "fp16" and 2 * sum(layer.precision == "fp16" for layer in heavy) <= len(heavy)

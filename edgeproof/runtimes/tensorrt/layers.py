@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from edgeproof.runtimes.interface import Layer
+from edgeproof.runtimes.interface import EngineLayer
 
 # A type is a bare word ("Half") or part of a sentence ("Row major linear FP16 format"), by version and layer.
 TYPES = {"int8": r"\bint8\b", "fp16": r"\b(fp16|half)\b", "fp32": r"\b(fp32|float)\b"}
@@ -16,13 +16,13 @@ KERNELS = {
 }
 
 
-def parse(report: str) -> list[Layer]:
+def parse(report: str) -> list[EngineLayer]:
     return [_layer(entry) for entry in json.loads(report)["Layers"]]
 
 
-def _layer(entry: dict[str, Any] | str) -> Layer:
+def _layer(entry: dict[str, Any] | str) -> EngineLayer:
     if isinstance(entry, str):
-        return Layer(entry, "", None)
+        return EngineLayer(entry, "", None)
     tensors = entry.get("Inputs") or entry.get("Outputs") or []
     # TensorRT 10 has one key, "Format/Datatype"; 11 has "Format" and "Datatype".
     types = " ".join(
@@ -34,7 +34,7 @@ def _layer(entry: dict[str, Any] | str) -> Layer:
         or _narrowest(TYPES, entry.get("Weights", {}).get("Type", ""))
         or _narrowest(KERNELS, entry.get("TacticName", ""))
     )
-    return Layer(entry.get("Name", ""), entry.get("LayerType", ""), precision)
+    return EngineLayer(entry.get("Name", ""), entry.get("LayerType", ""), precision)
 
 
 def _narrowest(patterns: dict[str, str], text: str) -> str | None:

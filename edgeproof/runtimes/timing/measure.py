@@ -20,6 +20,7 @@ from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.jetson.recorder import recording
 from edgeproof.runtimes.jetson.sensors import Reading, Sensors
 from edgeproof.runtimes.timing import loops, summary
+from edgeproof.stats.timings import p99_bounds
 from edgeproof.study.application import as_input
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 Mode = Literal["tight", "camera", "sustained"]
 MB = 1 << 20
+P99_RISK = 0.05  # that the true p99 is above its upper bound
 TRIES = 3  # at a measurement during which the process stood still. The last is kept, and flagged.
 
 
@@ -58,7 +60,7 @@ class Measurement:
             "p90_ms": p90,
             "p95_ms": p95,
             "p99_ms": p99,
-            "p99_upper_ms": summary.p99_upper_bound(series.total_ms),
+            "p99_upper_ms": p99_bounds(series.total_ms, P99_RISK)[1],
             "max_ms": float(series.total_ms.max()),
             "device_p50_ms": device_p50,
             "device_p99_ms": device_p99,

@@ -1,30 +1,14 @@
-"""Figures from raw timings."""
+"""Signs that a timing was disturbed."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgeproof.runtimes.timing.loops import Series
 
-CONFIDENCE = 0.95
 ROUND_SPREAD = 0.10
 LONG_TAIL = 3
 HEAVY_MEAN = 2
 PAUSE_S, PAUSE_STEPS = 0.5, 10
-
-
-def p99_upper_bound(timings: NDArray[np.float64]) -> float | None:
-    """The smallest timing that lies above the true p99 with 95% confidence, whatever the distribution.
-
-    The k-th smallest does so unless k or more timings fell below the p99, and their number is binomial.
-    Below 299 timings not even the largest does.
-    """
-    # The binomial's terms are summed here, because scipy would double what a board has to install.
-    count = len(timings)
-    below = np.arange(count)
-    log_ways = np.cumsum(np.log(np.append(1, (count + 1 - below[1:]) / below[1:])))
-    chances = np.exp(log_ways + below * np.log(0.99) + (count - below) * np.log(0.01))
-    rank = int(np.searchsorted(np.cumsum(chances), CONFIDENCE))
-    return float(np.partition(timings, rank)[rank]) if rank < count else None
 
 
 def pause(steps_s: NDArray[np.float64]) -> float | None:

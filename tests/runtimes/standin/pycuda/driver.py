@@ -135,6 +135,10 @@ def memcpy_dtoh_async(dest, src, stream):
     stream.enqueue(lambda: np.copyto(dest, gpu.at(int(src)).read(dest.shape)))
 
 
+def memcpy_dtod_async(dest, src, size, stream):
+    stream.enqueue(lambda: gpu.at(int(dest)).write(gpu.at(int(src)).read((size,), np.uint8)))
+
+
 def _require_pinned(array):
     require(array.flags.c_contiguous, "the buffer is not contiguous")
     require(

@@ -16,7 +16,7 @@ from edgeproof.runtimes.timing.measure import Measurement, Mode, measure, time_p
 from edgeproof.study.target import Target
 
 
-class Loop(NamedTuple):
+class TimedLoop(NamedTuple):
     """One mode at one batch size."""
 
     mode: Mode
@@ -30,7 +30,7 @@ class Loop(NamedTuple):
 class Timed(NamedTuple):
     conditions: dict[str, Any]
     """The device, its settings, and the time that it takes to preprocess a frame."""
-    loops: list[Loop]
+    loops: list[TimedLoop]
 
 
 def time_engine(
@@ -56,9 +56,9 @@ def time_engine(
     return Timed(conditions | preprocessing, [_loop(measurement) for measurement in measurements])
 
 
-def _loop(measurement: Measurement) -> Loop:
+def _loop(measurement: Measurement) -> TimedLoop:
     series, figures = measurement.series, measurement.figures()
     if measurement.mode == "sustained":
-        return Loop("sustained", measurement.batch_size, figures, [], list(measurement.by_second()))
+        return TimedLoop("sustained", measurement.batch_size, figures, [], list(measurement.by_second()))
     samples = zip(series.round.tolist(), series.total_ms.tolist(), series.device_ms.tolist(), strict=True)
-    return Loop(measurement.mode, measurement.batch_size, figures, list(samples), [])
+    return TimedLoop(measurement.mode, measurement.batch_size, figures, list(samples), [])

@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     status: Literal["ok", "warning", "failed", "absent"]
     name: str
     detail: str
