@@ -66,12 +66,17 @@ def _migrate(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
+    from edgeproof.db.tables import metadata
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     if _revision(connection):
         for view in VIEWS:
             connection.exec_driver_sql(f"DROP VIEW IF EXISTS {view.stem}")
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, "head")
+        command.upgrade(config, "head")
+    else:
+        metadata.create_all(connection, checkfirst=False)
+        command.stamp(config, "head")
     for view in VIEWS:
         statement = f"CREATE VIEW {view.stem} AS\n{view.read_text(encoding='utf-8')}"
         connection.exec_driver_sql(statement, execution_options={"no_parameters": True})

@@ -1,6 +1,8 @@
+import lzma
 import subprocess
 import sys
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -12,6 +14,7 @@ from edgeproof.db.connect import connect
 from edgeproof.db.tables import metadata
 from edgeproof.errors import InputError
 from edgeproof.system.redact import redact
+from tests.runtimes.support import CHECKOUT
 from tests.servers import PASSWORD, free_port
 
 PROMISED = {
@@ -29,8 +32,19 @@ PROMISED = {
 }
 
 
-def test_the_migrations_build_exactly_the_tables(database):
-    with database.read() as connection:
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_the_migrations_bring_the_first_schema_to_exactly_todays_tables(kind, home, request, monkeypatch):
+    first = CHECKOUT / "tests" / "released" / "0001"
+    if kind == "postgresql":
+        monkeypatch.setenv(
+            "EDGEPROOF_DATABASE_URL", url := request.getfixturevalue("postgres").new_database()
+        )
+        with psycopg.connect(url) as connection:
+            connection.execute(lzma.decompress((first / "postgresql.sql.xz").read_bytes()))
+    else:
+        home.mkdir()
+        (home / "edgeproof.db").write_bytes(lzma.decompress((first / "edgeproof.db.xz").read_bytes()))
+    with connect().read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert compare_metadata(context, metadata) == []
 
