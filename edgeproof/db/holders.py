@@ -1,6 +1,7 @@
 """The two places that can hold an artifact's bytes: chunks in the database, or an object through fsspec."""
 
 import contextlib
+import secrets
 import shutil
 from collections.abc import Iterator
 from itertools import count
@@ -105,7 +106,10 @@ def holder(db: Database, sha256: str, url: str | None) -> Chunks | Object:
 
 
 def object_url(sha256: str) -> str | None:
-    """Where new bytes go. It is stored with the artifact, so changing the setting strands nothing."""
+    """Where new bytes go. It is stored with the artifact, so changing the setting strands nothing.
+
+    It ends in random digits. So where two databases use one folder, `gc` frees only its own files.
+    """
     folder = settings.artifacts_url()
     if folder is None:
         return None
@@ -115,4 +119,4 @@ def object_url(sha256: str) -> str | None:
             "EDGEPROOF_ARTIFACTS must look like s3://bucket/folder. Put credentials in AWS_ACCESS_KEY_ID and"
             " AWS_SECRET_ACCESS_KEY, and a server other than Amazon's in AWS_ENDPOINT_URL."
         )
-    return f"{folder.rstrip('/')}/{sha256}"
+    return f"{folder.rstrip('/')}/{sha256}.{secrets.token_hex(4)}"

@@ -84,9 +84,15 @@ class Store:
             touched = {"touched_at": now(connection)}
             if found is None:
                 connection.execute(insert(blob).values(sha256=sha256, n_bytes=size, **fresh, **touched))
-            elif found.state == "stored" or (found.state, found.url) == ("uploading", fresh["url"]):
+            elif found.state == "stored" or (
+                found.state == "uploading" and _folder(found.url) == _folder(fresh["url"])
+            ):
                 connection.execute(update(blob).where(this).values(touched))
             else:
                 holder(self.db, sha256, found.url).delete(connection)
                 connection.execute(update(blob).where(this).values(fresh | touched))
             return rows.one(BlobRow, connection, select(blob).where(this))
+
+
+def _folder(url: str | None) -> str | None:
+    return url and url.rpartition("/")[0]

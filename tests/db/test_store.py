@@ -132,6 +132,16 @@ def test_gc_frees_only_what_no_kept_run_needs_and_only_when_told(db, tmp_path, c
     assert len(rows("SELECT * FROM runs")) == 2
 
 
+def test_gc_leaves_the_files_of_another_database_in_the_same_folder(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEPROOF_ARTIFACTS", (tmp_path / "bucket").as_uri())
+    theirs = connect()
+    sha256 = finished_run(theirs, tmp_path, b"one model")
+    monkeypatch.setenv("EDGEPROOF_HOME", str(tmp_path / "another home"))
+    put(connect(), tmp_path, b"one model")
+    assert [freed.sha256 for freed in upkeep.free(Store(connect()), keep=1, history=())] == [sha256]
+    assert Store(theirs).fetch(sha256).read_bytes() == b"one model"
+
+
 def test_gc_spares_a_file_that_is_being_scored_and_a_freed_one_is_not_promoted(db, tmp_path):
     file = released(["a", "b"]).model_copy(update={"profile": put(db, tmp_path, b"profile")})
     run_id = new_run(db)[0]
