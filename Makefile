@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 10
 
-.PHONY: install demo test test-faults lint wheel bench
+.PHONY: install demo test test-faults test-gpu test-arm test-versions lint wheel bench
 
 install: .venv/installed
 
@@ -16,6 +16,19 @@ test: .venv/installed-dev
 
 test-faults: .venv/installed-dev
 	$(PYTEST) -m slow
+
+# On a Jetson that setup.sh has set up: make test-gpu BIN=/opt/edgeproof/bin
+test-gpu: $(if $(filter .venv/bin,$(BIN)),.venv/installed)
+	$(BIN)/python -m tests.gpu.check
+
+test-arm: .venv/installed-dev
+	tests/environments.sh
+	tests/arm.sh
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m arm --durations 5 tests/remote/test_arm.py
+
+test-versions:
+	tests/versions.sh lowest
+	tests/versions.sh newest
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

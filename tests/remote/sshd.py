@@ -19,10 +19,11 @@ SSHD = "/usr/sbin/sshd"
 
 
 class Sshd:
-    def __init__(self, folder):
+    def __init__(self, folder, python=None):
+        """`python` is the boards' environment."""
         if not (shutil.which(SSHD) and shutil.which("ssh")):
             unavailable("openssh-server is not installed")
-        self.folder, self.port, self.python = folder, free_port(), environment(".venv-board")
+        self.folder, self.port, self.python = folder, free_port(), python or environment(".venv-board")
         self.home, self.tmp = folder / "a home", folder / "tmp"
         self.kept = self.home / FOLDER
         for made in (self.home, self.tmp, folder / "hosts"):
