@@ -25,8 +25,8 @@ from edgeproof.training.images import Images
 
 def images_per_second(feed: ImageFeed, config: Config) -> float:
     started = time.process_time()
-    for draw in shuffled(feed.labels, config.recipe("model"), np.random.default_rng(0)):
-        feed[draw]
+    for _ in feed.batches(shuffled(feed.labels, config.recipe("model"), np.random.default_rng(0))):
+        pass
     return len(feed.labels) / (time.process_time() - started)
 
 
@@ -42,14 +42,13 @@ def main() -> None:
     ]
     manifest = Manifest(classes=sorted({item.label for item in items}), images=items)
     weights = resolve(Model(name="model", weights="timm:resnet50.a1_in1k"))
+    weights = weights.model_copy(update={"frame_aspect": 1})
     with tempfile.TemporaryDirectory() as home:
         os.environ["EDGEPROOF_HOME"] = home
         for preset in PRESETS:
             config = Config(name="config", augment=preset)
             augmentation = config.recipe("model").augmentation
-            images = Images(
-                arguments.data, manifest, config.training_view(weights), augmentation.crop_area < 1
-            )
+            images = Images(arguments.data, manifest, config.training_view(weights), augmentation.crop_area)
             feed = ImageFeed(images, augmentation, torch.device("cpu"), workers=0)
             decoding = images_per_second(feed, config)
             images.keep_decoded(threads=1)

@@ -110,6 +110,17 @@ def decode_frame(data: bytes, camera: Camera) -> Frame:
         raise UnreadableImageError(f"damaged: {first_line(error)}") from None
 
 
+def upright_size(data: bytes) -> tuple[int, int]:
+    """The width and height as it is shown, from the header."""
+    try:
+        header = Image.open(io.BytesIO(data), formats=_formats_for(data))
+        is_on_its_side = header.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged input.
+        raise UnreadableImageError(first_line(error)) from None
+    # Pillow has already swapped a TIFF's sides.
+    return (header.height, header.width) if is_on_its_side and header.format != "TIFF" else header.size
+
+
 def taken_at(path: Path) -> str:
     """When the camera took a readable image, as text that sorts by time. Empty if it is not recorded."""
     if not path.is_file():  # a frame of a video

@@ -48,6 +48,10 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
             )
         except InputError as error:
             mistakes.append(f"models[{index}]{'' if model.is_own_file else '.weights'}: {error}")
+    shape = {"frame_aspect": dataset.aspect if dataset else _aspect_of_region(study)}
+    weights |= {
+        name: found.model_copy(update=shape) for name, found in weights.items() if found.library != "onnx"
+    }
     for (index, config), model in product(enumerate([] if mistakes else study.configs), study.models):
         try:
             config.check(model.name, weights)
@@ -79,6 +83,13 @@ def _timed_on_the_region(study: Study) -> Study:
     size = {"frame_size": study.dataset.region[2:]}
     targets = [t.model_copy(update={"timing": t.timing.model_copy(update=size)}) for t in study.targets]
     return study.model_copy(update={"targets": targets})
+
+
+def _aspect_of_region(study: Study) -> float:
+    """All that is known of the pictures' shape where only a pool's workers can see them."""
+    from edgeproof.data.shapes import typical_aspect
+
+    return typical_aspect(study.dataset, [])
 
 
 def git_commit(folder: Path) -> str | None:

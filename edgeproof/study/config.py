@@ -9,11 +9,11 @@ from edgeproof.errors import InputError
 from edgeproof.study.model import PreprocessingKeys, Sides, Weights
 from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Preprocessing, in_pixels, times
-from edgeproof.study.recipe import Augmentation, Distillation, Optimizer, Recipe, Schedule
+from edgeproof.study.recipe import Augmentation, Balance, Choice, Distillation, Optimizer, Recipe, Schedule
 from edgeproof.study.section import Fraction, Name
 
-_NONE = {**Augmentation().model_dump(), "label_smoothing": 0.0}
-_LIGHT = {**_NONE, "crop_area": 0.35, "flip": True, "label_smoothing": 0.1}
+_NONE = {**Augmentation().model_dump(exclude={"margins", "vertical_flip", "turns"}), "label_smoothing": 0.0}
+_LIGHT = {**_NONE, "crop_area": "auto", "flip": "auto", "label_smoothing": 0.1}
 _STRONG = {
     **_LIGHT,
     "crop_area": 0.08,
@@ -35,6 +35,8 @@ class Config(PreprocessingKeys):
     name: Name
     epochs: int = Field(10, ge=0, le=100_000)
     """0 evaluates the weights as they are."""
+    minutes: PositiveFloat | None = None
+    """Fit the training's schedule to this time by the clock. `epochs` is then the most that it may take."""
     continue_from: Name | None = None
     """An earlier config of this study. Training starts from the weights that it ended with."""
     epoch_images: int | None = Field(None, ge=2)
@@ -54,18 +56,27 @@ class Config(PreprocessingKeys):
     """Stop after this many epochs with no better validation score."""
     freeze_backbone: bool = False
     """Train the last layer alone."""
-    balance_classes: bool = False
-    """Draw every class equally often."""
+    frozen_layers: Fraction = 0
+    """The share of the layers, from the input on, that keep their weights. 0.3 halves a training's time."""
+    fit_head: bool = False
+    """Start a new last layer from a logistic regression on the pretrained features."""
+    balance_classes: Balance = "auto"
+    """`auto` makes every class count alike, however rare. `false` leaves them as frequent as they are."""
     mixed_precision: bool | Literal["auto"] = "auto"
     """`auto` trains in 16 bits where the hardware has them."""
     ema: Annotated[float, Field(ge=0, lt=1), _true_means(0.999)] = 0
     """Keep a moving average of the weights, with this decay for each step."""
 
     augment: Literal["none", "light", "strong"] = "light"
-    """Sets the next eight keys, where they are left out."""
-    crop_area: Annotated[Fraction, Field(gt=0)] | None = None
-    """The smallest share of an image that a random crop keeps. 1 crops as evaluation does."""
-    flip: bool | None = None
+    """Sets the next ten keys, where they are left out."""
+    crop_area: Annotated[Fraction, Field(gt=0)] | Literal["auto"] | None = None
+    """The smallest share of an image that a random crop keeps. `auto` shifts the image and keeps it all."""
+    flip: Choice | None = None
+    """Mirror left and right. `auto` does so unless validation images show that this changes the label."""
+    vertical_flip: Choice | None = None
+    """Left out, it is `auto` where `flip` is, and otherwise off. So is `turns`."""
+    turns: Choice | None = None
+    """Quarter turns, for a square input."""
     color_jitter: Annotated[Fraction | None, _true_means(0.2)] = None
     """Change brightness, contrast and saturation at random, by up to this share."""
     trivial_augment: bool | None = None
@@ -104,6 +115,10 @@ class Config(PreprocessingKeys):
             raise ValueError(f"`warmup_epochs` is more than the {self.epochs} epochs. Shorten it.")
         if self.continue_from and not self.epochs:
             raise ValueError("With `epochs: 0` there is no training to continue. Remove one of the two.")
+        if self.minutes and not self.epochs:
+            raise ValueError(
+                "With `epochs: 0` there is no training to fit to `minutes`. Remove one of the two."
+            )
         if self.distill_from and not self.epochs + self.qat_epochs:
             raise ValueError("With `epochs: 0` nothing learns from `distill_from`. Remove one of the two.")
         return self
@@ -116,6 +131,11 @@ class Config(PreprocessingKeys):
             "weight_decay": 0.05 if self.optimizer == "adamw" else 1e-4,
         }
         return self.model_copy(update={k: value for k, value in defaults.items() if getattr(self, k) is None})
+
+    @property
+    def _smallest_crop(self) -> float:
+        area = self.filled().crop_area
+        return area if isinstance(area, float) else 1.0
 
     def as_written(self) -> dict[str, Any]:
         """The keys for a study file: the reverse of `filled`."""
@@ -138,6 +158,11 @@ class Config(PreprocessingKeys):
 
     def recipe(self, model: str | None) -> Recipe:
         keys = self.filled().model_dump()
+        keys["margins"] = keys["crop_area"] == "auto"
+        keys["crop_area"] = self._smallest_crop
+        for key in ("vertical_flip", "turns"):
+            if keys[key] is None:
+                keys[key] = keys["flip"] == "auto" and "auto"
         distillation = Distillation(weight=self.distill_weight, temperature=self.distill_temperature)
         return Recipe(
             **{key: keys[key] for key in Recipe.model_fields if key in keys},
@@ -148,7 +173,13 @@ class Config(PreprocessingKeys):
 
     def qat_recipe(self, model: str | None) -> Recipe:
         """A gentle second run. It is in float32, because 16-bit rounding is as coarse as INT8's own."""
-        second = {"epochs": self.qat_epochs, "quantization_aware": True, "mixed_precision": False, "ema": 0.0}
+        second: dict[str, Any] = {
+            "epochs": self.qat_epochs,
+            "quantization_aware": True,
+            "mixed_precision": False,
+            "ema": 0.0,
+        }
+        second |= {"minutes": None, "fit_head": False, "frozen_layers": 0.0}
         rates = {"optimizer": "adamw", "lr": "auto", "schedule": "cosine", "weight_decay": 0.0}
         return self.recipe(model).model_copy(
             update={**second, **rates, "warmup_epochs": self.qat_epochs / 10}
@@ -159,8 +190,12 @@ class Config(PreprocessingKeys):
         return weights.library != "onnx" and self.epochs + self.qat_epochs > 0
 
     def preprocessing(self, weights: Weights) -> Preprocessing:
-        """The weights' own preprocessing, with this config's overrides."""
-        ratio, area = weights.crop_ratio, self.filled().crop_area or 1
+        """The whole frame where it fine-tunes, else the weights' own. This config's keys override both."""
+        if self.epochs and weights.frame_aspect and not self.resize and self.crop_mode != "center":
+            size = weights.input_size()
+            whole = {"image_size": size, "resize": size, "crop_mode": "squash"}
+            return self.applied_to(weights.preprocessing.model_copy(update=whole), 1)
+        ratio, area = weights.crop_ratio, self._smallest_crop
         trained_at_this_size = self.epochs and self.train_size in (None, self.image_size)
         if trained_at_this_size and area < 1 and weights.library != "onnx":
             # At a new size the weights have no resize of their own. Random crops enlarge objects, and a
@@ -176,9 +211,11 @@ class Config(PreprocessingKeys):
         where crops are random. Leaving them out here is what lets a change to them reuse the training.
         """
         if self.train_size:
-            unseen = {"image_size": self.train_size, "resize": None}
+            unseen: dict[str, Any] = {"image_size": self.train_size, "resize": None}
         else:
-            unseen = {} if self.filled().crop_area == 1 else {"resize": None}
+            unseen = {} if self._smallest_crop == 1 else {"resize": None}
+        if self.resize and not self.crop_mode:  # `resize` asks for a central crop, even where it is left out
+            unseen["crop_mode"] = weights.preprocessing.crop_mode
         return self.model_copy(update=unseen).preprocessing(weights)
 
     def check(self, model: str, resolved: Mapping[str, Weights]) -> None:

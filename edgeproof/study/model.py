@@ -1,6 +1,7 @@
 """An entry of `models`, and what its weights resolve to."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -22,6 +23,7 @@ from edgeproof.study.preprocessing import (
     CropMode,
     Interpolation,
     Preprocessing,
+    Size,
     as_size,
     in_pixels,
     scaled,
@@ -198,6 +200,9 @@ class Weights(BaseModel):
     published_top5: float | None = None
     licence: str | None = None
     notes: list[str] = []  # what was assumed or left out in reading the user's file
+    # The width of the dataset's pictures over their height. It is None for an ONNX file, and in runs from
+    # before fine-tuning saw the whole frame, which keep the weights' own crop.
+    frame_aspect: float | None = None
     size_is_known: bool = True  # False where a checkpoint does not say, and its architecture's size is used
 
     settings: dict[str, Any] = {}  # what a Hugging Face model's config.json says of its architecture
@@ -215,6 +220,21 @@ class Weights(BaseModel):
     def is_users(self) -> bool:
         """Such a model is scored with all its outputs, for as long as it is not trained further."""
         return self.origin in ("file", "hub", "production")
+
+    def input_size(self, side: int | None = None) -> Size:
+        """An input of the pictures' shape, about as large as a square of that side, or as its own."""
+        own = self.preprocessing
+        patch = re.fullmatch(r"(?:vit|deit3?)_[a-z]+_patch(\d+)_.*", self.architecture)
+        takes_any = self.sizes == "any" or (self.sizes == "built" and patch)
+        if not takes_any or (side is None and (self.is_users or self.frame_aspect in (None, 1))):
+            return own.image_size
+        area, aspect = side**2 if side else math.prod(own.shape), self.frame_aspect or 1
+        step = int(patch[1]) if patch else 16  # a transformer would drop the pixels past its last patch
+        height, width = (
+            max(round(math.sqrt(area * ratio) / step), math.ceil(max(self.min_size, 32) / step)) * step
+            for ratio in (1 / aspect, aspect)
+        )
+        return as_size((height, width))
 
     def precisions(self, of_target: Sequence[Precision]) -> list[Precision]:
         """A graph that is already FP16 or INT8 is scored as it is, whatever the target lists."""

@@ -64,7 +64,7 @@ def crop(image: Image.Image, settings: dict[str, Any]) -> Any:
     height, width = sides(settings["image_size"])
     if (box := middle_of_strip(image.size, settings)) != (0, 0, *image.size):
         image = image.crop(box)
-    resampling = Image.Resampling[settings["interpolation"].upper()]
+    resampling = getattr(Image, settings["interpolation"].upper())  # Pillow 9.0 has no Image.Resampling
     image = recolour(image, settings).resize(resized_size(image.size, settings), resampling)
     left, top = offsets(image.size, settings)
     frame = Image.new(

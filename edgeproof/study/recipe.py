@@ -6,15 +6,20 @@ from pydantic import BaseModel, ConfigDict
 
 Optimizer = Literal["adamw", "sgd"]
 Schedule = Literal["one_cycle", "cosine", "step", "constant"]
+Balance = bool | Literal["auto", "sqrt"]
+Choice = bool | Literal["auto"]
 
 
 class Augmentation(BaseModel):
-    """The defaults change nothing."""
+    """The defaults change nothing. A training settles each `auto` on validation images before it starts."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     crop_area: float = 1.0
-    flip: bool = False
+    margins: bool = False  # where there are no crops: shift and shrink the picture, and keep all of it
+    flip: Choice = False
+    vertical_flip: Choice = False
+    turns: Choice = False
     color_jitter: float = 0.0
     trivial_augment: bool = False
     random_erasing: float = 0.0
@@ -39,6 +44,7 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     epochs: int
+    minutes: float | None
     epoch_images: int | None
     train_fraction: float
     batch_size: int
@@ -49,7 +55,9 @@ class Recipe(BaseModel):
     weight_decay: float
     early_stopping: int | None
     freeze_backbone: bool
-    balance_classes: bool
+    frozen_layers: float
+    fit_head: bool
+    balance_classes: Balance
     mixed_precision: bool | Literal["auto"]
     label_smoothing: float
     ema: float

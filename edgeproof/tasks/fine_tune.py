@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from edgeproof.tasks.job import Job
 
 LIBRARIES = ("torch", "torchvision", "timm", "pillow", "numpy")
+CHECKPOINT_SHARE = 0.02  # of a training's time
 
 
 def training_inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
@@ -42,32 +44,35 @@ def training_params(protocol: ResolvedStudy, place: Place, recipe: Recipe) -> di
 def train(
     job: Job, network: nn.Module, spec: NetworkSpec, recipe: Recipe, sha256: str | None, **start: bool
 ) -> Output:
-    """Run a recipe to its end, from the last epoch that an earlier attempt finished."""
+    """Run a recipe to its end, from the last checkpoint of an earlier attempt."""
     import torch
 
     from edgeproof.models.networks import load_network, save_tensors
     from edgeproof.training import hardware
     from edgeproof.training.images import share_of
     from edgeproof.training.qat import learned_ranges
+    from edgeproof.training.symmetry import MOVES
     from edgeproof.training.trainer import TrainingData, training_loop
 
     params = training_params(job.protocol, job.place, recipe)
     images, val = (Manifest.read(job.input(split)) for split in ("train", "val"))
     images = share_of(images, recipe.train_fraction)
-    data = TrainingData(job.image_folder, images, val, params["view"])
+    data = TrainingData(job.image_folder, images, val, params["view"], takes_any_size=not spec.image_size)
     teacher = (load_network(job.input("teacher"))[0], params["teacher_view"]) if recipe.distillation else None
     job.progress(0, "decoding")
     loop = training_loop(
-        network, recipe, data, params["seed"], teacher=teacher, progress=job.progress, **start
+        network, recipe, data, params["seed"], teacher=teacher, progress=job.progress, log=job.log, **start
     )
     if checkpoint := job.checkpoint():
         loop.resume(checkpoint)
         job.log(f"Resuming after epoch {len(loop.history.epochs)}.")
+    next_checkpoint = 0.0
     while not loop.done:
         job.log(loop.run_epoch().describe())
-        if not loop.done:
+        if not loop.done and (started := time.monotonic()) >= next_checkpoint:
             loop.save(job.scratch / "epoch")
             job.save_checkpoint(job.scratch / "epoch")
+            next_checkpoint = started + (time.monotonic() - started) / CHECKPOINT_SHARE
     val_top1 = loop.finish()
 
     path = job.scratch / "weights"
@@ -82,15 +87,19 @@ def train(
         "arithmetic": str(loop.dtype).removeprefix("torch."),
         "threads": torch.get_num_threads(),
     }
+    course = {
+        "epoch_seconds": loop.history.seconds,
+        "epochs": loop.history.n_images / len(images.images),
+        "ran_out": loop.history.ran_out,
+        "moves": [move for move in MOVES if getattr(loop.recipe.augmentation, move)],
+    }
     return Output(
         files={"weights": path},
         rows={
             tables.training: [summary],
-            tables.epoch: [epoch.model_dump() for epoch in loop.history.epochs],
+            tables.epoch: [epoch.model_dump(exclude={"val_score"}) for epoch in loop.history.epochs],
         },
-        info=tables.TrainingInfo.model_validate(
-            summary | {"epoch_seconds": sum(epoch.seconds for epoch in loop.history.epochs)}
-        ),
+        info=tables.TrainingInfo.model_validate(summary | course),
         device=hardware.device_name(device),
     )
 
@@ -146,6 +155,8 @@ def _work(job: Job) -> Output:
         start = starting_network(weights, spec, seed, will_train=will_train)
     if config.epochs:
         recipe, scratch = config.recipe(job.place.model), weights.origin == "random"
+        if weights.origin == "production":  # its last layer already knows the earlier classes
+            recipe = recipe.model_copy(update={"fit_head": False})
         return train(
             job, start.network, spec, recipe, start.sha256, from_scratch=scratch, new_head=start.new_head
         )
@@ -161,7 +172,7 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="fine_tune",
-    version=2,
+    version=3,
     scope=("model", "config", "seed"),
     work=_work,
     inputs=_inputs,

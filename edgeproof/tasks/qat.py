@@ -35,7 +35,7 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="qat",
-    version=1,
+    version=2,
     scope=("model", "config", "seed"),
     work=_work,
     inputs=_inputs,

@@ -22,7 +22,7 @@ def last_step(model: nn.Module, heads: Sequence[nn.Module], inputs: torch.Tensor
     head = heads[0]
     if len(heads) > 1 or not isinstance(head, nn.Linear):
         return None
-    features, logits = _features_and_logits(model, head, inputs)
+    features, logits = features_and_logits(model, head, inputs)
     return head if features.ndim == 2 and torch.equal(head(features), logits) else None
 
 
@@ -34,7 +34,7 @@ def shared_features(
     def write(path: Path) -> None:
         with path.open("wb") as file:
             for inputs in batches():
-                file.write(_features_and_logits(model, head, inputs)[0].cpu().numpy().tobytes())
+                file.write(features_and_logits(model, head, inputs)[0].cpu().numpy().tobytes())
 
     where = [torch.__version__, head.weight.device.type, torch.get_num_threads()]
     path = training_cache().made_once(["features", _backbone_hash(model, head), images, where], write)
@@ -61,7 +61,7 @@ class FeatureFeed:
 
 
 @torch.no_grad()
-def _features_and_logits(
+def features_and_logits(
     model: nn.Module, head: nn.Module, inputs: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     seen = []

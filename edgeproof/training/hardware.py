@@ -1,11 +1,15 @@
 """Where training runs, and in which arithmetic."""
 
-import os
+import shutil
+from pathlib import Path
 from typing import Literal
 
 import torch
 
+from edgeproof.system.resources import cores
+
 MAX_LOADER_WORKERS = 16
+SHARED_MEMORY = Path("/dev/shm")
 
 
 def training_device() -> torch.device:
@@ -31,8 +35,15 @@ def loader_workers(device: torch.device) -> int:
     """Processes that prepare batches. On a CPU they would only take cores from the network."""
     if device.type == "cpu":
         return 0
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min((cores - 1) // max(torch.cuda.device_count(), 1), MAX_LOADER_WORKERS)
+    return min((cores(logical=True) - 1) // max(torch.cuda.device_count(), 1), MAX_LOADER_WORKERS)
+
+
+def workers_in_shared_memory(batch_bytes: int) -> int:
+    """How many can hand their batches over. Docker gives 64 MB, and a worker that finds it full dies."""
+    if not SHARED_MEMORY.is_dir():
+        return MAX_LOADER_WORKERS
+    # Each worker has two batches waiting, and one in hand. Half is left to validation and other trainings.
+    return shutil.disk_usage(SHARED_MEMORY).free // (2 * 3 * batch_bytes)
 
 
 def decoding_threads(device: torch.device) -> int:

@@ -21,8 +21,7 @@ from edgeproof.system import settings
 from edgeproof.system.file_cache import training_cache
 from edgeproof.system.hashing import hash_json
 
-# A copy for random crops is this much larger than the crop, so that only the smallest crops are enlarged.
-CROP_ROOM = 2
+MOST_ROOM = 2  # times the input's sides, for a copy to take random crops from
 DECODED_AT_ONCE = 64
 
 Pixels = NDArray[np.uint8]
@@ -43,7 +42,7 @@ def share_of(manifest: Manifest, fraction: float) -> Manifest:
 
 @dataclass
 class Images:
-    """`view`'s own crops, or with `whole`, reduced copies to take random crops from.
+    """`view`'s own crops, or with a `crop_area` below 1, copies that are large enough for such crops.
 
     The file holds the first images' pixels, then their shapes, then their number. Images beyond its size
     limit are decoded when they are read, to the same pixels.
@@ -52,7 +51,7 @@ class Images:
     dataset: Path
     manifest: Manifest
     view: Preprocessing
-    whole: bool = False
+    crop_area: float = 1.0
 
     def __post_init__(self) -> None:
         index = {name: i for i, name in enumerate(self.manifest.classes)}
@@ -67,7 +66,7 @@ class Images:
     @property
     def identity(self) -> str:
         hashes = [item.sha256 for item in self.manifest.images]
-        return hash_json([hashes, self.manifest.camera, self.view, self.whole, PIL.__version__])
+        return hash_json([hashes, self.manifest.camera, self.view, self.crop_area, PIL.__version__])
 
     def keep_decoded(self, threads: int) -> None:
         self._file = training_cache().made_once(
@@ -109,9 +108,11 @@ class Images:
 
     def _decode(self, index: int) -> Pixels:
         image = open_image(self.dataset, self.manifest.images[index])
-        if not self.whole:
+        if self.crop_area == 1:
             return self.view.crop(image)
-        room = times(self.view.image_size, CROP_ROOM)
+        factor = min(self.crop_area**-0.5, MOST_ROOM)
+        own = math.sqrt(image.height * image.width / math.prod(self.view.shape))
+        room = times(self.view.image_size, max(min(factor, own), 1))
         if self.view.crop_mode != "center":
             return self.view.model_copy(update={"image_size": room, "resize": room}).crop(image)
         image, (height, width) = self.view.recolour(image), sides(room)

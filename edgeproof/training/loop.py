@@ -1,4 +1,7 @@
-"""The training loop. An epoch's randomness comes from the seed and its number, so a resume is exact."""
+"""The training loop. An epoch's randomness comes from the seed and its number, so a resume is exact.
+
+With `minutes`, the schedule follows the clock wherever that is further along than the count of steps.
+"""
 
 import copy
 import math
@@ -20,11 +23,12 @@ from edgeproof.errors import StageError
 from edgeproof.models.networks import load_into, read_facts, save_tensors
 from edgeproof.study.recipe import Recipe
 from edgeproof.training.augment import mix
-from edgeproof.training.feeds import Feed, in_order, shuffled
-from edgeproof.training.norms import measure_norms, norm_layers
+from edgeproof.training.feeds import DRAWING_POWERS, Feed, in_order, shuffled
+from edgeproof.training.norms import is_frozen, measure_norms, norm_layers
 from edgeproof.training.optimize import follow_schedule
 
 NORM_BATCH, NORM_BATCHES = 64, 8
+VALIDATION_SHARE = 0.02  # of the time of a training by the clock, apart from its last validation
 
 
 class Epoch(BaseModel):
@@ -34,6 +38,7 @@ class Epoch(BaseModel):
     val_loss: float | None
     val_top1: float | None
     seconds: float
+    val_score: float | None = None  # the mean recall where classes are balanced, and otherwise top-1
 
     def describe(self) -> str:
         score = "" if self.val_top1 is None else f", validation top-1 {self.val_top1:.1%}"
@@ -43,13 +48,22 @@ class Epoch(BaseModel):
 class History(BaseModel):
     epochs: list[Epoch] = []
     scaler: dict[str, Any] = {}
+    keeps_last: bool = False
+    allowed_seconds: float | None = None  # for all epochs together
+    ran_out: bool = False
+    n_images: int = 0  # trained on, counting repeats
+    validation_seconds: list[float] = []
+
+    @property
+    def seconds(self) -> float:
+        return sum(epoch.seconds for epoch in self.epochs)
 
     @property
     def best(self) -> Epoch:
-        """By validation top-1, then by its loss. With no validation images, the last."""
-        if self.epochs[-1].val_top1 is None:
+        """By the validation score, then by its loss. With no validation images, the last."""
+        if self.keeps_last or self.epochs[-1].val_score is None:
             return self.epochs[-1]
-        return max(self.epochs, key=lambda epoch: (epoch.val_top1, -(epoch.val_loss or 0)))
+        return max(self.epochs, key=lambda epoch: (epoch.val_score, -(epoch.val_loss or 0)))
 
 
 @dataclass
@@ -68,9 +82,14 @@ class Loop:
     dtype: torch.dtype
     teacher: nn.Module | None
     progress: Callable[[float, str], None]
+    log: Callable[[str], None]
+    allowed_seconds: float | None
 
     def __post_init__(self) -> None:
-        self.history = History()
+        # A schedule that ends with the clock ends at its best, and an earlier epoch could lead only by luck.
+        keeps_last = bool(self.recipe.minutes and not self.recipe.early_stopping)
+        self.history = History(keeps_last=keeps_last, allowed_seconds=self.allowed_seconds)
+        self.val_logits: torch.Tensor | None = None  # after `finish`, those of the weights that were kept
         self._device = next(self.model.parameters()).device
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self.dtype == torch.float16)
         self._scored = copy.deepcopy(self.model) if self.recipe.ema else self.model
@@ -79,13 +98,22 @@ class Loop:
         changing = {name for name, parameter in self.model.named_parameters() if parameter.requires_grad}
         self._changing = [name for name in self.model.state_dict() if self._train_mode or name in changing]
         self._best: dict[str, torch.Tensor] = {}
+        self._pieces = 1  # into which a batch is cut, to fit in the GPU's memory
+        self._offsets = torch.zeros(self.n_classes, device=self._device)
+        if self.recipe.balance_classes == "auto":
+            # The loss adds the imbalance that is left in the batches, so the network need not learn it
+            # (Menon et al., "Long-tail learning via logit adjustment", 2021).
+            sizes = np.log(np.bincount(self.train.labels, minlength=self.n_classes).clip(1))
+            self._offsets += torch.tensor((1 - DRAWING_POWERS["auto"]) * (sizes - sizes.max())).to(
+                self._offsets
+            )
 
     @property
     def done(self) -> bool:
         n_epochs, patience = len(self.history.epochs), self.recipe.early_stopping
         if n_epochs and patience and n_epochs - self.history.best.epoch >= patience:
             return True
-        return n_epochs == self.recipe.epochs
+        return n_epochs == self.recipe.epochs or self.history.ran_out
 
     def run_epoch(self) -> Epoch:
         number, started = len(self.history.epochs) + 1, time.monotonic()
@@ -95,15 +123,22 @@ class Loop:
         cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False)
         with torch.random.fork_rng(devices=cuda), cudnn:
             torch.manual_seed(int(rng.integers(2**63)))
-            train_loss, lr = self._train(number, rng)
-            val_loss, val_top1 = self._validate(self._scored)
+            train_loss, lr = self._train(number, rng, started)
+            val_loss = val_top1 = val_score = None
+            if self._should_validate(number):
+                val_loss, val_top1, val_score = self._validate(self._scored)
         if not math.isfinite(train_loss + (val_loss or 0)):
             raise StageError(
                 f"Epoch {number} diverged: the loss is not a number. Set `lr` below {self.lr:g}."
             )
-        seconds = time.monotonic() - started
         epoch = Epoch(
-            epoch=number, lr=lr, train_loss=train_loss, val_loss=val_loss, val_top1=val_top1, seconds=seconds
+            epoch=number,
+            lr=lr,
+            train_loss=train_loss,
+            val_loss=val_loss,
+            val_top1=val_top1,
+            val_score=val_score,
+            seconds=time.monotonic() - started,
         )
         self.history.epochs.append(epoch)
         if self.history.best is epoch:
@@ -114,39 +149,90 @@ class Loop:
         """Take the best epoch, with its norms measured again if validation gains. Returns its top-1 there."""
         load_into(self.model, self._best)
         best = self.history.best
+        if best is not self.history.epochs[-1] or self.val_logits is None:
+            self._validate(self.model)
+        kept_logits = self.val_logits
         if self.unaugmented and best.val_loss and self._train_mode and norm_layers(self.model):
-            recipe = self.recipe.model_copy(update={"batch_size": NORM_BATCH, "epoch_images": None})
+            recipe = self.recipe.model_copy(update={"batch_size": self._norm_batch, "epoch_images": None})
             draws = shuffled(self.unaugmented.labels, recipe, np.random.default_rng(self.seed))[:NORM_BATCHES]
             with self._autocast():
                 measure_norms(self.model, (inputs for inputs, _ in self.unaugmented.batches(draws)))
-            loss, top1 = self._validate(self.model)
+            loss, top1, _ = self._validate(self.model)
             if loss is not None and loss < best.val_loss:
                 return top1
             load_into(self.model, self._best)
+            self.val_logits = kept_logits
         return best.val_top1
+
+    @property
+    def _norm_batch(self) -> int:
+        """Twice a training batch needs less memory, as long as no gradient is kept."""
+        return min(NORM_BATCH, 2 * max(self.recipe.batch_size // self._pieces, 12))
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self._device.type, self.dtype, enabled=self.dtype != torch.float32)
 
-    def _train(self, number: int, rng: np.random.Generator) -> tuple[float, float]:
+    def _should_validate(self, number: int) -> bool:
+        history = self.history
+        if not history.keeps_last or history.ran_out or number == self.recipe.epochs:
+            return True
+        spent = history.validation_seconds
+        return number > 1 and sum(spent) + max(spent, default=0) <= VALIDATION_SHARE * history.seconds
+
+    def _train(self, number: int, rng: np.random.Generator, started: float) -> tuple[float, float]:
         self.model.train(self._train_mode)
-        draws = shuffled(self.train.labels, self.recipe, rng)
+        for layer in filter(is_frozen, norm_layers(self.model)):
+            layer.eval()
+        history, draws = self.history, shuffled(self.train.labels, self.recipe, rng)
+        n_steps, earlier = self.recipe.epochs * len(draws), history.seconds
+
+        def by_the_clock() -> float:
+            return (earlier + time.monotonic() - started) / (history.allowed_seconds or math.inf)
+
         total = torch.zeros((), device=self._device)  # read once, at the end: a read would stall a GPU
         factors = []
         for step, (inputs, labels) in enumerate(self.train.batches(draws), (number - 1) * len(draws)):
-            factors.append(follow_schedule(self.optimizer, self.recipe, step, len(draws)))
-            loss = self._loss(*mix(inputs, labels, self.recipe.augmentation, self.n_classes))
-            self._scaler.scale(loss).backward()
+            scheduled = min(max(step, int(n_steps * by_the_clock())), n_steps - 1)
+            factors.append(follow_schedule(self.optimizer, self.recipe, scheduled, len(draws)))
+            total += self._backward(*mix(inputs, labels, self.recipe.augmentation, self.n_classes))
             self._scaler.step(self.optimizer)
             self._scaler.update()
             self.optimizer.zero_grad()
             if self.recipe.ema:
                 self._average(step)
-            total += loss.detach()
-            self.progress(
-                (step + 1) / (self.recipe.epochs * len(draws)), f"epoch {number} of {self.recipe.epochs}"
+            history.n_images += len(labels)
+            of_how_many = "" if history.allowed_seconds else f" of {self.recipe.epochs}"
+            self.progress((scheduled + 1) / n_steps, f"epoch {number}{of_how_many}")
+            if by_the_clock() >= 1:
+                history.ran_out = True
+                break
+        return total.item() / len(factors), self.lr * sum(factors) / len(factors)
+
+    def _backward(self, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """Sum up the batch's gradients, in as many pieces as the GPU's memory calls for. Returns its loss."""
+        while True:
+            n_pieces = min(self._pieces, len(inputs) // 2)
+            try:
+                pieces = zip(inputs.tensor_split(n_pieces), targets.tensor_split(n_pieces), strict=True)
+                return torch.stack([self._backward_piece(*piece, len(inputs)) for piece in pieces]).sum()
+            except torch.cuda.OutOfMemoryError:
+                if n_pieces == len(inputs) // 2:
+                    raise StageError(
+                        "The GPU ran out of memory, even for two images at a time. Lower `image_size`, choose"
+                        " a smaller model, or stop the other programs that `nvidia-smi` lists."
+                    ) from None
+            self.optimizer.zero_grad()
+            torch.cuda.empty_cache()
+            self._pieces *= 2
+            self.log(
+                f"The GPU ran out of memory, so each batch now goes through it in {self._pieces} pieces."
+                f" To avoid that, set `batch_size: {max(self.recipe.batch_size // self._pieces, 2)}`."
             )
-        return total.item() / len(draws), self.lr * sum(factors) / len(draws)
+
+    def _backward_piece(self, inputs: torch.Tensor, targets: torch.Tensor, batch_size: int) -> torch.Tensor:
+        loss = self._loss(inputs, targets) * (len(inputs) / batch_size)
+        self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        return loss.detach()
 
     def _loss(self, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         def logits_of(model: nn.Module) -> torch.Tensor:
@@ -155,7 +241,8 @@ class Loop:
             return logits.float()
 
         logits = logits_of(self.model)
-        loss = functional.cross_entropy(logits, targets, label_smoothing=self.recipe.label_smoothing)
+        smoothing = self.recipe.label_smoothing
+        loss = functional.cross_entropy(logits + self._offsets, targets, label_smoothing=smoothing)
         if self.teacher is None or self.recipe.distillation is None:
             return loss
         weight, temperature = self.recipe.distillation.weight, self.recipe.distillation.temperature
@@ -176,18 +263,19 @@ class Loop:
         get_ema_multi_avg_fn(decay)(averages, weights, step)
 
     @torch.no_grad()
-    def _validate(self, model: nn.Module) -> tuple[float | None, float | None]:
-        """In float32, as the exported graph will run."""
-        n_images = len(self.val.labels)
-        if not n_images:
-            return None, None
+    def _validate(self, model: nn.Module) -> tuple[float, float, float] | tuple[None, None, None]:
+        """The loss, top-1 and score. In float32, as the exported graph will run."""
+        labels, started = torch.from_numpy(self.val.labels), time.monotonic()
+        if not len(labels):
+            return None, None, None
         model.eval()
-        loss, correct = 0.0, 0
-        for inputs, labels in self.val.batches(in_order(n_images, self.recipe.batch_size)):
-            logits = model(inputs)
-            loss += functional.cross_entropy(logits, labels, reduction="sum").item()
-            correct += (logits.argmax(1) == labels).sum().item()
-        return loss / n_images, correct / n_images
+        draws = in_order(len(labels), max(self.recipe.batch_size // self._pieces, 1))
+        logits = self.val_logits = torch.cat([model(inputs) for inputs, _ in self.val.batches(draws)]).cpu()
+        self.history.validation_seconds.append(time.monotonic() - started)
+        right = (logits.argmax(1) == labels).double()
+        recalls = (labels.bincount(right) / labels.bincount()).nanmean()
+        score = recalls if self.recipe.balance_classes else right.mean()
+        return functional.cross_entropy(logits, labels).item(), right.mean().item(), score.item()
 
     def _state(self, module: nn.Module) -> dict[str, torch.Tensor]:
         state = module.state_dict()

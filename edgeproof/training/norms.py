@@ -14,10 +14,15 @@ def norm_layers(model: nn.Module) -> list[nn.BatchNorm2d]:
     return [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
 
 
+def is_frozen(layer: nn.BatchNorm2d) -> bool:
+    """Such a layer keeps its statistics too."""
+    return layer.affine and not layer.weight.requires_grad
+
+
 @torch.no_grad()
 def measure_norms(model: nn.Module, batches: Iterable[torch.Tensor]) -> None:
     """Unlike torch's `update_bn`, this leaves dropout off, as inference does."""
-    layers = norm_layers(model)
+    layers = [layer for layer in norm_layers(model) if not is_frozen(layer)]
     momenta = [layer.momentum for layer in layers]
     model.eval()
     for layer in layers:

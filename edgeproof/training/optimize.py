@@ -63,6 +63,14 @@ def make_optimizer(
     return torch.optim.AdamW(settings, fused=True)
 
 
+def freeze_first_layers(network: nn.Module, share: float) -> None:
+    """Layers are counted in the order of their definition, which is the data's."""
+    layers = [layer for layer in network.modules() if list(layer.parameters(recurse=False))]
+    for layer in layers[: min(round(share * len(layers)), len(layers) - 1)]:
+        for parameter in layer.parameters(recurse=False):
+            parameter.requires_grad_(False)
+
+
 def follow_schedule(
     optimizer: torch.optim.Optimizer, recipe: Recipe, step: int, steps_per_epoch: int
 ) -> float:

@@ -1,5 +1,7 @@
 """Puts a network, a recipe and a dataset together as a training loop."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +13,20 @@ from torch import nn
 from edgeproof.errors import InputError
 from edgeproof.images.manifest import Manifest
 from edgeproof.models.networks import Normalize, head_layers
-from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.preprocessing import Preprocessing, times
 from edgeproof.study.recipe import Augmentation, Recipe
-from edgeproof.training import hardware, optimize
+from edgeproof.training import hardware, optimize, symmetry
+from edgeproof.training.depthwise import speed_up_depthwise
 from edgeproof.training.features import FeatureFeed, last_step
-from edgeproof.training.feeds import Feed, ImageFeed, in_order, shuffled
+from edgeproof.training.feeds import Draw, Feed, ImageFeed, evenly, in_order, shuffled
+from edgeproof.training.head import fit_head, pooled_features
 from edgeproof.training.images import Images
 from edgeproof.training.loop import Loop
 from edgeproof.training.qat import QuantizationAware
 
 RANGE_BATCHES = 8
+SYMMETRY_IMAGES = (320, 160)  # of train and of validation
+SYMMETRY_SIDE = 96
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class TrainingData:
     train: Manifest
     val: Manifest
     view: Preprocessing
+    takes_any_size: bool = False  # the network does
 
 
 def training_loop(
@@ -41,28 +48,43 @@ def training_loop(
     new_head: bool = False,
     teacher: tuple[nn.Module, Preprocessing] | None = None,
     progress: Callable[[float, str], None] = lambda fraction, words: None,
+    log: Callable[[str], None] = lambda words: None,
 ) -> Loop:
     """A loop that trains `network` in place, on CUDA where there is one."""
     if len(data.train.images) < 2:
         raise InputError("The dataset has too few training images. Add a train/ folder, or set `epochs: 0`.")
-    device = hardware.training_device()
+    device, started = hardware.training_device(), time.monotonic()
+    dtype = hardware.arithmetic(device, recipe.mixed_precision)
     heads = list(head_layers(network).values())
     if recipe.freeze_backbone:
         network.requires_grad_(False)
         nn.ModuleList(heads).requires_grad_(True)
+    elif not from_scratch:
+        optimize.freeze_first_layers(network, recipe.frozen_layers)
+    if device.type == "cpu" and not (recipe.freeze_backbone or recipe.quantization_aware):
+        speed_up_depthwise(network)
 
     lr = (
         optimize.automatic_lr(network, recipe, from_scratch=from_scratch)
         if recipe.lr == "auto"
         else recipe.lr
     )
-    model: nn.Module = _seeing(network, data.view, device)
+    model: nn.Module = seeing(network, data.view, device)
     own_lr = {}
     if recipe.lr == "auto" and new_head and not from_scratch:
         own_lr = dict.fromkeys(nn.ModuleList(heads).parameters(), max(lr, optimize.new_head_lr(recipe)))
 
-    train_images = _image_feed(data, data.train, recipe.augmentation, device)
-    val_images = _image_feed(data, data.val, Augmentation(), device)
+    plain_images = image_feed(data, data.train, Augmentation(), device)
+    val_images = image_feed(data, data.val, Augmentation(), device)
+    if recipe.augmentation.changes_images:
+        val_images.images.keep_decoded(hardware.decoding_threads(device))
+        if recipe.augmentation.crop_area == 1:  # so training reads these same pixels
+            plain_images.images.keep_decoded(hardware.decoding_threads(device))
+    moves = _moves_that_keep_labels(network, recipe.augmentation, data, (plain_images, val_images), dtype)
+    if moves:
+        log(" ".join(f"`{name}` is {'on' if on else 'off'}." for name, on in moves.items()))
+        recipe = recipe.model_copy(update={"augmentation": recipe.augmentation.model_copy(update=moves)})
+    train_images = image_feed(data, data.train, recipe.augmentation, device)
     train: Feed = train_images
     val: Feed = val_images
     augmented = recipe.augmentation.changes_images
@@ -78,37 +100,73 @@ def training_loop(
         for feed in (train_images, val_images):
             feed.images.keep_decoded(hardware.decoding_threads(device))
 
+    if recipe.fit_head and new_head and not (from_scratch or head):
+        example = next(plain_images.batches(in_order(2, 2)))[0]
+        if linear := last_step(model, heads, example):
+            fit_head(model, linear, plain_images, dtype)
+
     if recipe.quantization_aware:
         normalize = Normalize(data.view).to(device)
         draws = shuffled(train.labels, recipe, np.random.default_rng(seed))[:RANGE_BATCHES]
         aware = QuantizationAware(network, heads, (normalize(pixels) for pixels, _ in train.batches(draws)))
         model, own_lr = nn.Sequential(normalize, aware), {aware.log_amax: optimize.LOG_RANGE_LR}
 
+    allowed = None
+    if recipe.minutes:  # Getting ready counts too, but it never takes more than half.
+        allowed = max(60 * recipe.minutes - (time.monotonic() - started), 30 * recipe.minutes)
     return Loop(
         model=model,
         optimizer=optimize.make_optimizer(model, recipe, lr, own_lr),
         recipe=recipe,
         train=train,
         val=val,
-        unaugmented=_image_feed(data, data.train, Augmentation(), device) if augmented else None,
+        unaugmented=plain_images if augmented else None,
         n_classes=len(data.train.classes),
         seed=seed,
         lr=lr,
-        dtype=torch.float32
-        if isinstance(train, FeatureFeed)
-        else hardware.arithmetic(device, recipe.mixed_precision),
-        teacher=_seeing(*teacher, device).eval() if teacher else None,
+        dtype=torch.float32 if isinstance(train, FeatureFeed) else dtype,
+        teacher=seeing(*teacher, device).eval() if teacher else None,
         progress=progress,
+        log=log,
+        allowed_seconds=allowed,
     )
 
 
-def _seeing(network: nn.Module, view: Preprocessing, device: torch.device) -> nn.Module:
+def _moves_that_keep_labels(
+    network: nn.Module,
+    augmentation: Augmentation,
+    data: TrainingData,
+    feeds: tuple[ImageFeed, ImageFeed],
+    dtype: torch.dtype,
+) -> dict[str, bool]:
+    """An answer for each flip or turn that is `auto`."""
+    answers = {name: False for name in symmetry.MOVES if getattr(augmentation, name) == "auto"}
+    height, width = data.view.shape
+    wanted = [name for name in answers if name != "turns" or height == width]
+    if not (wanted and data.val.images):
+        return answers
+    small = times(data.view.image_size, min(SYMMETRY_SIDE / math.sqrt(height * width), 1))
+    view = data.view.model_copy(update={"image_size": small}) if data.takes_any_size else data.view
+    model, head = seeing(network, view, hardware.training_device()), next(iter(head_layers(network).values()))
+    samples = []
+    for feed, count in zip(feeds, SYMMETRY_IMAGES, strict=True):
+        chosen = evenly(feed.labels, count)
+        batches = feed.batches([Draw(chosen[at : at + 64]) for at in range(0, len(chosen), 64)])
+        pixels = torch.cat([symmetry.reduced(pixels, view.shape) for pixels, _ in batches])
+        samples.append((pixels, torch.from_numpy(feed.labels[chosen])))
+    harmless = symmetry.harmless_moves(
+        wanted, lambda batch: pooled_features(model, head, batch, dtype), *samples
+    )
+    return answers | dict.fromkeys(harmless, True)
+
+
+def seeing(network: nn.Module, view: Preprocessing, device: torch.device) -> nn.Module:
     model: nn.Module = nn.Sequential(Normalize(view), network)
     return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
 
-def _image_feed(
+def image_feed(
     data: TrainingData, split: Manifest, augmentation: Augmentation, device: torch.device
 ) -> ImageFeed:
-    images = Images(data.dataset, split, data.view, whole=augmentation.crop_area < 1)
+    images = Images(data.dataset, split, data.view, augmentation.crop_area)
     return ImageFeed(images, augmentation, device, hardware.loader_workers(device))

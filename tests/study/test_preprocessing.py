@@ -52,7 +52,7 @@ def test_equals_timm(name, size):
     ("keys", "resize"),
     [
         ({}, 235),
-        ({"image_size": 128}, 157),
+        ({"image_size": 128, "crop_area": 0.35}, 157),
         ({"image_size": 128, "augment": "strong"}, 160),
         ({"image_size": 128, "augment": "none"}, 134),
         ({"image_size": 128, "train_size": 96}, 134),

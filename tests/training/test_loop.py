@@ -1,5 +1,8 @@
+import copy
+import itertools
 import random
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from edgeproof.errors import InputError, StageError
 from edgeproof.images.manifest import Manifest
 from edgeproof.system.file_cache import training_cache
 from edgeproof.training import hardware, images, trainer
+from edgeproof.training.depthwise import speed_up_depthwise
 from edgeproof.training.features import FeatureFeed
 from edgeproof.training.feeds import ImageFeed, in_order, shuffled
 from tests.training.helpers import CLASSES, as_bytes, finish, new_loop, new_network, small_config
@@ -123,6 +127,65 @@ def decodes(monkeypatch):
     calls, real = [], images.open_image
     monkeypatch.setattr(images, "open_image", lambda dataset, item: calls.append(item) or real(dataset, item))
     return calls
+
+
+def test_loader_processes_last_across_epochs_and_fit_in_shared_memory(colours, monkeypatch):
+    monkeypatch.setattr(hardware, "loader_workers", lambda device: 2)
+    monkeypatch.setattr(hardware.shutil, "disk_usage", lambda path: Mock(free=7 * 3 * (3 * 32 * 32)))
+    loop, processes = new_loop(colours, batch_size=3), []
+    while not loop.done:
+        loop.run_epoch()
+        processes.append([worker.pid for worker in loop.train._loader._iterator._workers])
+    assert processes[0] == processes[1] and len(processes[0]) == 1
+
+
+@pytest.mark.parametrize("room", [3, 1])
+def test_a_batch_that_the_gpu_cannot_hold_goes_through_in_pieces(colours, room):
+    def full(layer, arguments):
+        if layer.training and len(arguments[0]) > room:
+            raise torch.cuda.OutOfMemoryError
+
+    keys = {"epochs": 1, "optimizer": "sgd", "lr": 0.01}
+    whole, cut = (new_network("timm:test_convnext")[0] for _ in range(2))
+    cut.register_forward_pre_hook(full)
+    loop, said = new_loop(colours, network=cut, **keys), []
+    loop.log = said.append
+    if room == 1:
+        with pytest.raises(StageError, match="Lower `image_size`"):
+            finish(loop)
+        return
+    finish(loop), finish(new_loop(colours, network=whole, **keys))
+    torch.testing.assert_close(cut.state_dict(), whole.state_dict())
+    assert "`batch_size: 2`" in said[-1]
+
+
+def test_a_training_by_the_clock_ends_on_time_at_the_end_of_its_schedule(colours, tmp_path, monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr("edgeproof.training.loop.time", Mock(monotonic=lambda: next(ticks)))
+    keys = {"epochs": 1000, "minutes": 1, "schedule": "cosine", "lr": 0.01, "batch_size": 12}
+    loop = new_loop(colours, **keys)
+    for _ in range(4):
+        loop.run_epoch()
+    loop.save(tmp_path / "epoch")
+    loop = new_loop(colours, **keys)
+    loop.resume(tmp_path / "epoch")
+    history = finish(loop).history
+    assert 59 < history.seconds < 68 and history.best is history.epochs[-1] and history.best.val_top1
+    rates = [epoch.lr for epoch in history.epochs]
+    assert max(rates) > 0.009 and rates[-1] < 0.0005
+
+
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+def test_the_fast_depthwise_gradients_equal_torchs(side, stride):
+    plain = torch.nn.Conv2d(4, 4, side, stride, side // 2, groups=4).double()
+    fast, gradients = copy.deepcopy(plain), []
+    speed_up_depthwise(fast)
+    images = torch.randn(3, 4, 9, 12, dtype=torch.double).to(memory_format=torch.channels_last)
+    for layer in (plain, fast):
+        loss = layer(images.requires_grad_()).square().sum()
+        gradients.append(torch.autograd.grad(loss, [images, *layer.parameters()]))
+    assert type(fast) is not type(plain)
+    torch.testing.assert_close(*gradients)
 
 
 def test_images_are_decoded_once_for_all_epochs_and_seeds(colours, decodes):

@@ -12,6 +12,8 @@ from edgeproof.study.config import Config
 from edgeproof.training.augment import ImageAugmenter
 from edgeproof.training.optimize import automatic_lr, follow_schedule, make_optimizer
 from edgeproof.training.qat import QuantizationAware, fake_quantize
+from edgeproof.training.symmetry import MOVES
+from edgeproof.training.trainer import TrainingData, training_loop
 from tests.training.helpers import (
     CLASSES,
     as_bytes,
@@ -96,7 +98,8 @@ def test_presets_set_the_keys_that_are_left_out():
         return Config(name="c", **keys).recipe("m").augmentation.model_dump(exclude_defaults=True)
 
     assert augmentation(augment="none") == {}
-    assert augmentation(augment="light").keys() == {"crop_area", "flip"}
+    assert augmentation(augment="light") == {"margins": True} | dict.fromkeys(MOVES, "auto")
+    assert augmentation(augment="light", flip=False) == {"margins": True}
     assert {"trivial_augment", "random_erasing", "mixup", "cutmix"} < augmentation(augment="strong").keys()
     assert "mixup" not in augmentation(augment="strong", mixup=False)
     assert augmentation(augment="none", mixup=True) == {"mixup": 0.2}
@@ -111,9 +114,10 @@ def test_balance_classes_draws_rare_ones_as_often(colours):
     root, train, val = colours
     skewed = (root, Manifest(classes=CLASSES, images=train.images[:8] * 10 + train.images[8:9]), val)
     shares = [
-        (seen_in_training(skewed, balance_classes=on, batch_size=81)[1] == 1).float().mean() for on in (0, 1)
+        (seen_in_training(skewed, balance_classes=on, batch_size=81)[1] == 1).float().mean()
+        for on in (False, True, "auto")
     ]
-    assert shares[0] < 0.02 and 0.35 < shares[1] < 0.65
+    assert shares[0] < 0.02 and 0.45 < shares[1] < 0.55 and 0.08 < shares[2] < 0.12
 
 
 def test_epochs_and_batch_size_set_the_number_of_steps(colours):
@@ -193,6 +197,17 @@ def test_a_frozen_backbone_changes_the_last_layer_alone(colours, augment):
         "fc.weight",
         "fc.bias",
     ]
+
+
+def test_frozen_layers_keep_their_weights_and_statistics_and_a_fitted_head_starts_right(colours):
+    network, (root, train, val) = new_network()[0], colours
+    before, config = as_bytes(network), small_config(frozen_layers=0.5, fit_head=True, flip=True)
+    data = TrainingData(root, train, val, config.training_view(random_weights()))
+    loop = training_loop(network, config.recipe("m"), data, 0, new_head=True)
+    assert loop._validate(loop.model)[1] == 1
+    finish(loop)
+    changed = {name.split(".")[0] for name, data in as_bytes(network).items() if data != before[name]}
+    assert {"layer4", "fc"} <= changed and not changed & {"conv1", "bn1", "layer1"}
 
 
 @pytest.mark.parametrize(("setting", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])

@@ -70,6 +70,7 @@ def test_every_other_key_of_a_config_changes_the_training():
         "mixed_precision": False, "ema": 0.9, "augment": "strong", "crop_area": 0.9, "flip": False,
         "trivial_augment": True, "random_erasing": 0.5, "mixup": 1, "cutmix": 1, "label_smoothing": 0,
         "image_size": 64, "train_size": 48, "crop_mode": "squash", "interpolation": "nearest",
+        "minutes": 1, "frozen_layers": 0.5, "fit_head": True, "vertical_flip": False, "turns": False,
         "mean": 0, "std": 1, "color_jitter": 0.3, "epoch_images": 8, "train_fraction": 0.5,
     }  # fmt: skip
     keys = [key_of("fine_tune", config) for config in ({}, *({key: value} for key, value in changes.items()))]
@@ -87,7 +88,8 @@ def test_the_seed_counts_only_where_something_is_random():
     assert [counts(0, True), counts(0, False), counts(1, True)] == [False, True, True]
 
 
-def test_an_interrupted_stage_resumes_to_the_same_bytes(colours, tmp_path):
+def test_an_interrupted_stage_resumes_to_the_same_bytes(colours, tmp_path, monkeypatch):
+    monkeypatch.setattr(fine_tune, "CHECKPOINT_SHARE", 1e-9)  # so only the first epoch is saved
     root, *manifests = colours
     for split, manifest in zip(("train", "val"), manifests, strict=True):
         (tmp_path / split).write_text(manifest.model_dump_json())
@@ -114,7 +116,7 @@ def test_an_interrupted_stage_resumes_to_the_same_bytes(colours, tmp_path):
     whole = work()
     log.clear()
     assert work() == whole
-    assert [line.partition(":")[0] for line in log] == ["Resuming after epoch 2.", "Epoch 3"]
+    assert [line.partition(":")[0] for line in log[1:]] == ["Resuming after epoch 1.", "Epoch 2", "Epoch 3"]
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ from edgeproof.data.readers.listing import (
 from edgeproof.data.readers.sheet import read_manifest
 from edgeproof.data.readers.tree import walk
 from edgeproof.data.readers.videos import with_frames
+from edgeproof.data.shapes import SAMPLED, typical_aspect
 from edgeproof.errors import InputError
 from edgeproof.study.dataset import Dataset
 from edgeproof.study.paths import nearest_path
@@ -31,20 +32,24 @@ class Outline:
     classes: list[str]
     counts: dict[str, int]
     made: tuple[str, ...]
+    aspect: float = 1.0  # the width of a typical picture over its height
 
 
 def outline(dataset: Dataset) -> Outline:
-    source = published.find(dataset.path)
+    source, files = published.find(dataset.path), []
     if isinstance(source, published.ImageNet) and not source.folder.exists():
         classes, counts = source.outline()
         classes = in_listed_order(classes, dataset.classes)
     else:
-        entries = list_dataset(dataset).entries
+        listing = list_dataset(dataset)
+        entries = listing.entries
+        paths = sorted(entry.path for entry in entries if entry.split == "train")
+        files = [listing.root / path for path in paths[:: len(paths) // SAMPLED + 1]]
         tally = Counter(entry.split for entry in entries)
         classes = class_names(entries, dataset.classes)
         counts = {split: tally[split] for split in SPLITS if tally[split]}
         require_classes(entries, dataset.classes)
-    return Outline(classes, counts, tuple(splits_to_make(counts, dataset)))
+    return Outline(classes, counts, tuple(splits_to_make(counts, dataset)), typical_aspect(dataset, files))
 
 
 def list_dataset(dataset: Dataset) -> Listing:

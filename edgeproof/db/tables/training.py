@@ -58,3 +58,6 @@ class TrainingInfo(Info):
     arithmetic: str | None = None
     threads: int | None = None
     epoch_seconds: float = 0  # of all its epochs together
+    epochs: float = 0  # passes over the training images
+    ran_out: bool = False  # the clock ended it, and not the number of epochs
+    moves: tuple[str, ...] = ()  # the flips and turns that it used

@@ -1,0 +1,70 @@
+"""A last layer fitted on frozen features.
+
+Fine-tuning from a random head first damages the features with that head's gradients (Kumar et al.,
+"Fine-Tuning can Distort Pretrained Features", 2022). A fitted head also shows, in seconds, how well a
+network's features suit a dataset.
+"""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from edgeproof.training.features import features_and_logits
+from edgeproof.training.feeds import Draw, Feed, evenly
+
+BATCH = 16
+RIDGE = 1e-3  # for features whose mean squared length is 1
+
+
+def n_head_images(n_classes: int) -> int:
+    return min(max(400, 8 * n_classes), 4000)
+
+
+def head_inputs(
+    model: nn.Module, head: nn.Module, feed: Feed, indices: list[int], dtype: torch.dtype
+) -> torch.Tensor:
+    """One row for each of those images, on the CPU."""
+    draws = [Draw(indices[start : start + BATCH]) for start in range(0, len(indices), BATCH)]
+    return torch.cat([pooled_features(model, head, pixels, dtype) for pixels, _ in feed.batches(draws)])
+
+
+def pooled_features(
+    model: nn.Module, head: nn.Module, pixels: torch.Tensor, dtype: torch.dtype
+) -> torch.Tensor:
+    with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32):
+        features = features_and_logits(model, head, pixels)[0].float().cpu()
+    return features.flatten(2).mean(2) if features.ndim > 2 else features
+
+
+def logistic_regression(
+    features: torch.Tensor, labels: torch.Tensor, n_classes: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The weights and biases of a linear layer, for which every class counts alike."""
+    mean = features.mean(0)
+    scale = (features - mean).square().sum(1).mean().sqrt() + 1e-12
+    features = (features - mean) / scale
+    class_weights = 1 / labels.bincount(minlength=n_classes).clamp(min=1)
+    weights = torch.zeros(n_classes, features.shape[1], requires_grad=True)
+    biases = torch.zeros(n_classes, requires_grad=True)
+    solver = torch.optim.LBFGS([weights, biases], max_iter=40, history_size=10, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        solver.zero_grad()
+        logits = functional.linear(features, weights, biases)
+        total = functional.cross_entropy(logits, labels, class_weights) + RIDGE / 2 * weights.square().sum()
+        total.backward()  # type: ignore[no-untyped-call]
+        return total
+
+    solver.step(loss)  # type: ignore[no-untyped-call]
+    fitted = weights.detach() / scale
+    return fitted, biases.detach() - fitted @ mean
+
+
+def fit_head(model: nn.Module, head: nn.Linear, feed: Feed, dtype: torch.dtype) -> None:
+    chosen = evenly(feed.labels, n_head_images(head.out_features))
+    features = head_inputs(model, head, feed, chosen, dtype)
+    weights, biases = logistic_regression(features, torch.from_numpy(feed.labels[chosen]), head.out_features)
+    with torch.no_grad():
+        head.weight.copy_(weights)
+        if head.bias is not None:
+            head.bias.copy_(biases)
