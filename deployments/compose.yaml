@@ -1,6 +1,7 @@
 # PostgreSQL and a Prefect server for a team. Workers run outside it: see docs/scheduling.md.
 # Set these in the environment, or in a .env file beside this one:
-#   POSTGRES_PASSWORD        letters and digits only, since it goes into a URL
+#   POSTGRES_PASSWORD        of PostgreSQL's administrator; letters and digits only, since it goes into a URL
+#   EDGEPROOF_PASSWORD       of the role edgeproof, which every worker gets in EDGEPROOF_DATABASE_URL; likewise
 #   PREFECT_API_AUTH_STRING  user:password
 #   LISTEN                   the address that other machines reach; loopback unless set
 name: edgeproof
@@ -30,6 +31,8 @@ services:
       DO_NOT_TRACK: "1"
       PREFECT_SERVER_ANALYTICS_ENABLED: "false"
       PREFECT_SERVER_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING:?set it to user:password}
+      # Prefect's default lets any web page call the API. Its own UI works without that.
+      PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: ""
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://postgres:${POSTGRES_PASSWORD}@postgres/prefect
       # edgeproof stops a cancelled study's stages itself. Prefect's sweep would also cancel a retried one.
       PREFECT_SERVER_SERVICES_CANCELLATION_CLEANUP_LOOP_SECONDS: "86400"
@@ -41,7 +44,7 @@ configs:
     # edgeproof gets an ordinary role, because `edgeproof sql` runs users' queries under it.
     content: |
       CREATE DATABASE prefect;
-      CREATE ROLE edgeproof LOGIN PASSWORD '${POSTGRES_PASSWORD}';
+      CREATE ROLE edgeproof LOGIN PASSWORD '${EDGEPROOF_PASSWORD:?set it}';
       CREATE DATABASE edgeproof OWNER edgeproof;
 
 volumes:

@@ -1,17 +1,22 @@
-"""A workstation and a device, which share only PostgreSQL and a Prefect server behind a password."""
+"""A workstation and a Jetson, set up as in deployments/. They share only PostgreSQL, S3 and Prefect."""
 
 import json
+import os
+import re
 import subprocess
 from urllib.parse import urlencode
 
+import fsspec
 import httpx
+import pytest
 
 from edgeproof.db.schema import VIEWS
 from tests.browser import browser  # noqa: F401
+from tests.flows import deployed
 from tests.flows.team import ended_run, start_up
 from tests.flows.ui import prefect_ui
-from tests.runtimes.support import STANDIN, device_python
-from tests.servers import PASSWORD, edgeproof, free_port, prefect_api
+from tests.runtimes.support import CHECKOUT, STANDIN, device_python
+from tests.servers import PASSWORD, edgeproof, free_port, minio, prefect_api
 from tests.support import QUICK_TIMING, rows, tiny_study, write_study
 from tests.trapping import wait_for
 
@@ -29,7 +34,7 @@ sys.addaudithook(refuse)
 def time_it_again_in_the_ui(chromium, url, form, study):
     with prefect_ui(chromium, url, sign_in=False) as ui:
         ui.page.goto(url.removesuffix("api") + "v2/")
-        ui.page.locator("input[type=password]").fill(f"team:{PASSWORD}")
+        ui.page.locator("input[type=password]").fill(deployed.LOGIN)
         ui.page.keyboard.press("Enter")
         ui.page.get_by_role("link", name="Deployments").first.wait_for()
         ui.page.goto(f"{form}/run?{urlencode({'parameters': json.dumps({'study': study})})}")
@@ -40,16 +45,37 @@ def time_it_again_in_the_ui(chromium, url, form, study):
         ui.page.get_by_role("link", name="benchmark").first.click()
         ui.page.get_by_role("link", name="jetson").first.wait_for()
     assert ended_run("tiny") == (2, "done")
-    on_device = rows("SELECT kind FROM stages WHERE run_id = 2 AND pool = 'jetson' AND NOT reused")
-    assert on_device == [{"kind": "benchmark"}]
+    computed = rows("SELECT kind, pool FROM stages WHERE run_id = 2 AND NOT reused")
+    assert [stage["kind"] for stage in computed if stage["pool"] != "local"] == ["benchmark"]
+    assert {stage["pool"] for stage in computed} == {"local", "jetson"}
 
 
-def test_a_study_completes_across_two_workers(home, postgres, shared_dataset, tmp_path, monkeypatch, browser):  # noqa: F811
+@pytest.fixture
+def shared(home, postgres, tmp_path, monkeypatch):
+    """The variables with which both machines reach the three servers."""
+    server, url, database = deployed.start_compose(postgres, tmp_path)
+    with server, minio(tmp_path) as s3:
+        variables = s3 | {
+            "PREFECT_API_URL": url,
+            "PREFECT_API_AUTH_STRING": deployed.LOGIN,
+            "EDGEPROOF_DATABASE_URL": database,
+            "EDGEPROOF_ARTIFACTS": "s3://models/edgeproof",
+        }
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        fsspec.filesystem("s3", skip_instance_cache=True).mkdir("models")
+        yield variables
+
+
+def test_the_composed_server_is_the_tested_prefect():
+    pinned = re.search(r"^prefect==([\d.]+)", (CHECKOUT / "constraints.txt").read_text(), re.MULTILINE)[1]
+    assert f":{pinned}-" in deployed.compose()["services"]["prefect"]["image"]
+
+
+def test_a_study_completes_across_two_workers(shared, postgres, shared_dataset, tmp_path, browser):  # noqa: F811
     python = device_python()
     assert subprocess.run([python, "-c", "import torch"], capture_output=True).returncode == 1
     (tmp_path / "sitecustomize.py").write_text(WATCH.format(dataset=str(shared_dataset)))
-    monkeypatch.setenv("EDGEPROOF_DATABASE_URL", postgres.new_database())
-    monkeypatch.setenv("PREFECT_API_AUTH_STRING", f"team:{PASSWORD}")
     orin = {
         "name": "orin",
         "runtime": "tensorrt",
@@ -61,14 +87,18 @@ def test_a_study_completes_across_two_workers(home, postgres, shared_dataset, tm
 
     up, url, form = start_up(tmp_path / "up.log", free_port())
     on_device = {
-        "EDGEPROOF_HOME": tmp_path / "device",
-        "PREFECT_API_URL": url,
+        "HOME": tmp_path / "device",
+        "TMPDIR": os.environ["TMPDIR"],
+        "OMP_NUM_THREADS": 1,
+        "AWS_EC2_METADATA_DISABLED": shared.pop("AWS_EC2_METADATA_DISABLED"),
         "PYTHONPATH": f"{tmp_path}:{STANDIN}",
     }
     with up, edgeproof(tmp_path / "run.log", "run", study) as run:
-        assert httpx.post(f"{url}/flow_runs/filter").status_code == 401
+        assert url == shared["PREFECT_API_URL"] and httpx.post(f"{url}/flow_runs/filter").status_code == 401
+        from_a_page = httpx.get(f"{url}/health", headers={"Origin": "https://example.com"})
+        assert "access-control-allow-origin" not in from_a_page.headers
         run.wait_until_it_says('Pool "jetson" has no worker')
-        with edgeproof(tmp_path / "worker.log", "worker", "--pool", "jetson", python=python, **on_device):
+        with deployed.start_jetson_service(python, tmp_path / "worker.log", shared, **on_device):
             wait_for(lambda: run.popen.poll() is not None, seconds=900)
             assert run.popen.returncode == 0
             time_it_again_in_the_ui(browser, url, form, tiny_study(shared_dataset, targets=[orin]))
@@ -91,11 +121,10 @@ def test_a_study_completes_across_two_workers(home, postgres, shared_dataset, tm
     assert result["runtime"] == "tensorrt" and result["top1"] > 1 / 6 and result["p99_ms"] > 0
     assert any("top-1" in log["message"] for log in logs)
 
-    written = [
-        *tmp_path.glob("*.log"),
-        *(home / "prefect").glob("*.*"),
-        *(tmp_path / "device" / "cache").iterdir(),
-    ]
-    assert any(file.name == "prefect.db" for file in written)
+    assert rows("SELECT count(*) AS n FROM ep_chunk") == [{"n": 0}]  # Every file went through S3.
+    fetched = list((tmp_path / "device" / ".edgeproof" / "cache").iterdir())
+    records = deployed.prefects_records(postgres)
+    assert fetched and "benchmark" in records and PASSWORD not in records
+    written = [*tmp_path.glob("*.log"), *fetched]
     assert [file for file in written if PASSWORD.encode() in file.read_bytes()] == []
     assert not any(PASSWORD in str(rows(f"SELECT * FROM {view.stem}")) for view in VIEWS)
