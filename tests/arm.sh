@@ -37,9 +37,9 @@ exec "$qemu" -cpu cortex-a76 -L "$folder/root" -0 "\$0" "$folder/conda/bin/pytho
 SCRIPT
 chmod +x "$folder/bin/python3"
 
-# Ubuntu 22.04's numpy and Pillow, and the version of OpenCV that JetPack 6 builds against that numpy.
+# The numpy, Pillow and OpenCV of Ubuntu 22.04, on which JetPack 6 is built.
 for_arm install --upgrade --no-deps --no-compile --target "$folder/lib/python3.10/site-packages" \
-    numpy==1.21.5 pillow==9.0.1 opencv-python-headless==4.8.1.78
+    numpy==1.21.5 pillow==9.0.1 opencv-python-headless==4.5.4.60
 for_arm download --dest "$folder/wheels" numpy pillow psutil pydantic onnx onnxruntime
 for_arm download --dest "$folder/wheels" "numpy<2" onnx "onnxruntime<1.21"
 echo "$stamp" >"$folder/stamp"
