@@ -5,6 +5,7 @@ python benchmarks/leaks.py planted DATA           edited copies of training imag
 python benchmarks/leaks.py speed DATA             a first audit, a repeat, and pHash on the same files
 python benchmarks/leaks.py scale DATA             the same audit on ten times the images
 python benchmarks/leaks.py frames IMAGE           noisy frames of one picture, as from a fixed camera
+python benchmarks/leaks.py lookalikes             drawn solar cells: one template, and faint textures
 
 DATA has train/ and test/ class folders of JPEG files, and is never changed.
 """
@@ -176,6 +177,29 @@ def frames(image: Path) -> None:
             for split_by in ("name", "copies"):
                 with scratch(), timed(f"{n:,} frames, by {split_by}"):
                     audit(Dataset(path=folder / "data", split_by=split_by))
+
+
+@app.command
+def lookalikes(parts: int = 800) -> None:
+    """A quarter of the parts are in test. So is a second shot of 40 training parts."""
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    from tests.data.images import solar_cell, write
+
+    for look in ({"texture": 1, "grain": 6, "jitter": 0.5}, {"texture": 3, "grain": 0.6, "jitter": 0}):
+        with scratch() as folder:
+            for part in range(parts):
+                name = f"{'train' if part % 4 else 'test'}/{'ab'[part // 4 % 2]}/{part}.png"
+                write(folder / "data", {name: solar_cell(part, 300, **look)})
+                if part % 4 == 1 and part < 160:
+                    write(
+                        folder / "data",
+                        {f"test/{name[6]}/again-{part}.png": solar_cell(part, 300, shot=1, **look)},
+                    )
+            with timed(str(look)):
+                leaks = audit(Dataset(path=folder / "data", val_fraction=0)).leaks
+        true = {leak for leak in leaks if Path(leak.path).name == f"again-{Path(leak.match).name}"}
+        false = {leak.path for leak in leaks if leak not in true}
+        print(f"falsely called copies: {len(false)} of {parts // 4 + 40}; second shots: {len(true)} of 40")
 
 
 @app.command(show=False)

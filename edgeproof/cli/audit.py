@@ -118,6 +118,7 @@ def _as_json(result: "Audit") -> dict[str, Any]:
         "leaks": [leak._asdict() for leak in result.leaks],
         "findings": [finding._asdict() for finding in result.findings],
         "warnings": result.warnings,
+        "shortcuts": [shortcut._asdict() for shortcut in result.shortcuts],
         "camera": result.camera.model_dump(),
         "remove": remedy.files,
         "remove_rows": [{"path": path, "split": split} for path, split in remedy.rows],

@@ -71,6 +71,9 @@ def summary(audit: Audit) -> list[str]:
         sentences.append(
             f"{_have(val, 'validation image')} a near-duplicate, or an image of the same group, in train."
         )
+    if audit.shortcuts:
+        cues = ", ".join(shortcut.cue for shortcut in audit.shortcuts)
+        sentences.append(f"A model could tell the classes apart by a shortcut: {cues}.")
     return sentences
 
 
@@ -93,6 +96,8 @@ def render(audit: Audit, dataset: Path, suspects: Sequence[Suspect] | None = Non
         name=as_text(dataset.name),
         audit=audit,
         summary=summary(audit),
+        notes=[note for note in audit.warnings if note not in {cue.warning for cue in audit.shortcuts}],
+        labels={image.path: image.label for image in (*audit.samples, *audit.dropped)},
         suspects=suspects,
         suspects_summary=suspects_summary(audit, suspects or ()),
         most_suspects=MOST_SUSPECTS,

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
+from scipy.ndimage import gaussian_filter
 
 from edgeproof.data.audit.run import audit
 from edgeproof.study.dataset import Dataset
@@ -47,3 +48,21 @@ def audited(path, **settings):
 
 def splits_of(result):
     return {sample.path: sample.split for sample in result.samples}
+
+
+def solar_cell(seed, side=150, texture=4.0, grain=1.5, jitter=1.0, shot=0, bars=3):
+    """One template, with the part's own faint texture and marks. Another `shot` has other light and noise."""
+    part, camera = np.random.default_rng(seed), np.random.default_rng([seed, shot + 1])
+    y, x = (np.indices((side, side)) + part.normal(0, jitter, (2, 1, 1))) / side
+    inside = np.minimum(np.minimum(x, 1 - x), np.minimum(y, 1 - y)) - 0.03
+    inside = np.minimum(inside, 0.85 - np.abs(x - 0.5) - np.abs(y - 0.5))
+    from_bar = np.abs(y * bars % 1 - 0.5) / bars - 0.012
+    template = np.clip(np.minimum(inside, from_bar) * side, 0, 1) * (130 + 6 * np.sin(x * 120))
+    own = gaussian_filter(part.normal(size=(side, side)), grain)
+    marks = Image.new("L", (side, side))
+    for _ in range(part.integers(0, 3)):
+        start = part.uniform(0.1, 0.9, 2) * side
+        ImageDraw.Draw(marks).line([*start, *(start + part.normal(0, side / 8, 2))], 25, 1)
+    grey = 25 + template + texture * own / own.std() - np.asarray(marks)
+    grey = grey * camera.uniform(0.8, 1.2) + camera.normal(0, 1.5, grey.shape)
+    return Image.fromarray(grey.clip(0, 255).astype(np.uint8))

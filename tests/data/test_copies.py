@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits, load_sample_image
 
 from edgeproof.data.copies import shortlist
 from edgeproof.data.copies.between import copies_between
-from tests.data.images import audited, encoded, scene, write
+from tests.data.images import audited, encoded, scene, solar_cell, write
 
 
 def cropped(image, left, top, share=0.85):
@@ -29,7 +29,7 @@ EDITS = {
     **{turn.name: lambda image, turn=turn: image.transpose(turn) for turn in Image.Transpose},
     "turned": lambda image: image.rotate(-19, Image.Resampling.BILINEAR),
     "turned whole": lambda image: image.rotate(12, expand=True, fillcolor="white"),
-    "turned and cropped": lambda image: cropped(
+    "turned and trimmed": lambda image: cropped(
         image.rotate(14, Image.Resampling.BILINEAR), 0.12, 0.12, 0.76
     ),
     "everything": lambda image: (
@@ -141,3 +141,18 @@ def test_a_true_copy_among_lookalikes_is_found(tmp_path, draw):
     files = {f"train/a/{seed}.png": draw(seed) for seed in range(40)}
     files["test/a/copy.jpg"] = encoded(ImageOps.mirror(draw(7)), "JPEG", quality=85)
     assert pairs(tmp_path, files) == {("test/a/copy.jpg", "train/a/7.png")}
+
+
+def test_parts_of_one_template_are_no_copies_and_two_shots_of_one_part_are(tmp_path):
+    look = {"grain": 0.4, "jitter": 0, "texture": 1.5}
+    files = {
+        f"{'train' if seed % 4 else 'test'}/a/{seed}.png": solar_cell(seed, **look) for seed in range(60)
+    }
+    files["test/a/again.png"] = solar_cell(1, shot=1, **look)
+    files["test/a/mirror.jpg"] = encoded(ImageOps.mirror(solar_cell(2, **look)), "JPEG", quality=95)
+    result = audited(write(tmp_path, files), val_fraction=0)
+    assert [leak[:2] for leak in result.leaks] == [
+        ("test/a/again.png", "train/a/1.png"),
+        ("test/a/mirror.jpg", "train/a/2.png"),
+    ]
+    assert "look much alike" in result.warnings[0]

@@ -142,7 +142,6 @@ class Fingerprints:
         return None if data is None else np.frombuffer(data, np.uint8).reshape(2 * SIDE, 2 * SIDE)
 
     def sketches(self, pictures: Sequence[str]) -> Pixels:
-        """These pixel hashes' pictures in colour, whole, and squeezed into small squares."""
         rows = (self._db.execute("SELECT rgb FROM sketch WHERE pixels = ?", (key,)) for key in pictures)
         data = b"".join(row.fetchone()[0] for row in rows)
         return np.frombuffer(data, np.uint8).reshape(-1, SKETCH_SIDE, SKETCH_SIDE, 3)
@@ -151,15 +150,20 @@ class Fingerprints:
         with self._db:
             rows = [(path, *fingerprint) for path, fingerprint in files.items()]
             self._db.executemany(f"INSERT OR REPLACE INTO file VALUES (?{', ?' * len(Fingerprint())})", rows)
-            for pixels, grey, sketch in pictures:
+            for pixels, grey, colour in pictures:
                 self._db.execute("INSERT OR IGNORE INTO picture VALUES (?, ?, ?, ?)", (pixels, *grey))
-                self._db.execute("INSERT OR IGNORE INTO sketch VALUES (?, ?)", (pixels, sketch))
+                self._db.execute("INSERT OR IGNORE INTO sketch VALUES (?, ?)", (pixels, colour))
 
     def _forget(self, paths: list[str]) -> None:
         with self._db:
             self._db.executemany("DELETE FROM file WHERE path = ?", [(path,) for path in paths])
             for table in ("picture", "sketch"):
                 self._db.execute(f"DELETE FROM {table} WHERE pixels NOT IN (SELECT pixels FROM file)")
+
+
+def sketch(image: Image.Image) -> Pixels:
+    """The whole picture in colour, squeezed into a small square."""
+    return np.asarray(image.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BOX, reducing_gap=3))
 
 
 def _stamp(path: str) -> tuple[str, int]:
@@ -191,8 +195,9 @@ def _read(path: Path, stamp: str, before: Fingerprint, camera: Camera) -> tuple[
     pixels = hashlib.sha256(b"%d " % image.width + image.tobytes()).hexdigest()[:32]
     size = "{} x {}".format(*frame.size)
     file = Fingerprint(stamp, sha256, "", pixels, *image.size, size, frame.format, *_values(frame.region))
-    sketch = image.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BOX, reducing_gap=3).tobytes()
-    return file._replace(read_as=file.settings(camera)), _Picture(pixels, thumbnail(image), sketch)
+    return file._replace(read_as=file.settings(camera)), _Picture(
+        pixels, thumbnail(image), sketch(image).tobytes()
+    )
 
 
 def _values(region: NDArray[Any]) -> tuple[bool, int, int, str]:

@@ -19,6 +19,10 @@ ADVICE = (
     "  time   in blocks of frames that were taken one after another\n"
     "  name   in blocks of frames whose names follow one another"
 )
+LOOK_ALIKE = (
+    "The images look much alike, as parts under a fixed camera do. Two count as copies only if they also "
+    'share their own texture and marks. If one part is in several frames, set "split_by" under "dataset".'
+)
 
 
 def with_groups(

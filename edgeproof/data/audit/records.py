@@ -8,12 +8,13 @@ from typing import Literal, NamedTuple
 
 from PIL import Image
 
-from edgeproof.data.readers.listing import SPLITS
+from edgeproof.data.readers.listing import SPLITS, quoted, some
 from edgeproof.images.decode import decode, on_disk, read_bytes
 from edgeproof.images.manifest import Item, Manifest
 from edgeproof.study.camera import Camera
 
 VAL_COPIES = "val_copies"
+Cue = Literal["brightness", "colour cast", "image size", "file format", "border", "corner mark"]
 
 
 class DatasetImage(NamedTuple):
@@ -53,6 +54,38 @@ class Finding(NamedTuple):
     detail: str
 
 
+class Shortcut(NamedTuple):
+    """Something other than the object that tells some classes from the others."""
+
+    cue: Cue
+    classes: list[str]
+    how: str  # what their images are or have
+    score: float  # 0.5 is chance
+    examples: list[str]  # typical paths of those classes
+    others: list[str]  # and of the other classes
+
+    @property
+    def warning(self) -> str:
+        return f"Shortcut: {self.cue}. {self.explanation}"
+
+    @property
+    def explanation(self) -> str:
+        return (
+            f"The training images of {some(map(quoted, self.classes))} {self.how}. "
+            f"That alone tells them from the others in {self.score:.0%} of pairs, where chance is 50%. A "
+            "model can learn it in place of the object, and the test split would not show that. Unless the "
+            f"classes really differ so, {_CURES.get(self.cue, 'photograph all classes in one set-up')}."
+        )
+
+
+_CURES = {
+    "image size": "crop and resize all classes alike",
+    "file format": "save all classes in one format, from the camera's own files",
+    "border": 'photograph all classes in one set-up, or cut the edge off with "region" under "dataset"',
+    "corner mark": 'take the images again without it, or cut it off with "region" under "dataset"',
+}
+
+
 @dataclass(frozen=True)
 class Audit:
     root: Path
@@ -64,6 +97,7 @@ class Audit:
     leaks: list[Leak]
     findings: list[Finding]
     warnings: list[str]
+    shortcuts: list[Shortcut]  # each has its sentence among the warnings
     draws: dict[str, bytes]  # the record of the made splits, if any, under the name to ask for it by
     val_copies: list[DatasetImage]  # left out of `samples`, because train has a copy of each
     dropped: list[DatasetImage]  # left out by `on_leak: drop`

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from filelock import FileLock
 
-from edgeproof.data.audit import camera, checks, frames, leaks, sources, splits, unknown
+from edgeproof.data.audit import camera, checks, frames, leaks, shortcuts, sources, splits, unknown
 from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.fingerprints import Fingerprint, Fingerprints, Progress
 from edgeproof.data.audit.records import Audit, DatasetImage, Finding
@@ -33,7 +33,7 @@ from edgeproof.study.dataset import Dataset
 from edgeproof.system import settings
 from edgeproof.system.hashing import hash_json
 
-CACHE_VERSION = 8
+CACHE_VERSION = 9
 """Raise it when decoding, the thumbnails or the search would give another answer."""
 CACHE_DAYS = 60
 """The cache of a dataset that has not been audited for this long is deleted."""
@@ -104,11 +104,18 @@ def audit(
             samples = frames.blocks_within_splits(samples, as_listed)
         pairs = leaks.pair_up(samples, _near_duplicates(samples, finder))
         units = _units(samples, finder, given, dataset.split_seed) if with_units else {}
+        drawn = shortcuts.sample([sample for sample in samples if sample.split == "train"])
+        sketches = fingerprints.sketches([sample.pixels for sample in drawn])
         objects = _audit_unknown(dataset, others, samples, fingerprints, progress)
 
     # The search for copies had to read the frames before the splits were drawn. Only now is train known.
     chosen = camera.choose(dataset, [files[sample.path] for sample in _training(samples)])
     warnings += camera.notes(chosen, {sample.path: files[sample.path] for sample in samples})
+    cues = shortcuts.find_shortcuts(drawn, sketches, [files[sample.path].format for sample in drawn])
+    warnings += [shortcut.warning for shortcut in cues]
+    is_ungrouped = finder.by_look and not any(sample.group for sample in samples)
+    if is_ungrouped and drawn and shortcuts.share_a_template(sketches):
+        warnings.append(frames.LOOK_ALIKE)
     findings += checks.label_conflicts(samples)
     dropped = leaks.outranked(samples) if dataset.on_leak == "drop" else {}
     if dropped:
@@ -146,6 +153,7 @@ def audit(
         leaks=pairs,
         findings=findings,
         warnings=warnings,
+        shortcuts=cues,
         draws=draws.made,
         val_copies=val_copies,
         dropped=list(dropped),

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from edgeproof.data.copies import align
 from edgeproof.data.copies.drawings import is_drawing, is_tiny
 from edgeproof.data.copies.framing import frame
+from edgeproof.data.copies.lookalikes import own_agreement
 from edgeproof.data.copies.pictures import Floats, Indices, Mask, Pixels, orient_each
 from edgeproof.data.copies.shortlist import Shortlist
 
@@ -38,6 +39,13 @@ PLAIN = 0.5
 CROWDED = 0.45
 DRAWING_MARGIN = 0.06
 """The margin for a drawing whose lookalikes are more similar than CROWDED."""
+ONE_TEMPLATE = 0.6
+"""Where a query's lookalikes are this similar, a match must also share what is the query's own."""
+LOOKALIKES = 12
+SHARED, ALL_SHARED = 0.6, 0.85
+"""How far it must: where it is a copy by the other rules, and where only the lookalikes speak against it."""
+CROPPED = 0.15
+"""A match whose area differs by more than this share was cropped, which no fixed camera does."""
 MAX_THREADS = 4
 QUERIES_AT_ONCE = 256
 PAIRS_AT_ONCE = 32
@@ -105,15 +113,24 @@ class Gallery:
         self._align(queries, matches, orientations, fit, promising & (rank >= FIRST_TRIES) & close)
 
         crowd = np.zeros((len(queries), 1), np.float32)
-        suspects = _is_copy(fit, crowd, aspects).any(axis=1)
+        agreeing = _is_copy(fit, crowd, aspects)
+        suspects = agreeing.any(axis=1)
         if suspects.any():
             crowd[suspects, 0] = self._crowd(queries[suspects])
         convincing = _convincing(self._thumbnails.small[queries], fit, crowd)
         # Three plain pictures that all fit a query are likelier to share its shape than to be its copies.
-        crowd = np.maximum(crowd, _third_best(matches, fit.similarity) * (fit.texture < PLAIN))
+        rivals = np.maximum(crowd, _third_best(matches, fit.similarity) * (fit.texture < PLAIN))
+        copies = _is_copy(fit, rivals, aspects) & convincing
+        for row in np.flatnonzero(crowd[:, 0] > ONE_TEMPLATE):
+            for orientation in np.unique(orientations[row, agreeing[row] & convincing[row]]):
+                at = row, agreeing[row] & convincing[row] & (orientations[row] == orientation)
+                shared = self._own_agreements(queries[row], matches[at], orientation, fit.warps[at])
+                copies[at] = np.where(
+                    np.isnan(shared), copies[at], shared > np.where(copies[at], SHARED, ALL_SHARED)
+                )
         return [
             Copy(int(queries[row]), int(matches[row, column]), float(fit.similarity[row, column]))
-            for row, column in np.argwhere(_is_copy(fit, crowd, aspects) & convincing)
+            for row, column in np.argwhere(copies)
         ]
 
     def _crowd(self, queries: Indices) -> Floats:
@@ -122,11 +139,51 @@ class Gallery:
         places, orientations = self._shortlist.at_ranks(
             self._thumbnails.small[queries], [rank, rank + 1, rank + 2]
         )
-        matches = self._members[places]
+        return np.asarray(
+            np.median(self._fit_all(queries, self._members[places], orientations).similarity, axis=1)
+        )
+
+    def _own_agreements(self, query: int, matches: Indices, orientation: int, warps: Floats) -> Floats:
+        """How far each match agrees with the query beyond their template. NaN where there is none."""
+        shared = np.full(len(matches), np.nan, np.float32)
+        # The nearest pictures may all be copies, as those of one augmented photograph are.
+        skipped = min(CROWD_RANK, len(self._members) // 3)
+        # A match that fits when turned is posed as the others are, or else the query is.
+        poses = {
+            pose: self._shortlist.nearest(self._thumbnails.small[query], pose, skipped + LOOKALIKES)[skipped:]
+            for pose in (orientation, 0)
+        }
+        others = self._members[np.concatenate(list(poses.values()))]
+        turns = np.repeat(list(poses), list(map(len, poses.values())))
+        if len(others) < LOOKALIKES / 2:
+            return shared
+        fit = self._fit_all(np.array([query]), others[None], turns[None])
+        alike = fit.similarity[0] > ONE_TEMPLATE
+        if alike.sum() < LOOKALIKES / 2:
+            return shared
+        shown = [query, *matches, *others[alike]]
+        large = [self._thumbnails.large(int(picture)) for picture in shown]
+        pixels = self._thumbnails.small[shown] if any(p is None for p in large) else np.array(large)
+        turned = orient_each(pixels[1:], np.append([orientation] * len(matches), turns[alike]))
+        laid, inside = align.resample(turned.astype(np.float32), np.concatenate([warps, fit.warps[0, alike]]))
+        crowd, overlap = laid[len(matches) :], inside[len(matches) :].prod(axis=0)
+        for at, match in enumerate(matches):
+            is_crop = abs(np.linalg.det(warps[at, :, :2]) - 1) > CROPPED
+            # In a small gallery, the lookalikes of a cropped copy are likelier to be more such copies.
+            if not (is_crop and skipped < CROWD_RANK / 2) and (overlap * inside[at]).mean() > 0.25:
+                shared[at] = own_agreement(
+                    pixels[0].astype(np.float32),
+                    laid[at],
+                    crowd[others[alike] != match],
+                    overlap * inside[at],
+                )
+        return shared
+
+    def _fit_all(self, queries: Indices, matches: Indices, orientations: Indices) -> _Fit:
         framing, warps = self._frame(queries, matches, orientations)
         fit = _Fit(np.zeros_like(framing), np.zeros_like(framing), warps)
         self._align(queries, matches, orientations, fit, matches != queries[:, None])
-        return np.asarray(np.median(fit.similarity, axis=1))
+        return fit
 
     def _frame(self, queries: Indices, matches: Indices, orientations: Indices) -> tuple[Floats, Floats]:
         small, aspects = self._thumbnails.small, self._thumbnails.aspects[queries]

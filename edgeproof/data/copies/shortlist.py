@@ -95,6 +95,12 @@ class Shortlist:
         pictures, orientations = np.divmod(ids[:, ranks].clip(0), ORIENTATIONS)
         return pictures, orientations
 
+    def nearest(self, query: Pixels, orientation: int, count: int) -> Indices:
+        """The pictures that are most like the query in this one orientation, in order."""
+        vector = self._project(_describe(query[None], WHOLE).reshape(1, -1))
+        _, ids = self._index.search(vector, count * ORIENTATIONS)
+        return np.asarray(ids[(ids >= 0) & (ids % ORIENTATIONS == orientation)][:count] // ORIENTATIONS)
+
     def _project(self, layouts: Floats) -> Floats:
         return unit((layouts - self._mean) @ self._axes)
 

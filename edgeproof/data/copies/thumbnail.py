@@ -21,7 +21,7 @@ def thumbnail(image: Image.Image) -> Thumbnail:
     side = 2 * SIDE if min(image.size) >= 2 * SIDE else SIDE
     square = grey.resize((side, side), Image.Resampling.LANCZOS, reducing_gap=2)
     pixels = np.frombuffer(square.tobytes(), np.uint8).reshape(square.size)
-    left, top, right, bottom = bars = _bars(pixels)
+    left, top, right, bottom = bars = _bars(pixels) if side == SIDE else _padding(pixels, grey)
     aspect = grey.width / grey.height
     if any(bars):
         x, y = grey.width / side, grey.height / side
@@ -35,6 +35,20 @@ def thumbnail(image: Image.Image) -> Thumbnail:
     return Thumbnail(
         square.resize((SIDE, SIDE), Image.Resampling.LANCZOS).tobytes(), square.tobytes(), aspect
     )
+
+
+def _padding(pixels: Pixels, grey: Image.Image) -> list[int]:
+    """The bars that a program added. A backdrop has the sensor's noise, or lies all around the part.
+
+    Cutting a backdrop off would cut each part of one kind a little differently.
+    """
+    if not any(bars := _bars(pixels)):
+        return bars
+    whole = np.asarray(grey)
+    if np.ptp(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])) <= FLAT:
+        return [0] * 4
+    edges = whole[:, 0], whole[0], whole[:, -1], whole[-1]
+    return [bar if edge.std() < 1 else 0 for bar, edge in zip(bars, edges, strict=True)]
 
 
 def _bars(pixels: Pixels) -> list[int]:

@@ -21,6 +21,8 @@ from edgeproof.study.camera import Camera
 SAMPLES = 5
 """Of the files that are named alike in one folder, this many are looked at."""
 MOST_COLOURS = 32
+MOST_FOLDERS = 200
+"""In a dataset with more, names that recur in other folders are no reason to look at each folder's pixels."""
 
 _WORD = r"masks?|gt|ground[ _-]?truths?|labels?|ann|annots?|annotations?|seg|segm|segmentations?|trimaps?"
 _FOLDER = re.compile(rf"(?:.*[\W_])?(?:{_WORD})(?:[\W_\d].*)?|segmentation\w+", re.IGNORECASE)
@@ -50,7 +52,9 @@ def find_masks(root: Path, paths: Iterable[str]) -> tuple[set[str], list[str]]:
     masks, doubtful = set(), []
     for (folder, extension, is_affixed), family in families.items():
         is_named = is_affixed or any(map(_FOLDER.fullmatch, folder.split("/")))
-        if not is_named and (extension not in _LOSSLESS or len(namesakes[_parts(family[0])[1]]) == 1):
+        twins = [_parts(path)[0] for path in namesakes[_parts(family[0])[1]] if path != family[0]]
+        may_pair = folder in twins or (twins and len(families) <= MOST_FOLDERS)
+        if not is_named and not (extension in _LOSSLESS and may_pair):
             continue
         samples = family[:: max(1, len(family) // SAMPLES)][:SAMPLES]
         if not all(look(path)[0] for path in samples):
@@ -138,7 +142,7 @@ def _look(file: Path) -> tuple[bool | None, tuple[int, ...]]:
     """Whether it looks like a mask, and its size. None if it cannot be read: the audit reports that."""
     try:
         values = _values(file)
-    except UnreadableImageError:
+    except (UnreadableImageError, MemoryError):
         return None, ()
     step = max(1, max(values.shape) // 128)
     pixels = values[::step, ::step].reshape(-1, values.shape[2]).astype(np.int64)

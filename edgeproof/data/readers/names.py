@@ -52,7 +52,8 @@ def check_folders(tree: Tree, listing: Listing) -> None:
         return
     if all(map(_NO_CLASS_FOLDER.search, kinds)):
         raise InputError(f'{text}\nIf {some(sorted(kinds))} are the classes, set "labels_from: folders".')
-    listing.warnings.append(f"The labels are the folders' names. {text}")
+    if len({name.rstrip("0123456789") for name in labels.values()}) > 1:  # exp1 and exp2 are exposures
+        listing.warnings.append(f"The labels are the folders' names. {text}")
 
 
 def _labels(tree: Tree) -> dict[str, str]:
