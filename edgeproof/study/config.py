@@ -9,10 +9,20 @@ from edgeproof.errors import InputError
 from edgeproof.study.model import PreprocessingKeys, Sides, Weights
 from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Preprocessing, in_pixels, times
-from edgeproof.study.recipe import Augmentation, Balance, Choice, Distillation, Optimizer, Recipe, Schedule
+from edgeproof.study.recipe import (
+    Augmentation,
+    Balance,
+    Choice,
+    ConditionName,
+    Distillation,
+    Optimizer,
+    Recipe,
+    Schedule,
+)
 from edgeproof.study.section import Fraction, Name
 
-_NONE = {**Augmentation().model_dump(exclude={"margins", "vertical_flip", "turns"}), "label_smoothing": 0.0}
+_NO_PRESET = {"margins", "vertical_flip", "turns", "train_under"}
+_NONE = {**Augmentation().model_dump(exclude=_NO_PRESET), "label_smoothing": 0.0}
 _LIGHT = {**_NONE, "crop_area": "auto", "flip": "auto", "label_smoothing": 0.1}
 _STRONG = {
     **_LIGHT,
@@ -84,6 +94,8 @@ class Config(PreprocessingKeys):
     mixup: Annotated[float | None, Field(ge=0), _true_means(0.2)] = None
     cutmix: Annotated[float | None, Field(ge=0), _true_means(1.0)] = None
     label_smoothing: Annotated[float | None, Field(ge=0, lt=1), _true_means(0.1)] = None
+    train_under: list[ConditionName] = Field([])
+    """Conditions that `explain` tries, such as [darker, blurred]. Half of the images get one of them."""
 
     train_size: Sides | None = None
     """The size of training's crops, where it is not `image_size`."""

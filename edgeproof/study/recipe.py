@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 Optimizer = Literal["adamw", "sgd"]
 Schedule = Literal["one_cycle", "cosine", "step", "constant"]
 Balance = bool | Literal["auto", "sqrt"]
+ConditionName = Literal["darker", "brighter", "blurred", "noisy", "compressed", "shifted", "turned"]
 Choice = bool | Literal["auto"]
 
 
@@ -25,6 +26,7 @@ class Augmentation(BaseModel):
     random_erasing: float = 0.0
     mixup: float = 0.0
     cutmix: float = 0.0
+    train_under: tuple[ConditionName, ...] = ()
 
     @property
     def changes_images(self) -> bool:

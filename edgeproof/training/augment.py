@@ -9,6 +9,7 @@ from PIL import Image
 from torch.nn import functional
 from torchvision.transforms import InterpolationMode, v2
 
+from edgeproof.images.conditions import at_random
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.recipe import Augmentation
 
@@ -46,6 +47,8 @@ class ImageAugmenter:
             pixels = np.asarray(Image.fromarray(pixels).transpose(Image.Transpose.FLIP_LEFT_RIGHT))
         if settings.vertical_flip and upend:
             pixels = pixels[::-1]
+        if settings.train_under:
+            pixels = at_random(pixels, settings.train_under, int(torch.randint(2**31, ())))
         if self._pillow_steps:
             pixels = np.asarray(v2.Compose(self._pillow_steps)(Image.fromarray(pixels)))
         return pixels
