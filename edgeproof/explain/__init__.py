@@ -1,0 +1,1 @@
+"""What a shipped file looks at, whether those maps are true, and what breaks it. No SQL and no sentences."""

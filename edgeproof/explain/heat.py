@@ -1,0 +1,35 @@
+"""From a map for each class to the one that is shown. It needs only numpy and Pillow: bundles hold a copy."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+
+def evidence(scores: Any, subject: int, good: Any = ()) -> Any:
+    """How much the scores, one row for each class, speak for `subject`.
+
+    A defect is set against the good classes, and any other class against all the rest.
+    """
+    rivals = list(good) if len(good) and subject not in good else np.arange(len(scores)) != subject
+    return scores[subject] - scores[rivals].mean(axis=0) if len(scores) > 1 else scores[subject]
+
+
+def shown_class(logits: Any, good: Any = ()) -> int:
+    """The answer or, in an inspection, the likeliest defect: a part is good where nothing is found."""
+    return int(np.where(np.isin(np.arange(len(logits)), good), -np.inf, logits).argmax())
+
+
+def enlarged(cells: Any, height: int, width: int) -> Any:
+    """A value for each pixel. A cubic curve lets the peak lie between two cells."""
+    # Bicubic is the default, and its name differs among Pillow's versions.
+    return np.asarray(Image.fromarray(np.asarray(cells, np.float32)).resize((width, height)))
+
+
+def overlay(picture: Any, cells: Any, hottest: float = 0) -> Any:
+    """RGB bytes, tinted from red to yellow. Full yellow is the map's own peak, or `hottest` if higher."""
+    heat = enlarged(cells, *picture.shape[:2])
+    floor = max(float(np.median(heat)), 0)
+    heat = np.clip((heat - floor) / max(max(float(heat.max()), hottest) - floor, 1e-6), 0, 1)[..., None]
+    colour = np.concatenate([np.full_like(heat, 255), 235 * heat**2, 60 * (1 - heat)], axis=2)
+    return (picture + 0.6 * heat**0.7 * (colour - picture)).astype(np.uint8)
