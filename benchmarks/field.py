@@ -25,10 +25,10 @@ from PIL import Image, ImageEnhance, ImageFilter
 
 from edgeproof.images.appearance import MEASURES, appearance
 from edgeproof.images.decode import decode
+from edgeproof.production.field import Field, judge_field
 from edgeproof.stats.scores import predict
+from edgeproof.study.model_file import Profile
 from edgeproof.study.preprocessing import Preprocessing
-from edgeproof.verdict.field import Field, judge_field
-from edgeproof.verdict.field_schema import Profile
 
 app = App(help=__doc__, help_format="plaintext")
 

@@ -91,6 +91,18 @@ def run_study(path, machine=None, remeasure=False, expect="done"):
     return run_id
 
 
+def without_prefect(patch, machine):
+    """The runs that `export` starts then need no server."""
+    from edgeproof.flows import api
+
+    def run_protocol(protocol):
+        with connect().write() as connection:
+            run_id = record(connection, protocol, remeasure=False)
+        return api.Run(run_id, finish_run(run_id, machine))
+
+    patch.setattr(api, "run_protocol", run_protocol)
+
+
 def rows(sql):
     with select_rows(sql) as (columns, found):
         return [dict(zip(columns, row, strict=True)) for row in found]

@@ -1,1 +1,1 @@
-"""A bundle: the folder that `export` writes, with the model, its scripts and a self-test."""
+"""A bundle: the folder that `export` writes and `load` opens, with the model, its scripts and a self-test."""

@@ -1,21 +1,18 @@
-"""What a bundle holds for an application, in place of the plain script and instructions."""
+"""What a bundle tells an application: the steps that prepare a frame, and how much another scaler matters."""
 
-import inspect
-import json
-import re
-from collections.abc import Mapping, Sequence
-from importlib import resources
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jinja2 import StrictUndefined, Template
+import numpy as np
+from PIL import Image
 
-from edgeproof.bundle import serving
-from edgeproof.bundle.shipment import Shipment
+from edgeproof.images.manifest import Item
 from edgeproof.study import application, pixels
+from edgeproof.study.camera import FULL_RANGE, Camera
+from edgeproof.study.model_file import ModelFile
 from edgeproof.study.preprocessing import Preprocessing
 
-_TEMPLATES = resources.files("edgeproof.bundle") / "templates"
-_PLAIN_INSTRUCTIONS = "\n## Use it\n"
+SCALER_IMAGES = 500
 
 
 class ScalerResult(NamedTuple):
@@ -25,48 +22,21 @@ class ScalerResult(NamedTuple):
     changed: float  # the share of answers that differ from those with the scaler that was scored
 
 
-def application_files(
-    bundle: Mapping[str, bytes],
-    shipment: Shipment,
-    metadata: Mapping[str, str],
-    fixed_batch: bool,
-    scalers: Sequence[ScalerResult],
-) -> dict[str, bytes]:
-    """The files to add to `bundle`, or to replace in it. `metadata` is its graph's."""
-    view, classes = (
-        Preprocessing.model_validate_json(metadata["preprocessing"]),
-        json.loads(metadata["classes"]),
-    )
-    rule = json.loads(bundle["threshold.json"]) if "threshold.json" in bundle else None
-    tensorrt, (height, width) = shipment.runtime == "tensorrt", view.shape
-    shape = f"{height}x{width}x3" if application.takes_bytes(view.application) else f"3x{height}x{width}"
-    template = (_TEMPLATES / "application.md.j2").read_text("utf-8")
-    instructions = Template(
-        template, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
-    ).render(
-        view=view,
-        steps=steps(view),
-        temperature=metadata["temperature"],
-        tensorrt=tensorrt,
-        engine="model.engine" in bundle,
-        shapes=f"--shapes=images:1x{shape}",
-        measured=shipment.own is not None,
-        rule=rule,
-        scalers=scalers,
-    )
-    scores = bundle["README.md"].decode().partition(_PLAIN_INSTRUCTIONS)[0]
-    files = {"README.md": f"{scores}\n{instructions}".encode(), "classify.py": _script().encode()}
-    if view.application == "deepstream":
-        files |= serving.nvinfer_files(view, classes, rule and rule["threshold"])
-    if view.application == "triton":
-        files |= serving.triton_files(view, len(classes), bundle, tensorrt, fixed_batch)
-    return files
-
-
-def steps(view: Preprocessing) -> str:
-    """`frames.fit` written out with this model's numbers, as Python that is short enough to port."""
+def steps(view: Preprocessing, camera: Camera) -> str:
+    """`frames.fit` with this model's numbers, as Python that is short enough to port."""
     (height, width), (box_height, box_width) = view.shape, pixels.sides(view.resize)
-    lines = ["frame = cv2.imread(path)  # or a frame of cv2.VideoCapture", "h, w = frame.shape[:2]"]
+    lines = ["frame = cv2.imread(path)  # or a frame of cv2.VideoCapture"]
+    if camera.levels != FULL_RANGE:
+        black, white = camera.levels
+        lines = [
+            "frame = cv2.imread(path, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH).astype(np.int64)",
+            f"frame = (frame.clip({black}, {white}) - {black}) * 256 // {white - black + 1}",
+            "frame = frame.astype(np.uint8)",
+        ]
+    if camera.region:
+        x, y, across, down = camera.region
+        lines.append(f"frame = frame[{y} : {y + down}, {x} : {x + across}]")
+    lines.append("h, w = frame.shape[:2]")
     if view.crop_mode == "squash":
         lines.append(f"size = {box_width}, {box_height}")
     elif view.crop_mode == "center" and box_height == box_width:
@@ -108,11 +78,55 @@ def steps(view: Preprocessing) -> str:
     return "\n".join(lines)
 
 
-def _script() -> str:
-    """The template, with the functions that prepared the scored images in place of their imports."""
-    from edgeproof.study import frames
+def scaler_sample(images: Sequence[Item]) -> list[Item]:
+    return list(images[:: -(-len(images) // SCALER_IMAGES)])
 
-    functions: list[Any] = [value for value in vars(frames).values() if inspect.isfunction(value)]
-    sources = map(inspect.getsource, [*functions, application.takes_bytes, application.as_input])
-    template = (_TEMPLATES / "classify_frames.py").read_text("utf-8")
-    return re.sub(r"(from edgeproof\..*\n)+", lambda _: "\n" + "\n\n".join(sources) + "\n", template)
+
+def try_scalers(
+    file: ModelFile, pictures: Iterable[tuple[Image.Image, str]], run: Callable[[Any], Any]
+) -> list[ScalerResult]:
+    """How the answers change with the scaler. The first is the one that stood in for DeepStream's."""
+    import cv2
+
+    view = file.preprocessing
+
+    def resized(how: int) -> Callable[[Any], Any]:
+        return lambda frame: cv2.resize(
+            frame, pixels.resized_size(frame.shape[1::-1], vars(view)), interpolation=how
+        )
+
+    scalers = {
+        "bilinear, as scored": lambda frame: frame,
+        # nvinfer rounds a rectangle to even pixels, and may sample at other points than OpenCV.
+        "bilinear, one pixel off": lambda frame: frame[1:, 1:] if min(frame.shape[:2]) > 1 else frame,
+        "nearest (nvinfer's default)": resized(cv2.INTER_NEAREST),
+        "cubic": resized(cv2.INTER_CUBIC),
+        "area": resized(cv2.INTER_AREA),
+        "Lanczos": resized(cv2.INTER_LANCZOS4),
+    }
+    answers, labels = [], []
+    for picture, label in pictures:
+        frame = np.ascontiguousarray(np.asarray(picture)[..., ::-1])
+        fitted = (view.fit(scaler(frame))[None] for scaler in scalers.values())
+        answers.append([file.classes[run(application.as_input(x, "deepstream")).argmax()] for x in fitted])
+        labels.append(label)
+    columns = np.array(answers).T
+    return [
+        ScalerResult(name, len(labels), float((found == labels).mean()), float((found != columns[0]).mean()))
+        for name, found in zip(scalers, columns, strict=True)
+    ]
+
+
+def deepstream_warnings(file: ModelFile, scalers: Sequence[ScalerResult]) -> Iterator[str]:
+    yield "DeepStream's scaler is approximated. " + (
+        f"Other scalers change up to {max(tried.changed for tried in scalers):.1%} of the answers."
+        if scalers
+        else "How much that matters was not measured, because the dataset cannot be read."
+    )
+    if (file.runtime, file.precision) == ("onnxruntime", "int8"):
+        yield (
+            "This INT8 graph is ONNX Runtime's, and DeepStream runs TensorRT, which needs its own. "
+            "Give the study a TensorRT target, or export with --for tensorrt."
+        )
+    if file.camera.levels != FULL_RANGE or file.camera.pages:
+        yield "nvinfer takes frames of 8 bits. Make them as camera.json says, before they reach it."

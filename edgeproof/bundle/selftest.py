@@ -2,57 +2,58 @@
 
 import io
 from collections.abc import Callable, Sequence
-from importlib import resources
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from edgeproof.bundle.scripts import standalone
+from edgeproof.study.camera import Camera
 from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Preprocessing
 
 PICTURES = 4
 PHOTOGRAPHS = PICTURES - 1  # One is always drawn: grey or square photographs would hide some mistakes.
 LONGEST_SIDE = 640
-FILES = (
-    *("selftest.py", "selftest/outputs.npy", "selftest/framings.npz"),
-    *(f"selftest/{number}.{suffix}" for number in range(PICTURES) for suffix in ("png", "npy")),
-)
-_TEMPLATES = resources.files("edgeproof.bundle") / "templates"
 
 
 def selftest_files(
-    view: Preprocessing, photographs: Sequence[Image.Image], run: Callable[[Any], Any]
+    view: Preprocessing, camera: Camera, photographs: Sequence[Image.Image], run: Callable[[Any], Any]
 ) -> dict[str, bytes]:
-    """`run` gives the graph's outputs for a batch of one."""
+    """`photographs` are already cut to the camera's region. `run` gives the outputs for a batch of one."""
     pictures = [_reduced(photograph) for photograph in photographs]
     pictures += [_drawn(view, seed) for seed in range(len(pictures), PICTURES)]
+    frames = pictures
+    if camera.region:  # The program under test must cut it out, so each picture lies in a larger frame.
+        x, y, width, height = camera.region
+        pictures = [picture.resize((width, height)) for picture in pictures]
+        size = x + width + width // 2, y + height + height // 2
+        frames = [
+            _drawn(view, PICTURES + seed).resize(size, Image.Resampling.NEAREST) for seed in range(PICTURES)
+        ]
+        for frame, picture in zip(frames, pictures, strict=True):
+            frame.paste(picture, (x, y))
 
-    def tensors(used: Preprocessing) -> Any:
+    def tensors(used: Preprocessing, images: Sequence[Image.Image] = pictures) -> Any:
         if used.application:  # in colour even for a grey model, as the application hands them over
             used = used.model_copy(update={"channels": "rgb"}) if used.channels == "grey" else used
-        return used.feed(np.stack([used.crop(picture) for picture in pictures]))[:, None]
+        return used.feed(np.stack([used.crop(image) for image in images]))[:, None]
 
     right = tensors(view)
     framings = {
         mode: tensors(view.model_copy(update={"crop_mode": mode, "resize": view.image_size}))
         for mode in ("squash", "center", "border")
-    }
+    } | {"frame": tensors(view, frames)}
     wrong = {mode: found for mode, found in framings.items() if not np.array_equal(found, right)}
     files = {
-        "selftest.py": (_TEMPLATES / "selftest.py").read_bytes(),
-        "selftest/outputs.npy": _saved(np.save, np.concatenate([run(tensor) for tensor in right])),
+        "selftest.py": standalone("selftest.py").encode(),
+        "selftest/outputs.npy": _saved(np.save, np.stack([run(tensor) for tensor in right])),
         "selftest/framings.npz": _saved(np.savez_compressed, **wrong),
     }
-    for number, picture in enumerate(pictures):
-        files[f"selftest/{number}.png"] = _saved(picture.save, "PNG")
+    for number, frame in enumerate(frames):
+        files[f"selftest/{number}.png"] = _saved(frame.save, "PNG")
         files[f"selftest/{number}.npy"] = _saved(np.save, right[number])
     return files
-
-
-def instructions() -> bytes:
-    """The last section of a bundle's README."""
-    return (_TEMPLATES / "selftest.md").read_bytes()
 
 
 def _reduced(photograph: Image.Image) -> Image.Image:

@@ -5,23 +5,32 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from edgeproof.metrics.rule import DecisionRule
 from edgeproof.runtimes.interface import INPUT
 from edgeproof.study.application import PROBABILITIES
 from edgeproof.study.preprocessing import Preprocessing
 
 CPU_BATCH = 16  # as many as ONNX Runtime is given when it is scored
 _MODEL = "model_repository/classifier"
-FILES = (
-    *("nvinfer.txt", "nvinfer_labels.txt"),
-    *(f"{_MODEL}/{name}" for name in ("config.pbtxt", "labels.txt", "1/model.plan", "1/model.onnx")),
-)
 
 
-def nvinfer_files(view: Preprocessing, classes: Sequence[str], threshold: float | None) -> dict[str, bytes]:
+def nvinfer_can_apply(rule: DecisionRule | None) -> bool:
+    """Its parser names the most likely class, if that one's probability is above a threshold."""
+    return rule is None or (rule.score, rule.temperature) == ("probability", 1)
+
+
+def nvinfer_files(view: Preprocessing, classes: Sequence[str], rule: DecisionRule | None) -> dict[str, bytes]:
     height, width = view.shape
     pads = int(view.crop_mode == "border")
-    # nvinfer answers above its threshold, and our rule answers at it too.
-    above = np.nextafter(np.float32(threshold), np.float32(0)) if threshold else 0
+    if nvinfer_can_apply(rule):
+        # nvinfer answers above its threshold, and our rule answers at it too.
+        above = np.nextafter(np.float32(rule.threshold), np.float32(0)) if rule else 0
+        answering = f"classifier-threshold={above:.9g}"
+    else:
+        answering = (
+            "# No label is attached: apply threshold.json to the attached tensor, as README.md says.\n"
+            "output-tensor-meta=1\nclassifier-threshold=1"
+        )
     config = f"""\
 [property]
 gie-unique-id=1
@@ -44,7 +53,9 @@ scaling-filter=1
 scaling-compute-hw=1
 maintain-aspect-ratio={pads}
 symmetric-padding={pads}
-classifier-threshold={above:.9g}
+# With process-mode=2, classify a tracked object again in every frame, and not only when it has grown.
+secondary-reinfer-interval=0
+{answering}
 """
     # All the names share one line, so a separator inside a name would shift every later label.
     labels = ";".join(" ".join(name.replace(";", ",").splitlines()) for name in classes)

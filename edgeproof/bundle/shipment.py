@@ -1,58 +1,77 @@
-"""Which file `export` hands over. It reads the stored verdict, and decides nothing a second time."""
+"""Which of a run's files is meant. This reads the stored verdict, and decides nothing a second time."""
 
 from dataclasses import dataclass
 
 from edgeproof.errors import InputError
+from edgeproof.report import words
 from edgeproof.report.naming import find_candidate
+from edgeproof.study.model_file import ModelFile
 from edgeproof.verdict.candidates import assess, void_for_leaks
 from edgeproof.verdict.evidence import Evidence, Key, Trial
-from edgeproof.verdict.schema import Candidate, Verdict
+from edgeproof.verdict.schema import Candidate, Decision, Verdict
 
 
 @dataclass(frozen=True)
 class Shipment:
+    """One seed of one candidate, with what its run found."""
+
+    evidence: Evidence
+    verdict: Verdict
     key: Key
     runtime: str
     seed: int
-    recommended: bool
-    trial: Trial | None
+    recommended: bool = False
+    trial: Trial | None = None
     """That seed alone. None where the run did not measure this precision on this runtime."""
-    own: Candidate | None
+    own: Candidate | None = None
     """That seed's scores and checks."""
-    release: int | None = None
-    """Its number, if this file has been promoted."""
+    release: ModelFile | None = None
+    """Its latest release, if it has been promoted."""
+    successor: ModelFile | None = None
+    """The file in production, if that has since taken its place."""
+    from_release: bool = False
+    """It is a release, or is to be made from one."""
+
+    @property
+    def decision(self) -> Decision:
+        return next(target for target in self.verdict.targets if target.name == self.key.target).decision
 
 
 def plan_shipment(
     evidence: Evidence,
     verdict: Verdict,
-    name: str | None,
-    precision: str | None,
-    runtime: str | None,
+    name: str | None = None,
+    precision: str | None = None,
+    runtime: str | None = None,
     seed: int | None = None,
+    target: str | None = None,
 ) -> Shipment:
     """The recommendation, as far as the user's wishes leave it open. `seed` is that of a release."""
-    stored = {one.name: one for target in verdict.targets for one in target.candidates}
-    basis = find_candidate(evidence, name) if name else _default(evidence, verdict, precision, runtime)
+    if target not in (None, *(names := [entry.name for entry in verdict.targets])):
+        raise InputError(f'{verdict.study} has no target "{target}". It has {words.listed(names)}.')
+    basis = find_candidate(evidence, name or _default(verdict, target, runtime, bool(precision or runtime)))
+    if target and basis.target != target:
+        raise InputError(f"{basis} is not on {target}. Name it as model/config/{target}/precision.")
+    stored = {candidate.name: candidate for entry in verdict.targets for candidate in entry.candidates}
     runtime = runtime or evidence.protocol.target(basis.target).runtime
     wanted = basis._replace(precision=precision or basis.precision)
-    hosts = [target.name for target in evidence.protocol.targets if target.runtime == runtime]
-    hosts.sort(key=lambda host: host != basis.target)
-    key = next((key for host in hosts if str(key := wanted._replace(target=host)) in stored), None)
-    if key is None:
-        return Shipment(wanted, runtime, stored[str(basis)].seed_to_ship, False, None, None)
-
-    candidate = stored[str(key)]
+    hosts = [entry.name for entry in verdict.targets if entry.runtime == runtime]
+    keys = [wanted._replace(target=host) for host in sorted(hosts, key=lambda host: host != basis.target)]
+    key = next((key for key in keys if str(key) in stored), None)
+    candidate = stored[str(key or basis)]
     seed = candidate.seed_to_ship if seed is None else seed
+    if key is None:
+        return Shipment(evidence, verdict, next(iter(keys), wanted), runtime, seed)
+
     trial, is_chosen = evidence.trials[key].only(seed), seed == candidate.seed_to_ship
     own = _file_of(candidate) if is_chosen and verdict.judge == "file" else _assess_alone(evidence, trial)
     own.scope = candidate.scope
-    recommended = is_chosen and any(target.recommended is candidate for target in verdict.targets)
-    return Shipment(key, runtime, seed, recommended, trial, own)
+    recommended = is_chosen and any(entry.recommended is candidate for entry in verdict.targets)
+    return Shipment(evidence, verdict, key, runtime, seed, recommended, trial, own)
 
 
 def _file_of(candidate: Candidate) -> Candidate:
-    seeds = [one for one in candidate.seeds if one.seed == candidate.seed_to_ship]
+    seeds = [score for score in candidate.seeds if score.seed == candidate.seed_to_ship]
     return candidate.model_copy(update={**dict(candidate.judged), "seeds": seeds, "missing_seeds": []})
 
 
@@ -61,25 +80,26 @@ def _assess_alone(evidence: Evidence, trial: Trial) -> Candidate:
     holdout = evidence.holdout
     assert holdout  # It has a candidate.
     # The candidate was picked on these test images, so its bounds still allow for all its rivals.
-    own = assess(evidence, holdout, trial, holdout.judged(), len(evidence.on(trial.key.target)))
+    own = assess(evidence, holdout, trial, holdout.judged(), evidence.rivals(trial.key.target))
     if holdout.leaked.all():
         void_for_leaks(own)
     return _file_of(own)
 
 
-def _default(evidence: Evidence, verdict: Verdict, precision: str | None, runtime: str | None) -> Key:
-    suited = [target for target in verdict.targets if target.runtime == runtime and target.candidates]
+def _default(verdict: Verdict, name: str | None, runtime: str | None, is_variant: bool) -> str:
+    """Where nothing is recommended, a variant of the most accurate candidate may still qualify."""
+    suited = [t for t in verdict.targets if t.name == name or (t.runtime == runtime and t.candidates)]
     target = (suited or verdict.targets)[0]
     if target.recommended:
-        return find_candidate(evidence, target.recommended.name)
-    finished = [one for other in (target, *verdict.targets) for one in other.candidates]
+        return target.recommended.name
+    finished = [candidate for other in (target, *verdict.targets) for candidate in other.candidates]
     if not finished:
         raise InputError(
             f"Run {verdict.run_id} has no result. `edgeproof status {verdict.run_id}` shows why."
         )
-    if not (precision or runtime):
+    if not is_variant:
         raise InputError(
             f"Run {verdict.run_id} recommends nothing. {target.decision.headline} {target.decision.reason}\n"
-            f"To export one all the same, name it: --candidate {target.decision.nearest or finished[0].name}"
+            f"To take one all the same, name it: --candidate {target.decision.nearest or finished[0].name}"
         )
-    return find_candidate(evidence, finished[0].name)
+    return finished[0].name

@@ -3,6 +3,8 @@
 from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.report.console import err, out
 
+FACTS = {"study", "target", "release", "run_id", "candidate", "seed", "runtime", "sha256", "top1", "classes"}
+
 
 def promote(
     run: str, /, *, target: str | None = None, candidate: str | None = None, json: JsonFlag = False
@@ -14,54 +16,32 @@ def promote(
         target: The target whose file this is. Left out, the first.
         candidate: Another candidate than the recommended one, as model/config/target/precision.
     """
-    from edgeproof.db import releases, runs
+    from edgeproof.db import runs
     from edgeproof.db.connect import connect
-    from edgeproof.queries.shipped import exported_from, shipped_file, with_miniatures
-    from edgeproof.queries.verdicts import require_verdict
-    from edgeproof.report.production import promotion_warnings
+    from edgeproof.production.files import find_shipment, model_file
+    from edgeproof.production.releases import promotion_warnings, release, with_miniatures
 
     db = connect()
-    found = runs.find(db, run)
-    file, verdict = shipped_file(db, found, target, candidate), require_verdict(db, found.run_id)
+    shipment = find_shipment(db, str(runs.find(db, run).run_id), candidate, target=target)
     with err.status("noting the training images") as status:
-        file, lost = with_miniatures(db, file, lambda share, text: status.update(f"{text} ({share:.0%})"))
-    decision = next(one for one in verdict.targets if one.name == file.target).decision
-    also_keep = exported_from(db, file)
-    with db.write() as connection:
-        before = releases.in_production(connection, file.study).get(file.target)
-        is_new = before is None or before.identity != file.identity
-        if is_new:
-            file = releases.add(connection, file, decision.candidate == file.candidate, also_keep)
-    warnings = [*promotion_warnings(file, before, decision), *filter(None, [lost])]
+        file, lost = with_miniatures(
+            db, model_file(db, shipment), lambda share, text: status.update(f"{text} ({share:.0%})")
+        )
+    file, before = release(db, file, shipment.decision.candidate == file.candidate)
+    warnings = [*promotion_warnings(file, before, shipment.decision), *filter(None, [lost])]
 
     for warning in warnings:
         err.print(warning, style="yellow")
-    if json:
-        facts = {
-            "study",
-            "target",
-            "release",
-            "run_id",
-            "candidate",
-            "seed",
-            "runtime",
-            "sha256",
-            "top1",
-            "classes",
-        }
-        print_json(file.model_dump(include=facts) | {"changed": is_new, "warnings": warnings})
-        return 0
     what = f"{file.candidate}, seed {file.seed}, of run {file.run_id} (SHA-256 {file.sha256[:12]})"
-    if not is_new:
+    if json:
+        print_json(file.model_dump(include=FACTS) | {"changed": file is not before, "warnings": warnings})
+    elif file is before:
         out.print(f"{what} is in production already, as release {file.release}.", soft_wrap=True)
-        return 0
-    out.print(f"Release {file.release} of {file.study} is in production: {what}.", soft_wrap=True)
-    which = f" --candidate {file.candidate}" * (file.target != found.protocol["targets"][0]["name"])
-    out.print(f"To write its bundle: edgeproof export {file.run_id} --to DIR{which}", soft_wrap=True)
-    if before and (before.run_id, before.candidate) != (file.run_id, file.candidate):
-        first = runs.read(db, before.run_id).protocol["targets"][0]["name"]
-        which = f" --target {before.target}" * (before.target != first)
-        if before.run_id == file.run_id:
-            which = f" --candidate {before.candidate}"
-        out.print(f"To roll back: edgeproof promote {before.run_id}{which}", soft_wrap=True)
+    else:
+        out.print(f"Release {file.release} of {file.study} is in production: {what}.", soft_wrap=True)
+        which = f" --candidate {file.candidate}" * (file.target != shipment.verdict.targets[0].name)
+        out.print(f"To write its bundle: edgeproof export {file.run_id} --to DIR{which}", soft_wrap=True)
+        if before and (before.run_id, before.candidate) != (file.run_id, file.candidate):
+            back = f"edgeproof promote {before.run_id} --candidate {before.candidate}"
+            out.print(f"To roll back: {back}", soft_wrap=True)
     return 0

@@ -35,7 +35,7 @@ def report(
     from edgeproof.cli.score import show_field_report
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
-    from edgeproof.queries.field import load_field_report
+    from edgeproof.production.field_run import load_field_report
     from edgeproof.queries.verdicts import load_thumbnails, require_verdict
     from edgeproof.report.terminal import show
 

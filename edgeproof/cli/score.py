@@ -9,7 +9,7 @@ from edgeproof.report.console import err, out
 
 if TYPE_CHECKING:
     from edgeproof.db.connect import Database
-    from edgeproof.verdict.field_schema import FieldReport
+    from edgeproof.production.field_schema import FieldReport
 
 
 def score(
@@ -41,7 +41,8 @@ def score(
         timezone: The schedule's time zone, such as Europe/Warsaw.
     """
     from edgeproof.db.connect import connect
-    from edgeproof.queries.field import load_field_report
+    from edgeproof.production.field_run import load_field_report
+    from edgeproof.system.writing import check_file
 
     if cron is not None:
         if html or to_label or json:
@@ -55,6 +56,8 @@ def score(
         if is_paused:
             out.print("The schedule is paused, so nothing will run. Switch it on again on that page.")
         return 0
+    if html:
+        check_file(html, "--html")
     if to_label and to_label.exists():
         raise InputError(f"{to_label} exists, and may hold labels that someone filled in. Name a new file.")
 
@@ -80,29 +83,26 @@ def show_field_report(
     images: bool = True,
 ) -> None:
     """Print it, and write its page and its list to label."""
-    from edgeproof.queries.field import load_field_thumbnails
-    from edgeproof.report import field
+    from edgeproof.production import field_page
+    from edgeproof.production.field_run import load_field_thumbnails
     from edgeproof.system import settings
+    from edgeproof.system.writing import write_file
 
     html = html or settings.home() / "scores" / f"run-{report.run_id}.html"
+    if to_label and not report.to_label:
+        err.print(f"{to_label} is not written, because every photograph has a label already.", soft_wrap=True)
     to_label = (to_label or html.with_name(f"run-{report.run_id}-to-label.csv")) if report.to_label else None
+    thumbnails = load_field_thumbnails(db, report.run_id) if images else {}
     try:
-        html.parent.mkdir(parents=True, exist_ok=True)
-        html.write_text(
-            field.render(report, load_field_thumbnails(db, report.run_id) if images else {}), "utf-8"
-        )
+        write_file(html, field_page.render(report, thumbnails, to_label), "--html")
         if to_label and not to_label.exists():  # someone may have begun to fill it in
-            to_label.parent.mkdir(parents=True, exist_ok=True)
-            to_label.write_text(field.list_to_label(report, to_label), "utf-8", newline="")
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {error.filename or html}: {error.strerror}. The result is stored: "
-            f"`edgeproof report {report.run_id} --html FILE` writes it elsewhere."
-        ) from None
+            write_file(to_label, field_page.list_to_label(report, to_label), "--to-label")
+    except InputError as error:
+        raise InputError(f"{error} The result is stored, as run {report.run_id}.") from None
     if json:
         print_json(report.model_dump(mode="json") | {"page": html, "manifest_to_label": to_label})
     else:
-        field.show(report, out)
+        field_page.show(report, out)
     err.print(f"\nThe page, with the pictures: {html}")
     if to_label:
         err.print(f"The {len(report.to_label)} photographs most worth labelling: {to_label}")

@@ -34,6 +34,7 @@ class Listed:
     groups: list[str]
     slices: dict[str, list[str]]
     warnings: list[str] = field(default_factory=list)
+    picked: bool = False
 
 
 def folder_of(source: Path) -> Path:
@@ -90,6 +91,7 @@ def read_photographs(
         groups=[listed.groups[row] for row in rows],
         slices={name: [cells[row] for row in rows] for name, cells in listed.slices.items()},
         unreadable=unreadable,
+        picked=listed.picked,
     )
     return photographs, listed.warnings
 
@@ -107,6 +109,7 @@ def _with_frames(folder: Path, listed: Listed, every: int | None) -> Listed:
         [frame.group for frame in frames],
         {name: [frame.slices[at][1] for frame in frames] for at, name in enumerate(listed.slices)},
         listed.warnings + notes,
+        listed.picked,
     )
 
 
@@ -177,8 +180,5 @@ def _from_manifest(path: Path) -> Listed:
     )
     if "label" not in sheet.columns:
         listed.warnings.append(f'{path.name} has no column "label", so it gives no labels.')
-    if SUGGESTED in sheet.columns:
-        listed.warnings.append(
-            "These photographs were picked for being hard, so they score lower than the field as a whole."
-        )
+    listed.picked = SUGGESTED in sheet.columns
     return listed

@@ -8,26 +8,30 @@ from edgeproof.db.connect import now
 from edgeproof.db.tables.core import blob
 from edgeproof.db.tables.release import release, released_blob
 from edgeproof.errors import InputError
-from edgeproof.study.release import ShippedFile
+from edgeproof.study.model_file import ModelFile
 
 
-def history(connection: Connection, study: str) -> list[ShippedFile]:
+def history(connection: Connection, study: str) -> list[ModelFile]:
     """Of every target, the oldest first."""
     query = select(release.c.file).where(release.c.study == study).order_by(release.c.number)
-    return [ShippedFile.model_validate(file) for file in connection.scalars(query)]
+    return [ModelFile.model_validate(file) for file in connection.scalars(query)]
 
 
-def in_production(connection: Connection, study: str) -> dict[str, ShippedFile]:
+def in_production(connection: Connection, study: str) -> dict[str, ModelFile]:
     """By target."""
     return {file.target: file for file in history(connection, study)}
 
 
-def add(
-    connection: Connection, file: ShippedFile, recommended: bool, also_keep: Iterable[str]
-) -> ShippedFile:
+def add(connection: Connection, file: ModelFile, recommended: bool, also_keep: Iterable[str]) -> ModelFile:
     """Returns the file with its release's number."""
     # Until this transaction ends, `gc` sees no use for the files that the promotion has just stored.
-    own = {file.sha256, file.engine, file.graph, file.profile, *(one.miniatures for one in file.lessons)}
+    own = {
+        file.sha256,
+        file.engine,
+        file.graph,
+        file.profile,
+        *(images.miniatures for images in file.lessons),
+    }
     if connection.scalar(select(blob.c.sha256).where(blob.c.sha256.in_(own), blob.c.state == "freed")):
         raise InputError(
             f"`edgeproof gc` has freed a part of run {file.run_id}'s file, so nothing was promoted. "

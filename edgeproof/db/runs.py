@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 from edgeproof.db import leases, rows, stages
 from edgeproof.db.connect import Database, now
 from edgeproof.db.rows import AttemptRow, RunRow, StageRow
-from edgeproof.db.tables.core import attempt, output, run, stage
+from edgeproof.db.tables.core import attempt, output, result, run, stage
 from edgeproof.errors import InputError
 from edgeproof.system import settings
 from edgeproof.system.processes import is_alive_here, is_dead, this_process
@@ -75,6 +75,14 @@ def artifact(db: Database, run_id: int, kind: str, name: str, **place: Any) -> s
     with db.read() as connection:
         sha256: str | None = connection.scalar(query.order_by(stage.c.stage_id))
     return sha256
+
+
+def info(db: Database, run_id: int, kind: str, **place: Any) -> dict[str, Any] | None:
+    """The `Output.info` of such a stage."""
+    query = select(result.c.info).join(stage, stage.c.result_id == result.c.result_id)
+    with db.read() as connection:
+        found: dict[str, Any] | None = connection.scalar(query.filter_by(run_id=run_id, kind=kind, **place))
+    return found
 
 
 def change(connection: Connection, run_id: int, **values: Any) -> None:

@@ -17,7 +17,7 @@ from edgeproof.db.store import LostArtifactError, Store
 from edgeproof.db.tables.core import attempt, blob, checkpoint, output, run, stage
 from edgeproof.db.tables.release import released_blob
 from edgeproof.errors import InputError
-from edgeproof.study.release import ShippedFile
+from edgeproof.study.model_file import ModelFile
 
 _SHRINK_STEP_BYTES = 64 << 20
 _RELEASED = exists().where(released_blob.c.sha256 == blob.c.sha256)
@@ -114,7 +114,9 @@ def _is_not_being_scored(connection: Connection) -> ColumnElement[bool]:
     """`score` may be given a file that was never promoted. Only its run's protocol names that file."""
     protocols = connection.scalars(select(run.c.protocol).where(run.c.state == "running"))
     files = (file for protocol in protocols for file in protocol.get("production", {}).values())
-    return blob.c.sha256.not_in({one for file in files for one in ShippedFile.model_validate(file).artifacts})
+    return blob.c.sha256.not_in(
+        {sha256 for file in files for sha256 in ModelFile.model_validate(file).artifacts}
+    )
 
 
 def _kept_runs(keep: int | None) -> Select[Any]:

@@ -18,7 +18,7 @@ from edgeproof.db import runs
 from edgeproof.db.connect import Database, now
 from edgeproof.db.tables.release import alert
 from edgeproof.flows import server
-from edgeproof.queries.news import News, news_of
+from edgeproof.production.news import News, news_of
 from edgeproof.system.redact import redact
 
 VARIABLE = "EDGEPROOF_ALERT_URLS"

@@ -16,12 +16,13 @@ from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.flows import server
 from edgeproof.flows.server_process import temporary_server
 from edgeproof.planning.rounds import record
+from edgeproof.production.field_run import field_protocol
+from edgeproof.production.files import find_file
 from edgeproof.report.console import PlainConsole
 from edgeproof.scheduler.advance import Step
 from edgeproof.scheduler.display import Display
 from edgeproof.scheduler.freeze import check_dataset, freeze, git_commit
 from edgeproof.scheduler.machine import Machine
-from edgeproof.scheduler.production import field_protocol, find_file
 from edgeproof.study.load import load_study, validate_study
 from edgeproof.study.resolved import ResolvedStudy
 

@@ -13,8 +13,9 @@ from edgeproof.flows import deployments, relay, server
 from edgeproof.flows.engine import prepare_flow_run
 from edgeproof.flows.names import STUDY_POOL
 from edgeproof.flows.study import after_retry, refuse, start_and_follow
+from edgeproof.production.field_run import field_protocol
+from edgeproof.production.files import find_file, is_bundle
 from edgeproof.scheduler import faults
-from edgeproof.scheduler.production import field_protocol, find_file, is_bundle
 from edgeproof.system.hashing import hash_json
 
 

@@ -9,3 +9,4 @@ class Photographs(Manifest):
     groups: list[str]
     slices: dict[str, list[str]]
     unreadable: dict[str, str]  # why, by path
+    picked: bool = False  # they are from a list to label, and so are harder than the rest

@@ -7,10 +7,10 @@ from itertools import product
 from edgeproof.db.plans import PlannedCandidate
 from edgeproof.planning.latency import retiming
 from edgeproof.planning.policy import Findings, Goal
-from edgeproof.planning.production import production_goals
 from edgeproof.study.dataset import UNKNOWN_PARTS
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import conventions
+from edgeproof.tasks.build import place_of
 from edgeproof.tasks.stage import Place
 
 
@@ -47,9 +47,19 @@ def judging(
             goals.append(Goal("fit_rule", engine))
         if protocol.scores_unknown_objects:
             goals += [Goal("unknown", replace(engine, split=part)) for part in UNKNOWN_PARTS]
+    goals += [Goal("recognize")] * bool(protocol.lessons)
+    # The file in production is scored and timed like any other. It has its rule already.
+    for file in filter(None, (protocol.incumbent(target.name) for target in protocol.targets)):
+        engines.append(engine := place_of(file, "test"))
+        goals.append(Goal("evaluate", engine))
+        if protocol.scores_unknown_objects:
+            goals.append(Goal("unknown", replace(engine, split=UNKNOWN_PARTS[1])))
+        if file.fp32_graph and any(
+            need.metric.topic == "conversion" for need in protocol.requirements.listed
+        ):
+            goals.append(Goal("evaluate", replace(engine, precision="fp32")))
     return [
         *goals,
-        *production_goals(protocol),
         *(Goal("benchmark", engine) for engine in engines),
         *retiming(protocol, findings, engines),
     ]

@@ -37,13 +37,14 @@ def stages_for(
             }
             target = protocol.target(place.target) if place.target else None
             device = target if kind.runs_on == "target" else None
+            source = protocol.released(place.config) or protocol.weights.get(str(place.model))
             stages[goal] = PlannedStage(
                 kind=kind.name,
                 name=stage_name(goal),
                 params=to_jsonable_python(kind.params(protocol, place)),
                 inputs=inputs,
                 closing=kind.closing,
-                weights=protocol.weights[place.model].name if place.model else None,
+                weights=source.name if source and place.model else None,
                 runtime=target.runtime if target else None,
                 pool=(device and device.pool) or protocol.pool or default_pool,
                 ssh=device.ssh if device else None,

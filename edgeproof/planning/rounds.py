@@ -6,11 +6,12 @@ from sqlalchemy import Connection, func, select
 
 from edgeproof.db import plans, runs, stages
 from edgeproof.db.tables.core import attempt, output, result, stage
+from edgeproof.planning.derived import inherit_results
 from edgeproof.planning.plan import stages_for
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Ended, Findings, Goal
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.tasks import stage_kind
+from edgeproof.tasks import KINDS, stage_kind
 from edgeproof.tasks.stage import Place
 
 
@@ -23,6 +24,8 @@ def record(
         connection, study=protocol.name, protocol=stored, protocol_hash=protocol.hash, **columns
     )
     next_round(connection, run_id, default_pool)
+    if protocol.adapted:
+        inherit_results(connection, run_id, protocol.adapted.run_id)
     return run_id
 
 
@@ -73,7 +76,7 @@ def read_findings(connection: Connection, run_id: int) -> Findings:
                 row.result_id,
             )
             for row in found
-            if not stage_kind(row.kind).sees_test_scores
+            if row.kind in KINDS and not stage_kind(row.kind).sees_test_scores
         }
     )
 

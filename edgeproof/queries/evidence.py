@@ -1,5 +1,6 @@
 """Reads all that a run found into the plain values that a verdict is made from."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,10 +26,12 @@ from edgeproof.db.tables.training import TrainingInfo, epoch
 from edgeproof.errors import StageError
 from edgeproof.images.manifest import Manifest
 from edgeproof.metrics.outputs import Outputs, SplitOutputs
-from edgeproof.queries.production import with_history
+from edgeproof.metrics.rule import DecisionRule, FittedRule
+from edgeproof.queries.history import load_history
 from edgeproof.queries.search import load_search
 from edgeproof.queries.timings import load_timing
 from edgeproof.stats.noise import Array, units_from_pairs
+from edgeproof.study.model_file import PRODUCTION, ModelFile
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Curve, Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
@@ -58,12 +61,20 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
             references[key.model, key.config] = scored
         if (trial := reader.trial(key, planned.seeds)).scored:
             trials[key] = trial
+    production = {}
+    # Without `seen`, production might be scored on its own training images. It then counts as not scored.
+    if holdout and (seen := runs.artifact(db, run_id, "recognize", "seen")):
+        holdout = _without(holdout, json.loads(reader.store.fetch(seen).read_bytes()))
+        production = {
+            trial.key: trial for file in protocol.production.values() for trial in reader.released(file)
+        }
     if holdout:
         n_foreign = len(reader.classes) - len(holdout.classes)
         holdout = replace(holdout, classes=list(reader.classes), n_foreign=n_foreign)
     audit = reader.done.get(("audit", None, None, None, None, None))
     # A search leaves stages of models and configs that it went on without.
     places = {(one.model, config) for one in reader.candidates for config in (None, one.config)}
+    places |= {key[:2] for key in production}
     relevant = [row for row in reader.stages if row.model is None or (row.model, row.config) in places]
     evidence = Evidence(
         run_id=run_id,
@@ -86,8 +97,9 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         git_commit=run.git_commit,
         curves=reader.curves(),
         search=load_search(db, run_id, protocol),
+        production=production,
     )
-    return with_history(db, evidence)
+    return replace(evidence, history=load_history(db, evidence)) if holdout else evidence
 
 
 def load_stored_run(db: Database, run_id: int) -> StoredRun:
@@ -208,7 +220,9 @@ class _Reader:
         """As it was, unless every stage that its rule is fitted and judged on has finished."""
         place = (*key[:2], scored.seed, *key[2:])
         fit, unknown = self.done.get(("fit_rule", *place)), self.unknown.get(place)
-        if fit is None or (self.protocol.scores_unknown_objects and unknown is None):
+        file = self.protocol.released(key.config)
+        fitted = self._shipped_rule(file) if file else RuleInfo(**fit.info).fitted if fit else None
+        if fitted is None or (self.protocol.scores_unknown_objects and unknown is None):
             return scored
 
         def read(result_id: int) -> Outputs:
@@ -217,7 +231,25 @@ class _Reader:
         def outputs() -> SplitOutputs:
             return SplitOutputs.of(read(scored.evaluation_id), read(unknown.result_id) if unknown else None)
 
-        return replace(scored, fitted=RuleInfo(**fit.info).fitted, outputs=outputs)
+        return replace(scored, fitted=fitted, outputs=outputs)
+
+    def _shipped_rule(self, file: ModelFile) -> FittedRule | None:
+        """A file without a rule always answers. One that was not made for an inspection cannot do one."""
+        rule = file.rule or DecisionRule(score="probability", temperature=1, threshold=0)
+        suits = self.protocol.needs_rule and rule.inspects == bool(self.protocol.dataset.good)
+        return FittedRule(fit="holds", rule=rule) if suits else None
+
+    def released(self, file: ModelFile) -> Iterator[Trial]:
+        """Its own trial, and its FP32 graph's, as far as they were scored."""
+        for precision in {file.precision, "fp32"}:
+            trial = self.trial(Key(PRODUCTION, file.config, file.target, precision), [file.seed])
+            for scored in trial.scored:
+                assert scored.columns is not None  # `evaluate` added one for each class that the file lacks.
+                checkpoint, columns = (
+                    file.checkpoint or file.fp32_graph or file.graph,
+                    scored.columns[: len(file.classes)],
+                )
+                yield replace(trial, scored=[replace(scored, checkpoint=checkpoint, columns=columns)])
 
     def trial(self, key: Key, seeds: Sequence[int]) -> Trial:
         def by_seed(kind: str) -> dict[int, _Stage]:
@@ -281,7 +313,11 @@ class _Reader:
                     arrays["label_rank"].astype(np.int32),
                     arrays["confidence"],
                 )
-            found[checkpoint] = Scored(seed, row.result_id, checkpoint, validation, *columns, columns=ours)
+            built = self.done.get(("build", model, config, seed, target, precision))
+            graph = self.outputs.get((built.result_id, "graph")) if built else None
+            found[checkpoint] = Scored(
+                seed, row.result_id, checkpoint, validation, *columns, columns=ours, graph=graph
+            )
         return list(found.values())
 
     def _checkpoint(self, model: str, config: str, seed: int) -> tuple[str, float | None]:
@@ -296,6 +332,16 @@ class _Reader:
             with self.db.read() as connection:
                 self._timings[result_id] = load_timing(connection, result_id)
         return self._timings[result_id]
+
+
+def _without(holdout: Holdout, seen: dict[str, tuple[str, str]]) -> Holdout:
+    """The test images that production learned from are leaks, for every model alike."""
+    found = np.array([path in seen for path in holdout.paths]) & ~holdout.leaked
+    pairs = [
+        LeakPair(path=path, match=f"production's {seen[path][0]}", kind=seen[path][1])
+        for path in np.array(holdout.paths, object)[found]
+    ]
+    return replace(holdout, leaked=holdout.leaked | found, leaks=[*holdout.leaks, *pairs], n_seen=len(pairs))
 
 
 def _failures(stages: Sequence[_Stage]) -> Iterator[Failure]:

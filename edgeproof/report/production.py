@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from edgeproof.metrics import METRICS
 from edgeproof.report import words
-from edgeproof.study.release import ShippedFile
 from edgeproof.verdict.evidence import Evidence
-from edgeproof.verdict.production import moved_outputs
 from edgeproof.verdict.schema import (
     Alarm,
     Candidate,
@@ -20,8 +18,8 @@ from edgeproof.verdict.schema import (
 
 SUCCESSIONS = {
     "more_accurate": "it is more accurate",
-    "new_classes": "it adds classes, and is not shown to be worse on the old ones",
-    "faster": "it is clearly faster than production was when it was timed",
+    "new_classes": "it adds classes, and is shown to be as good on the old ones",
+    "faster": "it is clearly faster",
     "smaller": "it is smaller",
     "other_application": "production was not made for the study's `application`",
 }
@@ -55,7 +53,15 @@ def explain(target: TargetVerdict) -> None:
         decision.reason += f" It replaces release {target.production.release}, because {why}."
     if standing.same_file:
         return
-    if standing.change:
+    if standing.rates:
+        then, now = (
+            [words.percent(rate or 0) for rate in (r.missed, r.false_rejects)] for r in standing.rates
+        )
+        decision.reason += (
+            f" On {words.count(standing.n_images, 'test image')}, it misses {now[0]} of the defective parts "
+            f"and rejects {now[1]} of the good ones. Production misses {then[0]} and rejects {then[1]}."
+        )
+    elif standing.change:
         decision.reason += (
             f" On the {words.count(standing.n_images, 'test image')} of the classes that both know, "
             f"it scores {words.percent(standing.top1 or 0)} and production "
@@ -83,6 +89,11 @@ def not_replacing(verdict: Verdict, candidate: Candidate) -> str:
         return "It qualifies, but loses on a class. `requirements.max_class_drop` can allow that."
     if standing.change and standing.change.high < 0:
         return "It qualifies, but is clearly less accurate than production."
+    if standing.new_classes:
+        return (
+            "It adds classes, but is not shown to be within "
+            f"{words.points(verdict.protocol['min_gain'])} (`min_gain`) of production on the old ones."
+        )
     if (
         standing.change
         and standing.change.low > verdict.protocol["min_gain"]
@@ -100,18 +111,6 @@ def moved_warning(moved: Sequence[MovedOutput]) -> str:
         f"Its outputs are not numbered as production's are: {words.listed(moves)}. An application that reads "
         "them by number will mix up these classes. Update it, or restore the order in `dataset.classes`."
     )
-
-
-def promotion_warnings(file: ShippedFile, before: ShippedFile | None, decision: Decision) -> Iterator[str]:
-    if decision.candidate != file.candidate:
-        yield f"Run {file.run_id} did not recommend this file. Its verdict: {decision.headline}"
-    moves = moved_outputs(before.classes, file.classes) if before else []
-    if moved := [one for one in moves if one.now is not None or one.before < len(file.classes)]:
-        yield f"WARNING. {moved_warning(moved)}"
-    if lost := [one.name for one in moves if one not in moved]:
-        yield f"It has fewer outputs than the file that it replaces: it does not know {words.listed(lost)}."
-    if before and before.preprocessing != file.preprocessing:
-        yield f"It needs other preprocessing than the file that it replaces: {file.preprocessing.describe()}."
 
 
 def notes(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[Note]:
@@ -141,7 +140,10 @@ def table_rows(target: TargetVerdict) -> list[list[str]]:
     if standing is None:
         return []
     rows = []
-    if standing.change:
+    if standing.rates:
+        for label, name in (("defective parts passed", "missed"), ("good parts rejected", "false_rejects")):
+            rows.append([label, "", *(words.percent(getattr(r, name) or 0) for r in standing.rates), "", ""])
+    elif standing.change:
         scores = (words.percent(score or 0) for score in (standing.production_top1, standing.top1))
         rows.append(
             ["classes that both know", f"{standing.n_images:,}", *scores, words.change(standing.change), ""]

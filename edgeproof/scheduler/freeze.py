@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from edgeproof.db.connect import connect
 from edgeproof.errors import InputError, StageError
+from edgeproof.production.releases import after_release, in_production, is_warm, warm_weights
 from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
-from edgeproof.scheduler.production import in_production, is_warm, warm_weights, with_pinned_classes
 from edgeproof.study.application import NO_OPENCV, has_opencv
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.resolved import ResolvedStudy
@@ -36,7 +36,7 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
     with suppress(InputError):  # the caller has said so, or else the audit will
         dataset = dataset or check_dataset(study, origin)
     production = in_production(connect(), study)
-    study = with_pinned_classes(study, production, dataset.classes if dataset else [])
+    study = after_release(study, production, dataset.classes if dataset else [])
     study = _timed_on_the_region(study)
     weights, mistakes = {}, []
     if study.application and study.pool is None and not has_opencv():

@@ -67,6 +67,8 @@ def expect(
     is_whole = True
     for planned in (one for one in missing if one.kind in COSTS):
         place = Place.of(planned)
+        if protocol.released(place.config):
+            continue  # scoring one finished file takes little
         load = None if planned.pool or planned.ssh else _workload(protocol, place, counts, machine)
         if load is None:
             is_whole = False

@@ -16,12 +16,11 @@ NO_OPENCV = (
 
 
 class Adapted(BaseModel):
-    """The trained graph that `export --application` takes from an earlier run, so that nothing is trained."""
+    """The earlier run whose file `export` remakes: in another precision, or for another program."""
 
     run_id: int
-    graph: str
-    logit_error: float  # as that run measured it
     rivals: int  # the candidates that it was picked from, which its bounds must still allow for
+    graph_only: bool = False  # the study has no target with that runtime, so nothing is measured
 
 
 def has_opencv() -> bool:

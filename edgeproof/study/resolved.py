@@ -8,8 +8,8 @@ from pydantic import Field
 from edgeproof.study.application import Adapted
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
+from edgeproof.study.model_file import ModelFile, TrainingImages
 from edgeproof.study.preprocessing import Preprocessing
-from edgeproof.study.release import Lessons, ShippedFile
 from edgeproof.study.schema import Study
 from edgeproof.system.hashing import hash_json
 
@@ -21,32 +21,38 @@ class ResolvedStudy(Study):
     """By model name."""
     added_configs: list[Config] = Field([])
     """Those that the run's policy made up as it went."""
-    production: dict[str, ShippedFile] = Field({})
+    production: dict[str, ModelFile] = Field({})
     """By target: the study's releases as they stood when the run started."""
     scores_the_field: bool = False
     """The run scores the photographs at `dataset.path` with the one file in `production`, and no more."""
     adapted: Adapted | None = None
-    """The run judges an earlier run's file for `application`, and trains nothing."""
+    """The run remakes an earlier run's file, and trains nothing."""
 
     @property
     def hash(self) -> str:
         return hash_json(self)
 
     @property
-    def origin(self) -> ShippedFile | None:
+    def origin(self) -> ModelFile | None:
         """The release that `weights: production` starts from, if a model does."""
         starts = {weights.sha256 for weights in self.weights.values() if weights.origin == "production"}
         return next((file for file in self.production.values() if file.checkpoint in starts), None)
 
-    def incumbent(self, target: str) -> ShippedFile | None:
+    def incumbent(self, target: str) -> ModelFile | None:
         """The file that the target's candidates must beat, under `baseline: production`."""
         return self.production.get(target) if self.baseline_is_production else None
 
+    def released(self, config: str | None) -> ModelFile | None:
+        """The finished file that a stage with this config runs, in place of one that this run makes."""
+        return next((file for file in self.production.values() if file.config == config), None)
+
     @property
-    def lessons(self) -> list[Lessons]:
+    def lessons(self) -> list[TrainingImages]:
         """What the releases that take part in this run have learned from. No test image may be among it."""
         files = [self.origin, *(self.incumbent(target.name) for target in self.targets)]
-        return list({one.model_dump_json(): one for file in files if file for one in file.lessons}.values())
+        return list(
+            {seen.model_dump_json(): seen for file in files if file for seen in file.lessons}.values()
+        )
 
     def config(self, name: str | None) -> Config:
         return next(config for config in (*self.configs, *self.added_configs) if config.name == name)
@@ -69,6 +75,8 @@ class ResolvedStudy(Study):
         return self.model_copy(update={"added_configs": list(added.values())})
 
     def preprocessing(self, model: str | None, config: str | None) -> Preprocessing:
+        if file := self.released(config):
+            return file.preprocessing
         own = self.config(config).preprocessing(self.weights[self.model(model).name])
         return own.for_application(self.application)
 

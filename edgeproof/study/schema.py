@@ -10,7 +10,7 @@ from edgeproof.study.calibration import Calibration
 from edgeproof.study.config import Config
 from edgeproof.study.dataset import Dataset
 from edgeproof.study.model import Model
-from edgeproof.study.release import PRODUCTION
+from edgeproof.study.model_file import PRODUCTION
 from edgeproof.study.requirements import Requirements
 from edgeproof.study.search import Search, with_search_defaults
 from edgeproof.study.section import Fraction, Name, PoolName, Section

@@ -2,6 +2,7 @@
 
 import importlib
 
+from edgeproof.errors import InputError
 from edgeproof.tasks.stage import StageKind
 
 KINDS = (
@@ -26,17 +27,18 @@ KINDS = (
     "sketch",
     "sketch_build",
     "probe",
-    "recall",
-    "prepare",
     "predict",
     "recognize",
     "verdict",
+    "convert",
     "photographs",
     "field_report",
 )
 
 
 def stage_kind(name: str) -> StageKind:
+    if name not in KINDS:
+        raise InputError(f"This run has a stage `{name}`, which edgeproof no longer has. Start it again.")
     kind: StageKind = importlib.import_module(f"edgeproof.tasks.{name}").STAGE
     return kind
 

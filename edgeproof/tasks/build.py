@@ -1,12 +1,18 @@
-"""build: an engine for the target's device, from the exported graph or the quantized one."""
+"""build: an engine for the target's device, from the exported graph or the quantized one.
+
+This is the one place that decides which graph ships. The file in production passes through it too: its own
+engine is kept if the device can still load it, and otherwise one is built from its graph.
+"""
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edgeproof.errors import StageError
+from edgeproof.study.model_file import PRODUCTION, ModelFile
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks.rigs import rig_of
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
@@ -14,13 +20,25 @@ from edgeproof.tasks.wrap import network_graph
 
 if TYPE_CHECKING:
     from edgeproof.runtimes.engine_file import Header
+    from edgeproof.runtimes.interface import Built
     from edgeproof.runtimes.rig import Rig
     from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
+REBUILT = (
+    "The shipped engine was built for another device, or another version of its runtime, and cannot be "
+    "loaded here. An engine built anew from the same graph was scored in its place."
+)
+
+
+def place_of(file: ModelFile, split: str) -> Place:
+    """Where a finished file's stages stand in a later run."""
+    return Place(PRODUCTION, file.config, file.seed, file.target, file.precision, split)
+
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
-    inputs = {"graph": Input("wrap", place, "onnx") if protocol.application else network_graph(place)}
+    graph = Input("wrap", place, "onnx") if protocol.application else network_graph(place)
+    inputs = {} if protocol.released(place.config) else {"graph": graph}
     target = protocol.target(place.target)
     # `export` has already checked the graph on the study's own ONNX Runtime.
     if target.runtime != "onnxruntime" or target.ssh or target.pool:
@@ -32,6 +50,8 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
 def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     target = protocol.target(place.target)
     settings = target.model_dump(include=set(RUNTIMES[target.runtime].built_with))
+    if file := protocol.released(place.config):
+        settings |= file.model_dump(include={"engine", "graph", "fp32_graph"})
     return {"runtime": target.runtime, "precision": place.precision, **settings}
 
 
@@ -41,21 +61,25 @@ def _work(job: Job) -> Output:
     from edgeproof.system.hashing import hash_json
 
     target, precision = job.protocol.target(job.place.target), str(job.place.precision)
-    graph, path = _graph(job), job.scratch / "engine"
+    graph, path = graph_to_build(job, precision), job.scratch / "engine"
+    file = job.protocol.released(job.place.config)
+    shipped = file.engine if file and file.precision == precision and file.sha256 != file.graph else None
     job.progress(0, f"building for {target.runtime}")
     # TensorRT picks its kernels by timing them, so other work on the GPU would make it pick slower ones.
     with rig_of(job, alone=RUNTIMES[target.runtime].loads_cuda) as rig:
-        built = rig.build(graph, precision, target.batch_sizes, target.workspace_mb)
+        built = _still_loadable(job, rig, shipped) if shipped else None
+        warnings = [REBUILT] if shipped and not built else []
+        built = built or rig.build(graph, precision, target.batch_sizes, target.workspace_mb)
         header = built.header
         payload = engine_file.write(path, header, built.payload)
-        warnings = _check(job, rig, path, header) if "sample" in job.inputs else []
+        warnings += _check(job, rig, graph, path, header) if "sample" in job.inputs else []
 
     info = timing.EngineInfo(emulated=built.emulated, engine_bytes=len(built.payload), warnings=warnings)
     built_for = ", ".join(f"{key}={value}" for key, value in header.identity.items())
     # A benchmark times the preprocessing too.
     shape = hash_json([built.shape, header.precision, header.preprocessing])
     return Output(
-        files={"engine": path, "payload": payload, "shape": shape.encode()},
+        files={"engine": path, "payload": payload, "graph": graph, "shape": shape.encode()},
         rows={
             timing.engine: [
                 {**info.model_dump(exclude={"warnings"}), "built_for": built_for, "build_log": built.log}
@@ -68,8 +92,20 @@ def _work(job: Job) -> Output:
     )
 
 
-def _graph(job: Job) -> Path:
-    if job.place.precision != "fp16" or job.protocol.application:  # A wrapped graph is in its precision.
+def _still_loadable(job: Job, rig: Rig, engine: str) -> Built | None:
+    from edgeproof.runtimes import engine_file
+    from edgeproof.runtimes.interface import Built
+
+    header, payload = engine_file.read(job.artifacts.fetch(engine), job.artifacts.fetch)
+    if (header.runtime, header.identity) != (rig.runtime, rig.describe().identity):
+        return None
+    return Built(header, payload, shape=hashlib.sha256(payload).hexdigest(), layers=[], log="")
+
+
+def graph_to_build(job: Job, precision: str) -> Path:
+    if file := job.protocol.released(job.place.config):
+        return job.artifacts.fetch(file.graph if precision == file.precision else str(file.fp32_graph))
+    if precision != "fp16" or job.protocol.application:  # A wrapped graph is in its precision.
         return job.input("graph")
     import onnx
 
@@ -80,7 +116,7 @@ def _graph(job: Job) -> Path:
     return path
 
 
-def _check(job: Job, rig: Rig, engine: Path, header: Header) -> list[str]:
+def _check(job: Job, rig: Rig, graph: Path, engine: Path, header: Header) -> list[str]:
     """Raises StageError for a faulty engine. Returns a warning where it cannot be checked."""
     from edgeproof.runtimes import agreement
 
@@ -93,7 +129,7 @@ def _check(job: Job, rig: Rig, engine: Path, header: Header) -> list[str]:
     if header.precision == "fp32":
         sample = job.pack("sample")
         try:
-            expected = agreement.graph_outputs(job.input("graph"), next(sample.feeds(len(sample))))
+            expected = agreement.graph_outputs(graph, next(sample.feeds(len(sample))))
         except StageError as error:
             warnings.append(f"The FP32 engine was not checked against its graph. {error}")
         else:
@@ -104,7 +140,7 @@ def _check(job: Job, rig: Rig, engine: Path, header: Header) -> list[str]:
 
 STAGE = StageKind(
     name="build",
-    version=2,
+    version=3,
     scope=("model", "config", "seed", "target", "precision"),
     work=_work,
     inputs=_inputs,

@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import numpy as np
+
 from edgeproof.db.tables.timing import EngineInfo
 from edgeproof.runtimes import engine_file
 from edgeproof.tasks.job import Job
@@ -9,13 +11,21 @@ from edgeproof.tasks.rigs import rig_of
 from edgeproof.tasks.scoring import score
 from edgeproof.tasks.stage import Input, Output, StageKind
 
+NEVER = -1e9
+
 
 def work(job: Job) -> Output:
     emulated = job.info("engine", EngineInfo).emulated
     classes = engine_file.read_header(job.input("engine")).classes
     keep_logits = job.protocol.needs_rule or job.place.split == "val"
-    with rig_of(job) as rig, closing(rig.outputs(job.input("engine"), job.input("images"))) as logits:
-        return score(job, job.pack("images"), classes, logits, rig.runtime, emulated, keep_logits)
+    pack = job.pack("images")
+    # The dataset may have gained classes since a release. The file gets an output for each, which never wins.
+    new = sorted({image.label for image in pack.images} - set(classes)) * bool(
+        job.protocol.released(job.place.config)
+    )
+    with rig_of(job) as rig, closing(rig.outputs(job.input("engine"), job.input("images"))) as batches:
+        logits = (np.pad(batch, [(0, 0), (0, len(new))], constant_values=NEVER) for batch in batches)
+        return score(job, pack, [*classes, *new], logits, rig.runtime, emulated, keep_logits)
 
 
 STAGE = StageKind(

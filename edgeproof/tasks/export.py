@@ -31,7 +31,7 @@ def inference_params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
-    if protocol.adapted:
+    if protocol.adapted:  # The earlier run's result is taken over.
         return {}
     # The sample only checks the graph. Other images would pass or fail the same graph, so it is not keyed.
     sample = Input("pack", replace(place, split="sample"), "pack", keyed=False)
@@ -42,8 +42,6 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
 
 def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     weights = protocol.weights[str(place.model)]
-    if protocol.adapted:
-        return inference_params(protocol, place) | {"graph": protocol.adapted.graph}
     return inference_params(protocol, place) | (
         {"file": weights.identity(), "one_at_a_time": weights.one_at_a_time}
         if weights.library == "onnx"
@@ -56,15 +54,7 @@ def _work(job: Job) -> Output:
 
     weights = job.protocol.weights[str(job.place.model)]
     preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
-    if adapted := job.protocol.adapted:
-        import onnx
-
-        model, error = (
-            onnx.load_from_string(job.artifacts.fetch(adapted.graph).read_bytes()),
-            adapted.logit_error,
-        )
-    else:
-        model, error = _checked_graph(job, preprocessing)
+    model, error = _checked_graph(job, preprocessing)
     row = _preprocessing_columns(preprocessing) | {
         "n_outputs": model.graph.output[0].type.tensor_type.shape.dim[1].dim_value,
         "file_sha256": weights.sha256 if weights.library == "onnx" else None,

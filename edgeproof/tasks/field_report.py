@@ -4,57 +4,60 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from edgeproof.errors import EdgeproofError
-from edgeproof.tasks.prepare import FIELD
+from edgeproof.tasks.build import place_of
+from edgeproof.tasks.pack import FIELD
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
+    from sqlalchemy import Table
+
     from edgeproof.images.photographs import Photographs
-    from edgeproof.study.release import ShippedFile
+    from edgeproof.production.field import Field
+    from edgeproof.production.field_schema import FieldReport
+    from edgeproof.study.model_file import ModelFile
     from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
-    from edgeproof.verdict.field import Field
 
 
 def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
-    place = Place(target=protocol.targets[0].name, split=FIELD)
+    place = place_of(*protocol.production.values(), FIELD)
     return {
         "photographs": Input("photographs", place, FIELD),
-        "engine": Input("recall", place, "engine"),
-        "answers": Input("predict", place, "answers"),
-        **{name: Input("prepare", place, name) for name in ("looks", "unreadable")},
+        "engine": Input("build", place, "engine"),
+        "logits": Input("predict", place, "logits"),
+        **{name: Input("pack", place, name) for name in ("pack", "unreadable")},
     }
 
 
 def _work(job: Job) -> Output:
     from edgeproof.data.photographs import folder_of
     from edgeproof.db.info import Info
-    from edgeproof.db.tables import field as tables
     from edgeproof.images.decode import open_image
     from edgeproof.images.manifest import Manifest
     from edgeproof.images.photographs import Photographs
-    from edgeproof.queries.field import device_of
-    from edgeproof.report import field as wording
+    from edgeproof.production import field_page
+    from edgeproof.production.field import judge_field
+    from edgeproof.production.field_run import device_of
+    from edgeproof.production.field_schema import FieldReport
     from edgeproof.report.pictures import as_base64
-    from edgeproof.verdict.field import judge_field
-    from edgeproof.verdict.field_schema import FieldReport, Profile
+    from edgeproof.study.model_file import Profile
     from edgeproof.version import __version__
 
-    (file,) = job.protocol.production.values()
+    (file,), fetch = job.protocol.production.values(), job.artifacts.fetch
     photographs = Photographs.model_validate_json(job.input("photographs").read_bytes())
     unreadable = photographs.unreadable | json.loads(job.input("unreadable").read_bytes())
-    profile = Profile.model_validate_json(job.artifacts.fetch(file.profile).read_bytes())
-    findings = judge_field(_field(job, file, photographs, unreadable), profile, file.classes)
-    findings.test_not_sure = file.rates
+    profile = Profile.model_validate_json(fetch(str(file.profile)).read_bytes())
+    field, good = _field(job, file, photographs, unreadable), file.rule.good if file.rule else []
+    findings = judge_field(field, profile, file.classes, [file.classes[column] for column in good])
+    findings.test_not_sure = None if field.picked else file.rates
 
-    manifests = (
-        Manifest.read(job.artifacts.fetch(one)) for lessons in file.lessons for one in lessons.manifests
-    )
+    manifests = (Manifest.read(fetch(sha256)) for images in file.lessons for sha256 in images.manifests)
     learned = {item.sha256 for manifest in manifests for item in manifest.images}
     n_learned = sum(item.sha256 in learned for item in photographs.images)
-    warnings = [text for role in ("engine", "photographs") for text in job.info(role, Info).warnings]
+    warnings = [text for role in ("pack", "engine", "photographs") for text in job.info(role, Info).warnings]
     folder = folder_of(job.protocol.dataset.path)
     report = FieldReport(
         **dict(findings),
@@ -64,61 +67,69 @@ def _work(job: Job) -> Output:
         photographs=str(job.protocol.dataset.path),
         folder=str(folder),
         file_run_id=file.run_id,
-        device=device_of(job.db, job.inputs["answers"].result_id),
-        headline=wording.headline(findings),
-        reason=wording.reason(findings),
-        notes=[*warnings, *wording.notes(findings, profile, unreadable, n_learned)],
+        device=device_of(job.db, job.inputs["logits"].result_id),
+        headline=field_page.headline(findings),
+        reason=field_page.reason(findings),
+        notes=[*warnings, *field_page.notes(findings, profile, unreadable, n_learned)],
         unreadable=unreadable,
     )
     job.log(report.headline)
 
-    shown = {one.path for one in (*report.to_label, *report.mistakes)}.union(
-        *(s.examples for s in report.shifts)
-    )
+    examples = (shift.examples for shift in report.shifts)
+    shown = {answer.path for answer in (*report.to_label, *report.mistakes)}.union(*examples)
     thumbnails = {}
-    for item in photographs.images:
-        if item.path in shown:
-            with suppress(EdgeproofError):
-                thumbnails[item.path] = as_base64(open_image(folder, item))
+    for item in (item for item in photographs.images if item.path in shown):
+        with suppress(EdgeproofError):
+            thumbnails[item.path] = as_base64(open_image(folder, item, file.camera))
+    files = {"report": report.model_dump_json().encode(), "thumbnails": json.dumps(thumbnails).encode()}
+    return Output(files=files, rows=_rows(report, field))
+
+
+def _field(job: Job, file: ModelFile, photographs: Photographs, unreadable: dict[str, str]) -> Field:
+    import numpy as np
+
+    from edgeproof.images.appearance import appearance
+    from edgeproof.metrics.outputs import Outputs
+    from edgeproof.production.field import Field
+    from edgeproof.stats.scores import predict
+    from edgeproof.stats.units import units_of
+
+    rows = [at for at, item in enumerate(photographs.images) if item.path not in unreadable]
+    images, logits = [photographs.images[row] for row in rows], Outputs.read(job.input("logits")).logits
+    predicted, confidence, _ = predict(logits, np.zeros(len(logits), np.int64))
+    return Field(
+        paths=[item.path for item in images],
+        labels=np.array([item.label for item in images], object),
+        predicted=np.array(file.classes, object)[predicted],
+        confidence=confidence,
+        looks=np.stack([*map(appearance, job.pack("pack").crops())]),
+        units=units_of([item.sha256 for item in images], [photographs.groups[row] for row in rows]),
+        slices={name: np.array(cells, object)[rows] for name, cells in photographs.slices.items()},
+        decisions=file.rule.apply(logits).decisions if file.rule else None,
+        picked=photographs.picked,
+    )
+
+
+def _rows(report: FieldReport, field: Field) -> dict[Table, Any]:
+    from edgeproof.db.tables import field as tables
+
     parts = [
         {"position": at, "part": part.column, "value": part.name, "top1": part.top1.value}
         | part.model_dump(include={"n_images", "test_top1", "clearly_worse"})
         | {f"change_{end}": part.change and getattr(part.change, end) for end in ("low", "high")}
         for at, part in enumerate([*report.classes, *report.slices])
     ]
-    return Output(
-        files={"report": report.model_dump_json().encode(), "thumbnails": json.dumps(thumbnails).encode()},
-        rows={
-            tables.field_score: [report.model_dump(include=set(tables.field_score.c.keys()))],
-            tables.field_part: parts,
-        },
-    )
-
-
-def _field(job: Job, file: ShippedFile, photographs: Photographs, unreadable: dict[str, str]) -> Field:
-    import numpy as np
-
-    from edgeproof.stats.units import units_of
-    from edgeproof.verdict.field import Field
-
-    rows = [at for at, item in enumerate(photographs.images) if item.path not in unreadable]
-    images = [photographs.images[row] for row in rows]
-    with np.load(job.input("answers")) as answers:
-        return Field(
-            paths=[item.path for item in images],
-            labels=np.array([item.label for item in images], object),
-            predicted=np.array(file.classes, object)[answers["predicted"]],
-            confidence=answers["confidence"],
-            looks=np.load(job.input("looks")),
-            units=units_of([item.sha256 for item in images], [photographs.groups[row] for row in rows]),
-            slices={name: np.array(cells, object)[rows] for name, cells in photographs.slices.items()},
-            answered=answers.get("answered"),
-        )
+    rates = {name: getattr(report.not_sure, name, None) for name in ("missed", "false_rejects", "answered")}
+    return {
+        tables.field_score: [report.model_dump(include=set(tables.field_score.c.keys())) | rates],
+        tables.field_part: parts,
+        tables.field_prediction: (field.answer(at).model_dump() for at in range(len(field.paths))),
+    }
 
 
 STAGE = StageKind(
     name="field_report",
-    version=1,
+    version=2,
     scope=(),
     work=_work,
     inputs=_inputs,

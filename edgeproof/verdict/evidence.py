@@ -12,6 +12,7 @@ from edgeproof.metrics.rule import FittedRule
 from edgeproof.stats.bounds import subset_units
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Sample
+from edgeproof.study.model_file import PRODUCTION
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
 from edgeproof.verdict.search import Search
@@ -42,6 +43,7 @@ class Scored:
     confidence: Array
     validation_loss: float | None = None
     columns: Array | None = None  # for each of its outputs, the holdout's class. None if in that very order
+    graph: str | None = None  # the hash of the graph that its engine was built from
     # Both are there only where the study needs a rule. The logits can be large, so they are read on demand.
     fitted: FittedRule | None = None
     outputs: Callable[[], SplitOutputs] | None = None
@@ -168,13 +170,6 @@ class Holdout:
         return [name for index, name in enumerate(self.own_classes) if index not in tested]
 
 
-class Outputs(NamedTuple):
-    """Of a candidate's file."""
-
-    classes: Sequence[str]
-    sha256: str | None
-
-
 @dataclass(frozen=True)
 class History:
     """What was judged on much the same test images before this run."""
@@ -205,9 +200,8 @@ class Evidence:
     curves: Mapping[tuple[str, str, int], Curve] = field(default_factory=dict)  # by model, config and seed
     search: Search | None = None
     history: History = field(default_factory=History)
-    # Both are filled once the study has a release. The first has, by target, the images that it gets right.
-    production_right: Mapping[str, Array] = field(default_factory=dict)
-    outputs: Mapping[Key, Outputs] = field(default_factory=dict)
+    # The files that are the baseline, under their own keys. Those in FP32 are there for `fp32` to find.
+    production: Mapping[Key, Trial] = field(default_factory=dict)
 
     @property
     def recipes(self) -> dict[str, list[str]]:
@@ -235,6 +229,11 @@ class Evidence:
         """How many files have had a chance to look good on these test images."""
         return len(self.on(target)) + self.history.n_files.get(target, 0)
 
+    def incumbent(self, target: str) -> Trial | None:
+        """The file in production, if it is the baseline and has been scored."""
+        file = self.protocol.incumbent(target)
+        return self.production.get(Key(PRODUCTION, file.config, target, file.precision)) if file else None
+
     def planned(self, target: str) -> list[Key]:
         return [key for key in self.candidates if key.target == target]
 
@@ -243,7 +242,7 @@ class Evidence:
 
     def fp32(self, key: Key) -> Sequence[Scored]:
         """What a lower precision is held against: FP32 on the same target, or else PyTorch's own results."""
-        trial = self.trials.get(key._replace(precision="fp32"))
+        trial = {**self.trials, **self.production}.get(key._replace(precision="fp32"))
         return trial.scored if trial else self.references.get((key.model, key.config), ())
 
     def label(self, key: Key) -> str:

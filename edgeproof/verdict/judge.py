@@ -75,7 +75,7 @@ def decide_on(
     """The candidates, most accurate first, and the decision among them."""
     trials = {str(trial.key): trial for trial in evidence.on(target)}
     baseline = baseline_on(evidence, target)
-    incumbent = evidence.trials.get(baseline) if baseline else None
+    incumbent = evidence.trials.get(baseline) if baseline else evidence.incumbent(target)
     rivals = evidence.rivals(target)
     candidates = [assess(evidence, holdout, trial, images, rivals, incumbent) for trial in trials.values()]
     candidates.sort(key=lambda candidate: -round(candidate.score, 12))

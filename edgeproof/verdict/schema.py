@@ -220,6 +220,8 @@ class AgainstProduction(BaseModel):
     drops: list[ClassChange] = []
     """Every class that is clearly worse, then the few others that lose most."""
     new_classes: list[NewClass] = []
+    rates: tuple[Rates, Rates] | None = None
+    """In an inspection: what production's rule does, and what the candidate's does."""
     replaces: Succession | None = None
     """Why it may replace production, if it qualifies and may."""
 
@@ -236,7 +238,8 @@ class InProduction(BaseModel):
     top1: Figure | None = None
     """On today's test images of the classes that it knows."""
     misses: list[str] = []
-    """The requirements of today's study that it falls short of."""
+    """The requirements of today's study that it is shown to miss."""
+    checks: list[Check] = []
 
 
 class Candidate(Scores):

@@ -18,16 +18,15 @@ import pytest
 from google.protobuf import text_format
 from PIL import Image
 
-from edgeproof.cli import adapt
+from edgeproof.api import export as exporting
 from edgeproof.cli.app import main
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
-from edgeproof.flows import api
-from edgeproof.planning.rounds import record
 from edgeproof.scheduler.machine import Machine
+from edgeproof.study.requirements import Requirements
 from tests.runtimes import boards
 from tests.runtimes.support import STANDIN
-from tests.support import QUICK_TIMING, computed, finish_run, rows, run_study, write_study
+from tests.support import QUICK_TIMING, computed, rows, run_study, without_prefect, write_study
 
 CPU = {"name": "cpu", "precisions": ["int8"], "timing": QUICK_TIMING, "threads": 1}
 ORIN = {
@@ -55,13 +54,7 @@ def folder(tmp_path_factory, shared_dataset, machine):
         patch.setenv("EDGEPROOF_HOME", str(folder / "home"))
         patch.setenv("PYTHONPATH", str(STANDIN))
         patch.setenv("STANDIN_BOARD", str(boards.orin_nano(folder / "jetson")))
-
-        def without_prefect(protocol):
-            with connect().write() as connection:
-                run_id = record(connection, protocol, remeasure=False)
-            return api.Run(run_id, finish_run(run_id, machine))
-
-        patch.setattr(api, "run_protocol", without_prefect)
+        without_prefect(patch, machine)
         keys = {"targets": [CPU, ORIN], "configs": [CONFIG], "requirements": {"size_mb": 50}}
         run_study(write_study(folder, folder / "data", application="opencv", **keys), machine)
         yield folder
@@ -127,9 +120,6 @@ def test_the_example_reads_folders_and_videos_and_runs_the_engine(export, folder
     assert [answers.pop(f"../clip.avi#{number}") for number in range(3)]
     assert answers == {path: predicted for path, (predicted, _) in scored(bundle).items()}
 
-    (bundle / "threshold.json").write_text('{"score": "margin", "threshold": 1.1}')
-    assert script(bundle / "classify.py", folder / "clip.avi").count("\tnot sure\t") == 3
-
 
 def test_nvinfers_formula_reproduces_the_verdict_and_nothing_is_trained_again(export):
     bundle, printed = export("deepstream", "--application", "deepstream")
@@ -174,29 +164,34 @@ def test_tritons_config_parses_with_its_schema_and_lists_every_profile(export):
     assert not (bundle / "model_repository").exists()
 
 
-def test_no_images_leaves_the_dataset_out_and_an_unmeasured_graph_is_wrapped_too(export):
-    bundle, printed = export("drawn", "--no-images", "--precision", "fp32")
-    assert printed["checkpoint"] is None
-    assert "Passed" in script(bundle / "selftest.py")
-    sizes = [
-        {Image.open(path).size for path in one.glob("selftest/*.png")}
-        for one in (bundle, export("opencv")[0])
-    ]
+def test_a_bundle_holds_photographs_only_if_asked_and_never_a_path(export, folder):
+    plain, asked = export("opencv")[0], export("asked", "--images")[0]
+    sizes = [{Image.open(path).size for path in bundle.glob("selftest/*.png")} for bundle in (plain, asked)]
     assert [(71, 50) in found for found in sizes] == [False, True]
+    assert [
+        file.name for file in plain.rglob("*.*") if str(folder.parent).encode() in file.read_bytes()
+    ] == []
 
 
-def test_a_promotion_does_not_excuse_a_file_that_misses_in_another_application(folder, monkeypatch):
-    judged = adapt.adapt
+def test_a_precision_that_the_run_lacks_is_judged_before_it_is_written(export):
+    bundle, printed = export("fp32", "--precision", "fp32")
+    assert (printed["study"], printed["checkpoint"]["status"]) == ("tiny.fp32", "met")
+    assert {name.split()[0] for name in computed(printed["run_id"])}.isdisjoint(
+        {"audit", "fine_tune", "pack"}
+    )
+    assert "Passed" in script(bundle / "selftest.py")
 
-    def missing(*arguments):
-        adapted = judged(*arguments)
-        adapted.shipment.own.status = "missed"
-        return adapted
 
-    monkeypatch.setattr(adapt, "adapt", missing)
+def test_a_promoted_file_that_misses_in_another_application_is_not_written(folder, monkeypatch, capsys):
     assert main(["promote", "tiny", "--candidate", "net/quick/cpu"]) == 0
+    derived = exporting._derived_study
+    stricter = {"requirements": Requirements(size_mb=0.001)}
+    monkeypatch.setattr(
+        exporting, "_derived_study", lambda *given: derived(*given).model_copy(update=stricter)
+    )
     command = ["export", "tiny", "--to", str(folder / "promoted"), "--application", "deepstream"]
-    assert (main(command), main([*command, "--candidate", "net/quick/cpu"])) == (1, 0)
+    assert main(command) == 1 and not (folder / "promoted").exists()
+    assert main([*command, *capsys.readouterr().err.split(" add ")[-1].split()]) == 0
 
 
 @pytest.mark.slow

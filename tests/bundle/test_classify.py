@@ -7,20 +7,24 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edgeproof.bundle.classify_script import classify_script
+from edgeproof.bundle.scripts import standalone
 from edgeproof.images.decode import decode
+from edgeproof.study.camera import Camera
 from edgeproof.study.preprocessing import Preprocessing
 
 classify = ModuleType("classify")
-exec(classify_script(), vars(classify))
+classify.__file__ = "classify.py"
+exec(standalone("classify.py"), vars(classify))
 
 
 def noise(width, height, channels=3):
     return Image.fromarray(np.random.default_rng(0).integers(0, 256, (height, width, channels), np.uint8))
 
 
-def test_it_needs_no_edgeproof():
-    assert "edgeproof" not in classify_script()
+@pytest.mark.parametrize(("application", "unwanted"), [(None, "cv2"), ("opencv", "PIL")])
+def test_it_imports_neither_edgeproof_nor_the_other_library(application, unwanted):
+    imports = [line for line in standalone("classify.py", application).splitlines() if "import " in line]
+    assert not [line for line in imports if "edgeproof" in line or unwanted in line]
 
 
 @pytest.mark.parametrize("crop_mode", ["center", "squash", "border"])
@@ -42,7 +46,7 @@ def test_it_makes_the_same_input_from_the_stored_settings(crop_mode, keys):
         np.testing.assert_array_equal(found, expected, strict=True)
 
 
-def test_it_reads_the_same_pixels(tmp_path):
+def test_it_reads_the_same_pixels(tmp_path, monkeypatch):
     turned = Image.Exif()
     turned[0x0112] = 6
     noise(9, 5).save(tmp_path / "turned.jpg", exif=turned)
@@ -51,5 +55,8 @@ def test_it_reads_the_same_pixels(tmp_path):
     noise(9, 5, 4).save(tmp_path / "alpha.png")
     noise(9, 5).convert("P").save(tmp_path / "palette.png", transparency=3)
     Image.fromarray(np.arange(0, 45_000, 1000, np.uint16).reshape(5, 9)).save(tmp_path / "deep.png")
-    for file in tmp_path.iterdir():
+    files = list(tmp_path.iterdir())
+    (tmp_path / "camera.json").write_text(Camera().model_dump_json())
+    monkeypatch.chdir(tmp_path)
+    for file in files:
         np.testing.assert_array_equal(classify.read(str(file)), decode(file.read_bytes()), file.name)

@@ -10,16 +10,18 @@ import pytest
 from PIL import Image
 from scipy.special import softmax
 
-from edgeproof.bundle import contents as bundle
 from edgeproof.bundle.application import steps
+from edgeproof.bundle.contents import manifest_of
 from edgeproof.bundle.selftest import selftest_files
 from edgeproof.bundle.serving import nvinfer_files
 from edgeproof.errors import InputError, StageError
+from edgeproof.metrics.rule import DecisionRule
 from edgeproof.models.declared import declared_preprocessing
 from edgeproof.models.graphs import open_session
 from edgeproof.models.wrapping import wrapped
 from edgeproof.stats.temperature import fit_temperature
 from edgeproof.study.application import as_input
+from edgeproof.study.camera import Camera
 from tests.bundle.graphs import GREY, VIEW, summing
 
 VIEWS = [
@@ -53,7 +55,7 @@ def test_the_readmes_steps_and_the_graph_give_what_was_scored(plain, application
         picture = Image.fromarray(rng.integers(0, 256, (*size, 3), np.uint8))
         picture.save(path)
         names = {"cv2": cv2, "np": np, "path": str(path)}
-        exec(steps(view), names)
+        exec(steps(view, Camera()), names)
         assert np.array_equal(names["images"], as_input(view.fit(cv2.imread(str(path)))[None], application))
         crops = view.crop(picture)[None]
         expected = softmax(network(view.normalize(crops)) / 1.7, axis=1)
@@ -88,7 +90,9 @@ def test_the_temperature_undoes_overconfidence_and_stays_modest_on_few_images():
 
 
 def test_nvinfer_answers_at_the_threshold_and_keeps_one_label_for_each_class():
-    files = nvinfer_files(VIEW.for_application("deepstream"), ["a;b", "c\nd", "e"], 0.75)
+    rule = DecisionRule(score="probability", temperature=1, threshold=0.75)
+    files = nvinfer_files(VIEW.for_application("deepstream"), ["a;b", "c\nd", "e"], rule)
+    assert b"\nsecondary-reinfer-interval=0\n" in files["nvinfer.txt"]
     assert files["nvinfer_labels.txt"] == b"a,b;c d;e\n"
     written = np.float32(files["nvinfer.txt"].decode().rpartition("classifier-threshold=")[2])
     assert np.float32(0.75) > written > 0.7499
@@ -97,11 +101,13 @@ def test_nvinfer_answers_at_the_threshold_and_keeps_one_label_for_each_class():
 @pytest.mark.parametrize("application", [None, "opencv", "deepstream"])
 def test_the_selftest_names_each_mistake_and_no_other(application, tmp_path, capsys):
     view = VIEW.for_application(application)
-    files = selftest_files(
-        view, [], runner(wrapped(summing(view), view, 1) if application else summing(view))
-    )
+    run = runner(wrapped(summing(view), view, 1) if application else summing(view))
+    files = selftest_files(view, Camera(), [], lambda images: run(images)[0])
     settings = {"preprocessing.json": view.model_dump(), "metrics.json": {"precision": "fp32"}}
-    bundle.write(tmp_path, files | {name: json.dumps(value).encode() for name, value in settings.items()})
+    files |= {name: json.dumps(value).encode() for name, value in settings.items()}
+    (tmp_path / "selftest").mkdir()
+    for name, content in (files | {"manifest.json": manifest_of(files)}).items():
+        (tmp_path / name).write_bytes(content)
     main = runpy.run_path(str(tmp_path / "selftest.py"))["main"]
     pictures = [Image.open(tmp_path / "selftest" / f"{number}.png").convert("RGB") for number in range(4)]
 

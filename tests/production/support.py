@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from edgeproof.db.connect import connect
 from edgeproof.planning.rounds import record
-from edgeproof.queries.field import load_field_report
-from edgeproof.scheduler.production import field_protocol, find_file
+from edgeproof.production.field_run import field_protocol, load_field_report
+from edgeproof.production.files import find_file
 from tests.support import finish_run, picture
 
 SECRET = "s3cret-path"

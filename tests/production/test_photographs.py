@@ -13,8 +13,8 @@ from edgeproof.errors import InputError
 from edgeproof.images.appearance import MEASURES, appearance
 from edgeproof.models.networks import NetworkSpec, save_tensors
 from edgeproof.models.warm import warm_start
-from edgeproof.verdict.field import Field, judge_field
-from edgeproof.verdict.field_schema import Profile
+from edgeproof.production.field import Field, judge_field
+from edgeproof.study.model_file import Profile
 from tests.support import make_dataset, picture
 
 

@@ -5,7 +5,7 @@ import pytest
 from edgeproof.cli.app import main
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
-from edgeproof.scheduler.production import find_file
+from edgeproof.production.files import find_file
 from tests.support import QUICK_TIMING, rows, run_study, write_study
 
 

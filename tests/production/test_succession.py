@@ -1,20 +1,21 @@
 """When a candidate replaces production, on known answers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from edgeproof.queries.news import _has_changed
+from edgeproof.production.news import _has_changed
 from edgeproof.report.build import build_verdict
 from edgeproof.stats.bounds import LargestDrop
 from edgeproof.verdict.class_drops import class_drops
-from edgeproof.verdict.evidence import Outputs
 from tests.verdict.synthetic import (
     make_evidence,
     make_holdout,
-    make_protocol,
     make_trial,
     released,
     right_on,
+    with_production,
 )
 
 N = 3000
@@ -23,18 +24,18 @@ CLASSES = list(HOLDOUT.classes)
 BEFORE = right_on(0.85, N)
 
 
-def judged(candidates, known=10, outputs=CLASSES, p99_ms=10.0, scored=True, sha256="new", **keys):
+def judged(candidates, known=10, outputs=CLASSES, p99_ms=10.0, scored=True, graph="new", **keys):
     """Production knows the first `known` classes, and is right on `BEFORE` among them."""
-    file = released(CLASSES[:known])
-    protocol = make_protocol(
-        list(candidates), **{"baseline": "production", "production": {"orin": file}} | keys
-    )
-    trials = [make_trial(HOLDOUT, name, right, p99_ms) for name, right in candidates.items()]
-    fields = {
-        "production_right": {"orin": BEFORE & (HOLDOUT.labels < known)} if scored else {},
-        "outputs": {trial.key: Outputs(outputs, sha256) for trial in trials},
-    }
-    return build_verdict(make_evidence(HOLDOUT, trials, protocol, fields)).targets[0]
+
+    def trial(name, right, p99_ms, graph, outputs):
+        made = make_trial(HOLDOUT, name, right, p99_ms)
+        columns = np.array([CLASSES.index(name) for name in outputs])
+        return replace(made, scored=[replace(made.scored[0], graph=graph, columns=columns)])
+
+    trials = [trial(name, right, p99_ms, graph, outputs) for name, right in candidates.items()]
+    evidence = make_evidence(HOLDOUT, trials, **keys)
+    old = trial("old", BEFORE & (HOLDOUT.labels < known), 10.0, "old", CLASSES[:known])
+    return build_verdict(with_production(evidence, released(CLASSES[:known]), scored and old)).targets[0]
 
 
 def harmed(right, share, label=3):
@@ -52,12 +53,13 @@ BETTER, LEVEL, WORSE = (right_on(top1, N, 1) for top1 in (0.92, 0.85, 0.8))
         (BETTER, {}, "more_accurate"),
         (LEVEL, {}, None),
         (BEFORE, {"p99_ms": 5}, "faster"),
-        (BEFORE, {"p99_ms": 5, "sha256": "old"}, None),
-        (LEVEL, {"known": 8}, "new_classes"),
+        (BEFORE, {"p99_ms": 5, "graph": "old"}, None),
+        (right_on(0.86, N, 1), {"known": 8}, "new_classes"),
+        (LEVEL, {"known": 8}, None),  # it is not shown to be worse, but neither to be as good
         (WORSE, {"known": 8}, None),
-        (harmed(right_on(0.87, N, 1), 0.2), {"known": 8}, None),
+        (harmed(right_on(0.885, N, 1), 0.2), {"known": 8}, None),
         (
-            harmed(right_on(0.87, N, 1), 0.2),
+            harmed(right_on(0.885, N, 1), 0.2),
             {"known": 8, "requirements": {"max_class_drop": 0.3}},
             "new_classes",
         ),
@@ -84,13 +86,23 @@ def test_a_candidate_replaces_production_only_for_a_reason(right, keys, replaces
     assert target.decision.answer == ("ship" if replaces else "keep_production")
 
 
+def test_production_is_judged_by_bounds_and_on_every_requirement():
+    def checks(**needs):
+        production = judged({"a": BETTER}, requirements=needs).production
+        return [check.status for check in production.checks], production.misses
+
+    assert checks(top1=0.853) == (["not_established"], [])  # it scores 85.0%
+    assert checks(top1=0.88) == (["missed"], ["top1"])
+    assert checks(top5=0.99) == (["missed"], ["top5"])
+
+
 def test_a_class_that_got_worse_is_named_even_where_the_candidate_ships():
     decision = judged({"a": harmed(BETTER, 0.25)}).decision
     assert decision.answer == "ship" and "class3 (from" in decision.alarms[-1].text
 
 
 def test_the_best_of_those_that_may_replace_production_ships():
-    candidates = {"a": harmed(right_on(0.96, N, 1), 0.3), "b": right_on(0.9, N, 2), "c": LEVEL}
+    candidates = {"a": harmed(right_on(0.96, N, 1), 0.4), "b": right_on(0.9, N, 2), "c": LEVEL}
     target = judged(candidates, requirements={"max_class_drop": 0.1})
     assert target.recommended.model == "b"
     assert [one.remark.split(" (")[0] for one in target.candidates] == [
@@ -105,10 +117,8 @@ def test_nothing_ships_while_production_has_no_result():
     assert (decision.answer, decision.code) == ("cannot_tell", "baseline_has_no_result")
 
 
-def test_moved_outputs_are_in_the_headline_with_or_without_a_baseline():
-    decision = judged(
-        {"a": BETTER}, known=9, outputs=[*CLASSES[:8], "class9", "class8"], baseline=None
-    ).decision
+def test_moved_outputs_are_in_the_headline():
+    decision = judged({"a": BETTER}, known=9, outputs=[*CLASSES[:8], "class9", "class8"]).decision
     assert "beware" in decision.headline and "class8 from 8 to 9" in decision.alarms[0].text
 
 

@@ -5,13 +5,11 @@ import hashlib
 import onnx
 import pytest
 
-from edgeproof.db import runs
-from edgeproof.db.connect import connect
+from edgeproof.api.export import export
 from edgeproof.quantize.rules import tensorrt_faults
 from edgeproof.scheduler.machine import Machine
-from edgeproof.tasks.int8_graph import int8_graph
 from tests.quantize import nets
-from tests.support import QUICK_TIMING, computed, make_dataset, rows, run_study, write_study
+from tests.support import QUICK_TIMING, computed, make_dataset, rows, run_study, without_prefect, write_study
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +35,7 @@ def study(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EDGEPROOF_HOME", str(folder / "home"))
         with Machine() as machine:
+            without_prefect(patch, machine)
             yield study
 
 
@@ -48,11 +47,6 @@ def auto(study):
 def kept(run_id):
     top1 = {row["precision"]: row["top1"] for row in rows(f"SELECT * FROM results WHERE run_id = {run_id}")}
     return top1["int8"] / top1["fp32"]
-
-
-def graph_of(run_id, runtime):
-    db = connect()
-    return int8_graph(db, runs.read(db, run_id), model="net", config="as-is", seed=0, runtime=runtime)
 
 
 def test_calibration_images_are_training_images_known_by_hash(auto, folder):
@@ -89,17 +83,19 @@ def test_auto_recovers_and_records_what_it_tried(auto):
     assert layers[2]["equalization_gain"] > 1000
 
 
-def test_another_method_reuses_the_ranges_and_flags_its_collapse(auto, study):
+def test_another_method_reuses_the_ranges_and_flags_its_collapse(auto, study, tmp_path):
     run_id = study(method="minmax")
     kinds = {name.split()[0] for name in computed(run_id)}
     assert "quantize" in kinds and "calibrate" not in kinds
     assert kept(run_id) < 0.7
-    assert "INT8 collapses" in graph_of(run_id, "onnxruntime")[1].warnings[0]
+    assert "INT8 collapses" in str(export(str(run_id), tmp_path, candidate="net/int8").warnings)
 
 
-def test_a_cpu_run_yields_tensorrts_graph_with_or_without_int8(auto, study):
-    graph, summary = graph_of(auto, "tensorrt")
-    assert tensorrt_faults(onnx.load_from_string(graph)) == []
-    assert summary.float_layers == ["stem2"]
-    assert graph_of(study(precisions=["fp32"]), "tensorrt") == (graph, summary)
-    assert graph_of(auto, "onnxruntime")[1].float_layers == ["stem1", "stem2"]
+def test_a_cpu_run_yields_tensorrts_graph_with_or_without_int8(auto, study, tmp_path):
+    graphs = []
+    for run_id in (auto, study(precisions=["fp32"])):
+        export(str(run_id), tmp_path, candidate="net", precision="int8", runtime="tensorrt")
+        graphs.append((tmp_path / "model.onnx").read_bytes())
+    assert graphs[0] == graphs[1] and tensorrt_faults(onnx.load_from_string(graphs[0])) == []
+    chosen = "int8_trials JOIN runs USING (run_id) WHERE chosen AND study = 'tiny.tensorrt'"
+    assert rows(f"SELECT float_layers FROM {chosen}") == [{"float_layers": "stem2"}] * 2

@@ -1,5 +1,6 @@
 """Evidence with known answers, made without training anything."""
 
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -9,7 +10,7 @@ from edgeproof.bundle.shipment import plan_shipment
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Findings
 from edgeproof.report.build import build_verdict
-from edgeproof.study.release import ShippedFile
+from edgeproof.study.model_file import ModelFile
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Figure, Timing
@@ -134,7 +135,7 @@ def search_evidence(trained=True, ran_out=True):
 
 
 def released(classes, **fields):
-    return ShippedFile(
+    return ModelFile(
         **dict.fromkeys(("sha256", "engine", "graph", "profile"), "old"),
         study="shelf",
         run_id=1,
@@ -147,11 +148,18 @@ def released(classes, **fields):
         preprocessing=PREPROCESSING,
         classes=classes,
         top1=0.85,
-        p50_ms=8,
-        p99_ms=10,
-        preprocess_ms=4,
-        size_mb=12,
         **fields,
+    )
+
+
+def with_production(evidence, file, trial):
+    """`trial` has the results of the file in production, which is the baseline. None if it was not scored."""
+    changes = {"baseline": "production", "production": {"orin": file}}
+    key = Key("production", file.config, "orin", file.precision)
+    return replace(
+        evidence,
+        protocol=evidence.protocol.model_copy(update=changes),
+        production={key: replace(trial, key=key)} if trial else {},
     )
 
 

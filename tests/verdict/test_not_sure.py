@@ -12,8 +12,14 @@ from edgeproof.metrics.outputs import Outputs, SplitOutputs
 from edgeproof.report import html
 from edgeproof.report.build import build_verdict
 from edgeproof.stats.bounds import Rate
-from edgeproof.verdict.evidence import Outputs as FileOutputs
-from tests.verdict.synthetic import make_evidence, make_holdout, make_trial, released, shipped
+from tests.verdict.synthetic import (
+    make_evidence,
+    make_holdout,
+    make_trial,
+    released,
+    shipped,
+    with_production,
+)
 
 CLASSES = 5
 
@@ -175,17 +181,14 @@ def test_the_page_and_the_shipment_have_the_verdicts_threshold(judge):
         assert "What refusing buys" in html.render(verdict, {})
 
 
-@pytest.mark.parametrize(("error", "answer"), [(None, "ship"), (0.04, "ship"), (0.01, "keep_production")])
-def test_the_file_in_production_ships_again_only_if_it_needs_another_threshold(error, answer):
-    """Production has no threshold, one that is too loose for today's limit, or one that meets it."""
-    evidence = evidence_of(part(0, 3000, skill=2.7), test := part(1, 10_000, skill=2.8), max_error=0.02)
-    rule = {"score": "probability", "temperature": 1, "threshold": 0.5}
-    own = {"rule": rule, "rates": {"n_images": 9, "answered": 0.9, "error": error}} if error else {}
-    changes = {"baseline": "production", "production": {"orin": released(evidence.holdout.classes, **own)}}
-    evidence = replace(
-        evidence,
-        protocol=evidence.protocol.model_copy(update=changes),
-        production_right={"orin": ~test.known.wrong},
-        outputs=dict.fromkeys(evidence.trials, FileOutputs(evidence.holdout.classes, "old")),
-    )
+@pytest.mark.parametrize(("threshold", "answer"), [(0, "ship"), (0.5, "ship"), (0.99, "keep_production")])
+def test_the_file_in_production_ships_again_only_if_it_needs_another_threshold(threshold, answer):
+    """Production always answers, has a threshold too loose for today's limit, or one that meets it."""
+    evidence = evidence_of(part(0, 3000, skill=2.7), part(1, 10_000, skill=2.8), max_error=0.02)
+    (trial,) = evidence.trials.values()
+    new = replace(trial.scored[0], graph="same")
+    rule = new.fitted.rule.model_copy(update={"score": "probability", "threshold": threshold})
+    old = replace(trial, scored=[replace(new, fitted=new.fitted.model_copy(update={"rule": rule}))])
+    evidence = replace(evidence, trials={trial.key: replace(trial, scored=[new])})
+    evidence = with_production(evidence, released(evidence.holdout.classes, rule=rule), old)
     assert build_verdict(evidence).targets[0].decision.answer == answer

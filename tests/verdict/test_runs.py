@@ -14,7 +14,7 @@ from edgeproof.quantize.rules import tensorrt_faults
 from edgeproof.report.spreadsheet import as_text
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
-from tests.support import make_dataset, picture, rows, run_study, tiny_study, write_study
+from tests.support import make_dataset, picture, rows, run_study, tiny_study, without_prefect, write_study
 
 CLASSES = ("<script>", "=1+1", "cherry", "date", "elder", "fig")
 
@@ -185,11 +185,13 @@ def test_exported_csv_files_hold_no_formula_and_can_be_compared(runs, command, t
     )
 
 
-def test_a_run_on_the_cpu_in_fp32_exports_tensorrts_int8_graph(runs, command, tmp_path):
+def test_a_run_on_the_cpu_in_fp32_exports_tensorrts_int8_graph(runs, command, tmp_path, monkeypatch):
     command("export", runs["base"], "--to", tmp_path)
-    metrics = command(
-        "export", runs["base"], "--to", tmp_path, "--precision", "int8", "--for", "tensorrt", "--json"
-    )
+    with Machine() as machine:
+        without_prefect(monkeypatch, machine)
+        flags = "--precision", "int8", "--for", "tensorrt", "--json"
+        metrics = command("export", runs["base"], "--to", tmp_path, *flags)
+    command("export", runs["strict"], "--to", tmp_path, "--precision", "fp32", status=1)
     model = onnx.load(tmp_path / "model.onnx")
     assert any(node.op_type == "QuantizeLinear" for node in model.graph.node) and not tensorrt_faults(model)
     assert metrics["checkpoint"] is None and "not measured" in metrics["warnings"][0]
@@ -199,7 +201,7 @@ def test_a_run_on_the_cpu_in_fp32_exports_tensorrts_int8_graph(runs, command, tm
 def test_export_ships_nothing_unasked_and_overwrites_nothing_of_the_users(runs, command, tmp_path):
     assert "--candidate net/quick/cpu/fp32" in command("export", runs["strict"], "--to", tmp_path, status=2)
     (tmp_path / "README.md").write_text("mine")
-    assert "already holds README.md" in command("export", runs["base"], "--to", tmp_path, status=2)
+    assert "would be replaced: README.md" in command("export", runs["base"], "--to", tmp_path, status=2)
     assert "is a file" in command("export", runs["base"], "--to", tmp_path / "README.md", status=2)
     command("export", runs["strict"], "--to", tmp_path / "new", "--candidate", "net")
     assert "does not qualify" in (tmp_path / "new/README.md").read_text()

@@ -18,6 +18,8 @@ field_score = Table(
     *(Column(name, Double) for name in ("top1", "top1_low", "top1_high")),
     Column("test_top1", Double, nullable=False),
     *(Column(name, Boolean, nullable=False) for name in ("clearly_worse", "drifted")),
+    Column("drift_ruled_out", Boolean),
+    *(Column(name, Double) for name in ("missed", "false_rejects", "answered")),
 )
 
 field_part = Table(
@@ -40,4 +42,5 @@ field_prediction = Table(
     Column("label", Text),
     Column("predicted", Text, nullable=False),
     Column("confidence", Double, nullable=False),
+    Column("decision", Text),
 )

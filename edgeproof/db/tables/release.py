@@ -20,7 +20,7 @@ release = Table(
     Column("n_classes", Integer, nullable=False),
     Column("recommended", Boolean, nullable=False),
     Column("promoted_at", DateTime, nullable=False),
-    Column("file", JSON, nullable=False),  # a `ShippedFile`
+    Column("file", JSON, nullable=False),  # a `ModelFile`
 )
 
 # What some release needs. `gc` never frees these.

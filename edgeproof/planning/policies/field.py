@@ -2,15 +2,13 @@
 
 from edgeproof.planning.policy import Findings, Goal, Policy, Round
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.tasks.prepare import FIELD
-from edgeproof.tasks.stage import Place
+from edgeproof.tasks.build import place_of
+from edgeproof.tasks.pack import FIELD
 
 
 def _decide(protocol: ResolvedStudy, findings: Findings) -> Round:
     (file,) = protocol.production.values()
-    return Round(
-        f"Score the photographs with {file.name}.", [Goal("predict", Place(target=file.target, split=FIELD))]
-    )
+    return Round(f"Score the photographs with {file.name}.", [Goal("predict", place_of(file, FIELD))])
 
 
 POLICY = Policy(

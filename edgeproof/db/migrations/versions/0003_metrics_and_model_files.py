@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _requirements_for_classes_and_inspections()
+    _decisions_in_the_field()
     op.drop_column("ep_stage", "dispatches")  # a stage now keeps one flow run, however often it is sent
 
 
@@ -20,3 +21,10 @@ def _requirements_for_classes_and_inspections() -> None:
         table.create_primary_key("pk_ep_requirement", ["result_id", "candidate", "requirement", "class_name"])
     for name in ("reject_from", "val_missed", "val_false_rejects", "missed", "false_rejects"):
         op.add_column("ep_threshold", sa.Column(name, sa.Double(), nullable=True))
+
+
+def _decisions_in_the_field() -> None:
+    op.add_column("ep_field_prediction", sa.Column("decision", sa.Text(), nullable=True))
+    op.add_column("ep_field_score", sa.Column("drift_ruled_out", sa.Boolean(), nullable=True))
+    for name in ("missed", "false_rejects", "answered"):
+        op.add_column("ep_field_score", sa.Column(name, sa.Double(), nullable=True))

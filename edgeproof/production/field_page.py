@@ -8,13 +8,13 @@ from pathlib import Path
 from rich.console import Console
 
 from edgeproof.data.photographs import SUGGESTED
+from edgeproof.production.field_schema import FieldFindings, FieldReport, Part, Shift
 from edgeproof.report import not_sure, pages, words
 from edgeproof.report.spreadsheet import as_text
 from edgeproof.report.tables import Table
 from edgeproof.report.terminal import print_list, print_table, say
-from edgeproof.verdict.field_schema import FieldFindings, FieldReport, Part, Profile, Shift
+from edgeproof.study.model_file import Profile
 
-FEW_PHOTOGRAPHS = 50
 ROWS_IN_TERMINAL = 12
 DIRECTIONS = {
     "brightness": ("darker", "brighter"),
@@ -29,23 +29,44 @@ DIRECTIONS = {
 
 
 def headline(found: FieldFindings) -> str:
-    drift = "The photographs have drifted." if found.drifted else "No drift is seen."
-    if found.top1 is None:
-        return "The photographs have drifted from the test split." if found.drifted else drift
-    how = "clearly below" if found.clearly_worse else "against"
-    now, then = words.percent(found.top1), words.percent(found.test_top1)
-    return f"Top-1 is {now} in the field, {how} {then} in the test. {drift}"
+    """An inspection leads with its two rates, and any other file with top-1."""
+    figures = [(r.label, r.field.value, r.test, r.clearly_worse) for r in found.rates if _inspects(found)][:2]
+    if found.top1 is not None and not figures:
+        figures = [("top-1", found.top1, None if found.picked else found.test_top1, found.clearly_worse)]
+    sentences = []
+    for label, now, then, is_worse in figures:
+        how = "against" if not is_worse else "clearly below" if label == "top-1" else "clearly above"
+        test = "" if then is None else f" in the field, {how} {words.percent(then)} in the test"
+        sentences.append(f"{'Top-1' if label == 'top-1' else f'The {label}'} is {words.percent(now)}{test}.")
+    if found.n_unknown_accepted:
+        n_labelled = found.n_labelled + sum(found.unknown_classes.values())
+        sentences.insert(
+            0,
+            f"{found.n_unknown_accepted:,} of the {n_labelled:,} labelled photographs are of a class that "
+            f"the file lacks, and it {'passes them' if _inspects(found) else 'names them wrongly'}.",
+        )
+    if found.picked:
+        drift = "These photographs were picked for being hard, so they say nothing of the field as a whole."
+    elif found.drifted:
+        drift = f"The photographs have drifted{'' if sentences else ' from the test split'}."
+    else:
+        drift = "No drift is seen." if found.drift_ruled_out else "Cannot tell whether they have drifted."
+    return " ".join([*sentences, drift if sentences else drift.replace("they", "the photographs")])
 
 
 def reason(found: FieldFindings) -> str:
     sentences = []
-    if found.change:
+    if _inspects(found):
+        shares = [f"{name} for {words.percent(share)}" for name, share in found.decisions.items()]
+        sentences.append(f"The decision is {words.listed(shares)} of the photographs.")
+    elif found.change:
         labelled = words.count(found.n_labelled, "labelled photograph")
         sentences.append(f"On {labelled}, the change is {words.change(found.change)} points.")
-    worse = [_name(part) for part in (*found.classes, *found.slices) if part.clearly_worse]
+    worse = [rate.label for rate in found.rates if rate.clearly_worse]
+    worse += [_name(part) for part in (*found.classes, *found.slices) if part.clearly_worse]
     if worse:
         sentences.append(f"Clearly worse than in the test: {words.listed(worse)}.")
-    if found.not_sure and found.test_not_sure:
+    if found.not_sure and found.test_not_sure and not _inspects(found):
         now, then = map(not_sure.outcome, (found.not_sure, found.test_not_sure))
         sentences.append(f'With its threshold for "not sure", the file {now}. On the test split it {then}.')
     moved = sorted((shift for shift in found.shifts if shift.drifted), key=lambda shift: -abs(shift.distance))
@@ -54,13 +75,22 @@ def reason(found: FieldFindings) -> str:
         sentences.append(
             f"Beside the test images, the {photographs} are {words.listed(list(map(way, moved)), 5)}."
         )
-    else:
+    elif found.drift_ruled_out:
+        sentences.append(f"The {photographs} are like the test images in their look and their answers.")
+    elif found.shifts:
+        most = max(found.shifts, key=lambda shift: shift.at_most or 0)
         sentences.append(
-            f"The {photographs} cannot be told from the test images by their look or their answers."
+            f"The {photographs} or the test images are too few: a shift in {most.measure} that moves "
+            f"{words.percent(most.at_most or 0, 0)} of the images is not ruled out. "
+            "Telling takes about 200 of each."
         )
     if found.top1 is None:
         sentences.append("Only labels can say how many answers are right.")
     return " ".join(sentences)
+
+
+def _inspects(found: FieldFindings) -> bool:
+    return not found.decisions.keys().isdisjoint(("pass", "reject", "review"))
 
 
 def way(shift: Shift) -> str:
@@ -75,7 +105,7 @@ def notes(
 ) -> Iterator[str]:
     if found.unknown_classes:
         classes = words.listed([f"{name} ({n:,})" for name, n in found.unknown_classes.items()])
-        yield f"The file has no output for {classes}. Any answer to those is wrong. Top-1 leaves them out."
+        yield f"The file has no output for {classes}. Top-1 leaves them out."
     if n_learned:
         yield (
             f"The file was trained or validated on {n_learned:,} of these very photographs, "
@@ -84,8 +114,6 @@ def notes(
     if unreadable:
         examples = words.listed([f"{path} ({why})" for path, why in sorted(unreadable.items())], 3)
         yield f"Left out, since they cannot be read: {examples}."
-    if found.n_images < FEW_PHOTOGRAPHS and not found.drifted:
-        yield f"With fewer than {FEW_PHOTOGRAPHS} photographs, only a very large drift can be seen."
     if not test.appearance:
         yield "This bundle does not say how its test images looked, so drift is judged on the answers alone."
 
@@ -104,15 +132,32 @@ def tables(report: FieldReport) -> list[Table]:
                 words.percent(x) if shift.measure in ("share", "confidence") else f"{x:.3f}"
                 for x in (shift.test, shift.field)
             ),
-            words.signed(shift.distance),
-            way(shift) if shift.drifted else "not shown to differ",
+            words.percent(abs(shift.distance)),
+            way(shift) if shift.drifted else "",
         ]
         for shift in report.shifts
     ]
+    rates = [
+        [
+            rate.label,
+            "" if rate.test is None else words.percent(rate.test),
+            f"{words.percent(rate.field.value)} ({words.interval(rate.field)})",
+            words.change(rate.change) if rate.change else "",
+            "clearly worse" * rate.clearly_worse,
+        ]
+        for rate in report.rates
+    ]
     found = [
-        _parts("By class, the worst first", "class", report.classes),
-        _parts("By slice, against the whole test split", "slice", report.slices),
-        Table("Drift", ["measure", "in the test", "in the field", "images moved, %", "finding"], shifts),
+        Table("Decisions", ["rate", "test", "field (95% interval)", "change, points", "finding"], rates),
+        _parts("Top-1 by class, the worst first", "class", report.classes),
+        _parts("Top-1 by slice, against the whole test split", "slice", report.slices),
+        Table(
+            "Drift",
+            ["measure", "test", "field", "images moved", "finding"],
+            shifts,
+            'The figures are medians, or shares of the images. "Images moved" is the largest gap between the '
+            "field's distribution and the test split's. It is drift when it is shown to exceed 5%.",
+        ),
     ]
     return [table.trimmed() for table in found if table.rows]
 
@@ -125,17 +170,22 @@ def show(report: FieldReport, console: Console) -> None:
         if len(table.rows) > ROWS_IN_TERMINAL:
             say(f"and {len(table.rows) - ROWS_IN_TERMINAL:,} more, which the page shows", console, "dim")
     print_list("Notes", report.notes, console)
-    say(f"\n{report.headline}", console, "bold red" if report.is_alarming else "bold green")
+    say(
+        f"\n{report.headline}",
+        console,
+        {"bad": "bold red", "open": "bold yellow", "good": "bold green"}[report.tone],
+    )
     say(report.reason, console)
 
 
-def render(report: FieldReport, thumbnails: Mapping[str, str]) -> str:
+def render(report: FieldReport, thumbnails: Mapping[str, str], to_label: Path | None) -> str:
     return pages.fill(
         "field.html",
         report=report,
         thumbnails=thumbnails,
         tables=tables(report),
         origin=origin(report),
+        to_label=to_label and to_label.name,
         way=way,
         words=words,
     )
@@ -146,11 +196,11 @@ def list_to_label(report: FieldReport, file: Path) -> str:
     text, home = io.StringIO(), file.absolute().parent
     writer = csv.writer(text)
     writer.writerow(["path", "label", SUGGESTED])
-    for one in report.to_label:
-        path = Path(report.folder, one.path)
+    for answer in report.to_label:
+        path = Path(report.folder, answer.path)
         # "./" keeps a name such as "=1.jpg" from being run as a formula, and it is still the same path.
         written = f"./{path.relative_to(home).as_posix()}" if path.is_relative_to(home) else str(path)
-        writer.writerow([written, "", as_text(one.predicted)])
+        writer.writerow([written, "", as_text(answer.predicted)])
     return text.getvalue()
 
 
@@ -170,6 +220,4 @@ def _parts(title: str, noun: str, parts: Sequence[Part]) -> Table:
         ]
         for part in parts
     ]
-    return Table(
-        title, [noun, "photographs", "test", "field", "change, points (95% interval)", "finding"], rows
-    )
+    return Table(title, [noun, "photographs", "test", "field", "change, points", "finding"], rows)

@@ -1,19 +1,23 @@
 """What `edgeproof score` finds, as it is stored and as `--json` prints it. Accuracies are fractions."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
+from edgeproof.metrics.figures import Figure
 from edgeproof.metrics.rule import Rates
-from edgeproof.verdict.schema import Figure
+from edgeproof.stats.drift import TOLERANCE
 
 
-class Profile(BaseModel):
-    """What a file made of its test images, without the leaked ones. The field is held against this."""
+class FieldRate(BaseModel):
+    """One metric of the file's decisions, on the labelled photographs and on the test split."""
 
-    labels: list[str]
-    predicted: list[str]
-    confidence: list[float]
-    groups: list[str]  # images with the same one count as one; an empty one stands alone
-    appearance: dict[str, list[float]] = {}  # by measure
+    metric: str
+    label: str
+    field: Figure
+    test: float | None
+    change: Figure | None
+    clearly_worse: bool = False
 
 
 class Part(BaseModel):
@@ -39,6 +43,8 @@ class Shift(BaseModel):
     distance: float
     """The largest gap between the distributions, as a share of the images. Below 0, the field is lower."""
     drifted: bool
+    at_most: float | None = None
+    """The upper bound on that gap."""
     examples: list[str] = []
     """The paths of the photographs that have gone furthest that way."""
 
@@ -48,6 +54,7 @@ class Answer(BaseModel):
     label: str | None
     predicted: str
     confidence: float
+    decision: str | None = None
 
 
 class FieldFindings(BaseModel):
@@ -65,17 +72,32 @@ class FieldFindings(BaseModel):
     unknown_classes: dict[str, int]
     """The labels that the file has no output for, with their numbers of photographs."""
     drifted: bool
+    drift_ruled_out: bool = True
+    """Whether there are enough images on both sides to show that no measure has moved far."""
+    picked: bool = False
+    """The photographs were picked for being hard, so they are not held against the test split."""
     shifts: list[Shift]
     to_label: list[Answer]
     mistakes: list[Answer]
+    rates: list[FieldRate] = []
+    """For a file with a decision rule. An inspection's miss rate and false-reject rate come first."""
+    decisions: dict[str, float] = {}
+    """The share of all the photographs that gets each decision."""
     not_sure: Rates | None = None
-    """What the file's threshold does here. Photographs of `unknown_classes` are its unknown objects."""
+    """What the file's rule does here. Photographs of `unknown_classes` are its unknown objects."""
     test_not_sure: Rates | None = None
+    n_unknown_accepted: int = 0
+    """The photographs of `unknown_classes` that were named as another class or, in an inspection, passed."""
 
     @property
-    def is_alarming(self) -> bool:
-        parts = (*self.classes, *self.slices)
-        return self.drifted or self.clearly_worse or any(part.clearly_worse for part in parts)
+    def tone(self) -> Literal["bad", "open", "good"]:
+        if self.picked:
+            return "open"
+        n_labelled = self.n_labelled + sum(self.unknown_classes.values())
+        is_worse = any(part.clearly_worse for part in (self, *self.rates, *self.classes, *self.slices))
+        if self.drifted or is_worse or self.n_unknown_accepted > TOLERANCE * n_labelled:
+            return "bad"
+        return "good" if self.drift_ruled_out and not self.n_unknown_accepted else "open"
 
 
 class FieldReport(FieldFindings):

@@ -1,6 +1,6 @@
 """Check that a program feeds this model as it was fed when it was scored, and name the mistake if not.
 
-    python selftest.py           checks this bundle's own classify.py and model.onnx on this machine
+    python selftest.py           checks this bundle's files, classify.py and model.onnx on this machine
     python selftest.py FOLDER    checks what your program made of the pictures in selftest/
 
 For selftest/0.png, have your program save the tensor that it hands to the model as FOLDER/0.npy, or its raw
@@ -10,14 +10,20 @@ or 0.out.bin (float32). The exit status is 1 if anything is wrong. Checking a fo
 
 import itertools
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from edgeproof.bundle.manifest import read_manifest
+
 HERE = Path(__file__).resolve().parent
+try:
+    read_manifest(HERE)
+except ValueError as error:
+    print(f"Wrong files: this is not a whole bundle, because {error}. Copy or export it again.")
+    sys.exit(1)
 SETTINGS = json.loads((HERE / "preprocessing.json").read_bytes())
 APPLICATION = SETTINGS.get("application")
 ROUNDING = 0.5  # the mean difference, in levels of 255, that is put down to another version of a library
@@ -25,6 +31,7 @@ FRAMINGS = {
     "squash": "the whole picture was stretched to the size, with no crop",
     "center": "the largest central part was cut out",
     "border": "the whole picture was padded to the size, with no crop",
+    "frame": "the whole frame was used, and not the region that camera.json names",
 }
 
 
@@ -134,19 +141,11 @@ def from_folder(folder: Path, tensors: Any, outputs: Any) -> tuple[list[Any], li
     return found, [] if any(output is None for output in given) else given
 
 
-def from_example(pictures: list[Path]) -> list[Any]:
+def from_example(pictures: list[Path]) -> tuple[list[Any], list[Any]]:
     sys.dont_write_bytecode = True
     classify = __import__("classify")
-    return [classify.preprocess(classify.read(str(picture)), SETTINGS) for picture in pictures]
-
-
-def run_model(tensors: list[Any]) -> list[Any]:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime is imported
-    import onnxruntime
-
-    onnxruntime.set_default_logger_severity(3)
-    session = onnxruntime.InferenceSession(str(HERE / "model.onnx"), providers=["CPUExecutionProvider"])
-    return [session.run(None, {"images": tensor})[0] for tensor in tensors]
+    tensors = [classify.preprocess(classify.read(str(picture)), SETTINGS) for picture in pictures]
+    return tensors, list(map(classify.on_cpu(HERE / "model.onnx"), tensors))
 
 
 def main(arguments: list[str]) -> int:
@@ -155,13 +154,12 @@ def main(arguments: list[str]) -> int:
     wanted_outputs = np.load(HERE / "selftest" / "outputs.npy")
     pictures = [HERE / "selftest" / f"{number}.png" for number in range(len(wanted_outputs))]
     wanted = np.stack([np.load(picture.with_suffix(".npy")) for picture in pictures])
-    if arguments:
-        tensors, outputs = from_folder(Path(arguments[0]), wanted, wanted_outputs)
-    else:
-        tensors, outputs = from_example(pictures), []
-    mistakes = input_mistakes(tensors, wanted)
-    if not mistakes and (outputs := outputs if arguments else run_model(tensors)):
-        mistakes = output_mistakes(outputs, wanted_outputs)
+    tensors, outputs = (
+        from_folder(Path(arguments[0]), wanted, wanted_outputs) if arguments else from_example(pictures)
+    )
+    mistakes = input_mistakes(tensors, wanted) or (
+        output_mistakes(outputs, wanted_outputs) if outputs else []
+    )
     for mistake in mistakes:
         print(f"Wrong {mistake}")
     if not mistakes:

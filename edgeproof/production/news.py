@@ -9,7 +9,7 @@ from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import RunRow
 from edgeproof.db.tables.core import run as run_table
-from edgeproof.queries.field import load_field_report
+from edgeproof.production.field_run import load_field_report
 from edgeproof.queries.verdicts import load_verdict
 from edgeproof.system.hashing import hash_json
 from edgeproof.verdict.schema import TargetVerdict, Verdict
@@ -31,7 +31,7 @@ def news_of(db: Database, run: RunRow) -> list[News]:
     if verdict := load_verdict(db, run.run_id):
         return list(_verdict_news(db, run, verdict))
     report = load_field_report(db, run.run_id)
-    if not (report and report.is_alarming):
+    if not (report and report.tone == "bad"):
         return []
     # The same file on the same photographs is no news, however often it is scored.
     photographs = runs.artifact(db, run.run_id, "photographs", "field")
