@@ -24,7 +24,7 @@ from edgeproof.images.decode import decode
 from edgeproof.images.manifest import Item
 from edgeproof.images.sampling import spread_over_classes
 from edgeproof.quantize.calibration import calibrate
-from edgeproof.quantize.fidelity import Probe, spread
+from edgeproof.quantize.fidelity import SampleImages, spread
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.int8 import Quantizer
 from edgeproof.quantize.packs import SAMPLE_IMAGES
@@ -35,22 +35,26 @@ from edgeproof.study.preprocessing import Preprocessing
 TENSORRT = "edgeproof, TensorRT graph"
 
 
-def load(folder: Path, classes: list[str], preprocessing: Preprocessing, count: int | None = None) -> Probe:
+def load(
+    folder: Path, classes: list[str], preprocessing: Preprocessing, count: int | None = None
+) -> SampleImages:
     items = [
         Item(path=str(path), label=path.parent.name, sha256=str(path.relative_to(folder)))
         for path in sorted(folder.glob("*/*"))
     ]
     items = spread_over_classes(items, count, seed=0) if count else items
     crops = np.stack([preprocessing.crop(decode(Path(item.path).read_bytes())) for item in items])
-    return Probe(crops, preprocessing.normalize, np.array([classes.index(item.label) for item in items]))
+    return SampleImages(
+        crops, preprocessing.normalize, np.array([classes.index(item.label) for item in items])
+    )
 
 
-def batches(images: Probe) -> Iterator[Array]:
+def batches(images: SampleImages) -> Iterator[Array]:
     size = batch_size(*images.crops.shape[1:3])
     return (images.normalize(images.crops[at : at + size]) for at in range(0, len(images.crops), size))
 
 
-def stock(model: onnx.ModelProto, images: Probe) -> tuple[onnx.ModelProto, str]:
+def stock(model: onnx.ModelProto, images: SampleImages) -> tuple[onnx.ModelProto, str]:
     """As its documentation advises for a CPU: Q/DQ, uint8 activations, per-channel int8 weights, min-max."""
     from onnxruntime import quantization
 
@@ -68,7 +72,9 @@ def stock(model: onnx.ModelProto, images: Probe) -> tuple[onnx.ModelProto, str]:
         return onnx.load(result), "minmax"
 
 
-def ours(model: onnx.ModelProto, images: Probe, val: Probe, runtime: str) -> tuple[onnx.ModelProto, str]:
+def ours(
+    model: onnx.ModelProto, images: SampleImages, val: SampleImages, runtime: str
+) -> tuple[onnx.ModelProto, str]:
     quantizer = Quantizer(model, calibrate(model, batches(images)), runtime)
     outcome = search(quantizer, val, partial(batches, images))
     chosen = outcome.chosen
@@ -105,7 +111,7 @@ def main() -> None:
     val, test = (load(arguments.data / split, *form) for split in ("val", "test"))
     assert val.labels is not None
     rows = spread(len(val.crops), SAMPLE_IMAGES)
-    val = Probe(val.crops[rows], val.normalize, val.labels[rows])
+    val = SampleImages(val.crops[rows], val.normalize, val.labels[rows])
     makers: dict[str, Callable[[onnx.ModelProto], tuple[onnx.ModelProto, str]]] = {
         "stock quantize_static": partial(stock, images=images),
         "edgeproof, ONNX Runtime graph": partial(ours, images=images, val=val, runtime="onnxruntime"),

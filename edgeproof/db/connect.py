@@ -36,9 +36,9 @@ class Database:
             self.engine = create_engine(url, connect_args={"isolation_level": None, "timeout": 60})
             event.listen(self.engine, "connect", _set_up_sqlite)
         else:
-            patience = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+            timeouts = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
             # Without an encoding of our own, a SQL_ASCII database would hand back bytes in place of text.
-            options = {**patience, "client_encoding": "utf8"}
+            options = {**timeouts, "client_encoding": "utf8"}
             self.engine = create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=options)
 
     def __str__(self) -> str:

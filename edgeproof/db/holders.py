@@ -49,7 +49,7 @@ class Chunks:
         connection.execute(delete(chunk).where(self.mine))
 
 
-class Object:
+class StoredObject:
     """A missing object reads as empty, which its hash then exposes."""
 
     def __init__(self, url: str) -> None:
@@ -101,8 +101,8 @@ class Object:
             ) from None
 
 
-def holder(db: Database, sha256: str, url: str | None) -> Chunks | Object:
-    return Object(url) if url else Chunks(db, sha256)
+def holder(db: Database, sha256: str, url: str | None) -> Chunks | StoredObject:
+    return StoredObject(url) if url else Chunks(db, sha256)
 
 
 def object_url(sha256: str) -> str | None:

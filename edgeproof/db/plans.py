@@ -1,7 +1,7 @@
 """A run's plan as rows. It only grows: rounds add stages and candidates, and mark candidates as dropped."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, func, insert, select, update
@@ -61,12 +61,13 @@ def extend(connection: Connection, run_id: int, plan: Sequence[PlannedStage]) ->
         return []
     fresh = {"run_id": run_id, "state": "waiting", "changed_at": now(connection)}
     columns = [column.name for column in fields(PlannedStage) if column.name != "inputs"]
-    connection.execute(insert(stage), [{name: getattr(one, name) for name in columns} | fresh for one in new])
+    rows = [{name: getattr(planned, name) for name in columns} | fresh for planned in new]
+    connection.execute(insert(stage), rows)
     ids = _stage_ids(connection, run_id)
     edges = [
-        {"stage_id": ids[one.name], "role": role, "source_id": ids[source], "output": output, "keyed": keyed}
-        for one in new
-        for role, (source, output, keyed) in one.inputs.items()
+        {"stage_id": ids[added.name], "role": role, "source_id": ids[source], "output": name, "keyed": keyed}
+        for added in new
+        for role, (source, name, keyed) in added.inputs.items()
     ]
     if edges:
         connection.execute(insert(stage_input), edges)
@@ -85,19 +86,19 @@ def set_candidates(
     connection: Connection, run_id: int, number: int, wanted: Sequence[PlannedCandidate]
 ) -> bool:
     """Add or update candidates in round `number`. Returns whether anything changed."""
-    table, known = planned_candidate, {one.key: one for one in candidates(connection, run_id)}
-    changed = [one for one in wanted if known.get(one.key) != one]
-    for one in changed:
-        key = {"run_id": run_id} | dict(zip(("model", "config", "target", "precision"), one.key, strict=True))
-        values: dict[str, Any] = {
-            name: getattr(one, name) for name in ("seeds", "reason", "val_top1", "p99_ms")
+    known = {candidate.key: candidate for candidate in candidates(connection, run_id)}
+    changed = [candidate for candidate in wanted if known.get(candidate.key) != candidate]
+    for candidate in changed:
+        values = asdict(candidate) | {
+            "run_id": run_id,
+            "dropped_in_round": number if candidate.reason else None,
         }
-        values["dropped_in_round"] = number if one.reason else None
-        if one.key in known:
-            connection.execute(update(table).filter_by(**key).values(values))
+        if candidate.key in known:
+            key = {name: values[name] for name in ("run_id", "model", "config", "target", "precision")}
+            connection.execute(update(planned_candidate).filter_by(**key).values(values))
         else:
-            connection.execute(insert(table).values(**key, **values, position=len(known), round=number))
-        known[one.key] = one
+            connection.execute(insert(planned_candidate).values(**values, position=len(known), round=number))
+        known[candidate.key] = candidate
     return bool(changed)
 
 

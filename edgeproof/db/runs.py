@@ -107,8 +107,8 @@ def is_driven(connection: Connection, found: RunRow) -> bool:
     """
     if found.driver is None or found.driver_seen_at is None or is_dead(found.driver):
         return False
-    patience = timedelta(seconds=10 * settings.lease_seconds())
-    return bool(is_alive_here(found.driver) or found.driver_seen_at > now(connection) - patience)
+    longest_silence = timedelta(seconds=10 * settings.lease_seconds())
+    return bool(is_alive_here(found.driver) or found.driver_seen_at > now(connection) - longest_silence)
 
 
 def conclude(connection: Connection, run_id: int) -> bool:

@@ -80,8 +80,18 @@ def complete_preprocessing(
             f"{problem}. {likely.users} takes pixels from {likely.name}, unless its training was changed:\n"
             f"  preprocessing: {{{as_yaml(example | likely.settings())}}}"
         )
-    usual = (f"  {{{as_yaml(example | one.settings())}}}  {one.name}: {one.users}" for one in CONVENTIONS)
+    usual = (
+        f"  {{{as_yaml(example | scale.settings())}}}  {scale.name}: {scale.users}" for scale in CONVENTIONS
+    )
     raise InputError("\n".join([f"{problem}, as in its training. These are the usual ones:", *usual]))
+
+
+def require_one_scale_for_grey(used: Preprocessing, file: str) -> None:
+    if used.channels == "grey" and len(set(used.mean)) + len(set(used.std)) > 2:
+        raise InputError(
+            f"{file} takes one grey channel. In its `preprocessing`, write one number for `mean`, and "
+            "one for `std`."
+        )
 
 
 def overridden(used: Preprocessing, declared: Mapping[str, Any]) -> dict[str, Any]:

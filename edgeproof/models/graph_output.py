@@ -114,14 +114,14 @@ def choose_output(
     outputs: list[GraphOutput], rows: Mapping[str, Rows], n_labels: int | None, file: str
 ) -> GraphOutput:
     """The one that can be the classes. Logits beside their own softmax are one answer given twice."""
-    fitting = [one for one in outputs if one.n_classes == n_labels] or outputs
-    fitting = [one for one in fitting if one.width > 1] or fitting
-    fitting = [one for one in fitting if not re.search("aux|feat|embed", one.name, re.I)] or fitting
+    fitting = [output for output in outputs if output.n_classes == n_labels] or outputs
+    fitting = [output for output in fitting if output.width > 1] or fitting
+    fitting = [output for output in fitting if not re.search("aux|feat|embed", output.name, re.I)] or fitting
     first, *others = fitting
     answer = first.probabilities(rows[first.name])
-    if all(relative_error(one.probabilities(rows[one.name]), answer) < 0.01 for one in others):
+    if all(relative_error(other.probabilities(rows[other.name]), answer) < 0.01 for other in others):
         return first
-    listing = ", ".join(f"{one.name} ({one.width} values)" for one in fitting)
+    listing = ", ".join(f"{output.name} ({output.width} values)" for output in fitting)
     raise InputError(
         f"{file} has several outputs that could be its classes: {listing}. "
         f"Give the model the right one, as in `output: {first.name}`."

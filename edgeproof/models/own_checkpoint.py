@@ -5,7 +5,7 @@ from pathlib import Path
 from edgeproof.errors import InputError
 from edgeproof.models.checkpoint_file import is_safetensors, read_checkpoint
 from edgeproof.models.checkpoint_fit import find_network
-from edgeproof.models.declared import declared_labels
+from edgeproof.models.declared import declared_labels, require_one_scale_for_grey
 from edgeproof.models.labels import agreed_labels
 from edgeproof.models.networks import NetworkSpec, read_facts
 from edgeproof.study.model import Model, OwnPreprocessing, Weights
@@ -25,11 +25,7 @@ def describe_checkpoint(architecture: Weights, model: Model) -> Weights:
     found = find_network(checkpoint, spec, architecture.name, model.entry)
     if found.n_channels == 1:
         preprocessing = preprocessing.model_copy(update={"channels": "grey"})
-        if len(set(preprocessing.mean)) + len(set(preprocessing.std)) > 2:
-            raise InputError(
-                f"{path.name} takes one grey channel. "
-                "In its `preprocessing`, write one number for `mean`, and one for `std`."
-            )
+        require_one_scale_for_grey(preprocessing, path.name)
     elif preprocessing.channels == "grey":
         raise InputError(f"{path.name} takes three channels. Remove `channels`.")
 

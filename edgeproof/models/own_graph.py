@@ -56,10 +56,9 @@ class OwnGraph:
     def output(self, rows: dict[str, Rows], name: str | None, n_labels: int | None) -> GraphOutput:
         if name and name not in rows:
             raise InputError(f'output: {self.file} has no scores called "{name}". It has: {", ".join(rows)}.')
-        outputs = [GraphOutput.of(self.model, one, rows[one], self.tolerance) for one in rows]
-        chosen = choose_output(
-            [one for one in outputs if name in (None, one.name)], rows, n_labels, self.file
-        )
+        names = [name] if name else list(rows)
+        outputs = [GraphOutput.of(self.model, each, rows[each], self.tolerance) for each in names]
+        chosen = choose_output(outputs, rows, n_labels, self.file)
         if not np.isfinite(rows[chosen.name]).all():
             raise InputError(
                 f"{self.file} gives NaN or infinity. Check `mean` and `std` in its `preprocessing`."
@@ -190,10 +189,7 @@ def _preprocessing(
         raise InputError(f"{graph.file} takes {size}, not {in_pixels(used.image_size)}. Remove `image_size`.")
     if taken.channels not in (None, used.input_shape[0]):
         raise InputError(f"{graph.file} takes {taken.channels} channel(s). Remove `channels`.")
-    if used.channels == "grey" and len(set(used.mean)) + len(set(used.std)) > 2:
-        raise InputError(
-            f"{graph.file} takes one grey channel. Write one number for `mean`, and one for `std`."
-        )
+    declared.require_one_scale_for_grey(used, graph.file)
     if taken.takes_bytes and declared.overridden(used, taken.declared()):
         raise InputError(f"{graph.file} takes the pixels' bytes as they are. Remove `mean` and `std`.")
     if other := declared.overridden(used, (likely.settings() if likely else {}) | own):

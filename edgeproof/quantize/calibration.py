@@ -27,7 +27,7 @@ _LEARNED_KEY = "learned_ranges"  # In the metadata of a model from quantization-
 
 
 @dataclass(frozen=True)
-class Calibration:
+class ActivationRanges:
     n_images: int
     ranges: dict[str, dict[str, Range]]
     """By method, then by tensor."""
@@ -40,7 +40,7 @@ class Calibration:
         path.write_text(json.dumps(vars(self), allow_nan=False), encoding="utf-8")
 
     @classmethod
-    def load(cls, path: Path) -> Calibration:
+    def load(cls, path: Path) -> ActivationRanges:
         stored = json.loads(path.read_bytes())
         ranges = {
             method: {tensor: Range(*ends) for tensor, ends in by_tensor.items()}
@@ -49,7 +49,7 @@ class Calibration:
         return cls(stored["n_images"], ranges, stored["channel_means"], stored["macs"])
 
 
-def calibrate(model: onnx.ModelProto, batches: Iterable[Array]) -> Calibration:
+def calibrate(model: onnx.ModelProto, batches: Iterable[Array]) -> ActivationRanges:
     """Ranges by every method, from normalized float32 NCHW batches. Memory is that of one batch."""
     probe = simplify(model)
     graph = Graph(probe)
@@ -82,7 +82,7 @@ def calibrate(model: onnx.ModelProto, batches: Iterable[Array]) -> Calibration:
     if learned := _learned_ranges(model, layers):
         ranges[LEARNED] = {name: learned.get(name, ends) for name, ends in ranges[DEFAULT_METHOD].items()}
     means = {output: [float(f"{x:.5g}") for x in total / n_images] for output, total in sums.items()}
-    return Calibration(n_images, ranges, means, macs)
+    return ActivationRanges(n_images, ranges, means, macs)
 
 
 def observed_digest(model: onnx.ModelProto) -> str:

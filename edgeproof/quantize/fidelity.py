@@ -25,7 +25,7 @@ ASSUMED_TOP1 = 0.9  # Assumed for a model that has no held-out images to measure
 
 
 @dataclass(frozen=True)
-class Probe:
+class SampleImages:
     """The images on which graphs are compared."""
 
     crops: Array
@@ -53,7 +53,7 @@ class Fidelity:
     top1: float | None
 
 
-class Judge:
+class FidelityEstimator:
     def __init__(self, fp32_logits: Array, labels: Array | None) -> None:
         self._logits, self._labels = fp32_logits, labels
         self._answers = fp32_logits.argmax(axis=1)

@@ -62,12 +62,12 @@ class Histogram:
         extremes = Range(self.low, self.high)
         if not (positive[1:].any() or negative[1:].any()):
             return dict.fromkeys(METHODS, extremes)
-        sides = Sides(Side(negative, -self.low), Side(positive, self.high))
+        sides = BothSigns(Magnitudes(negative, -self.low), Magnitudes(positive, self.high))
         return {name: method(sides) for name, method in METHODS.items()}
 
 
 @dataclass(frozen=True)
-class Side:
+class Magnitudes:
     """The magnitudes of the values of one sign."""
 
     all_counts: Array
@@ -96,19 +96,19 @@ class Side:
         return np.asarray(squares - 2 * limits * total + n * limits**2)
 
 
-class Sides(NamedTuple):
-    negative: Side
-    positive: Side
+class BothSigns(NamedTuple):
+    negative: Magnitudes
+    positive: Magnitudes
 
     def within(self, limit: float) -> Range:
         return Range(-min(limit, self.negative.largest), min(limit, self.positive.largest))
 
 
-def _minmax(sides: Sides) -> Range:
+def _minmax(sides: BothSigns) -> Range:
     return sides.within(np.inf)
 
 
-def _percentile(sides: Sides) -> Range:
+def _percentile(sides: BothSigns) -> Range:
     """Clips the largest 0.01% of all magnitudes."""
     magnitudes = np.cumsum(sides.negative.all_counts + sides.positive.all_counts)
     limit = float(_FP16_VALUES[np.searchsorted(magnitudes, magnitudes[-1] * PERCENTILE / 100)])
@@ -116,7 +116,7 @@ def _percentile(sides: Sides) -> Range:
     return sides.within(limit or np.inf)
 
 
-def _least_squares(sides: Sides) -> Range:
+def _least_squares(sides: BothSigns) -> Range:
     """The two ends that together minimize the squared error of rounding and of clipping."""
     shares = np.geomspace(1 / 256, 1, 256)
     lows, highs = (side.largest * shares for side in sides)
@@ -127,7 +127,7 @@ def _least_squares(sides: Sides) -> Range:
     return Range(-float(lows[low]), float(highs[high]))
 
 
-def _entropy(sides: Sides) -> Range:
+def _entropy(sides: BothSigns) -> Range:
     """The limit at which INT8 loses the least information (Kullback-Leibler divergence).
 
     There must be many more bins than levels. With as many, each level is one bin, nothing seems to be lost,
@@ -169,7 +169,7 @@ def _divergences(counts: Array, kept: Array) -> Array:
     return np.where(inside >= 0.9 * total, divergence, np.inf)
 
 
-METHODS: dict[str, Callable[[Sides], Range]] = {
+METHODS: dict[str, Callable[[BothSigns], Range]] = {
     "minmax": _minmax,
     "percentile": _percentile,
     "entropy": _entropy,

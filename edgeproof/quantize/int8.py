@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from edgeproof.errors import StageError
-from edgeproof.quantize.calibration import DEFAULT_METHOD, Calibration
+from edgeproof.quantize.calibration import DEFAULT_METHOD, ActivationRanges
 from edgeproof.quantize.fp16 import FP16_MAX
 from edgeproof.quantize.graph import Graph, Rewrite
 from edgeproof.quantize.layers import Layer, find_layers, output_axis
@@ -19,7 +19,7 @@ from edgeproof.quantize.weights import round_weights
 
 def to_int8(
     model: onnx.ModelProto,
-    calibration: Calibration,
+    calibration: ActivationRanges,
     runtime: str,
     method: str = DEFAULT_METHOD,
     float_layers: Collection[str] = (),
@@ -35,7 +35,7 @@ class Quantizer:
     """Writes any number of variants of one model. Without `half`, TensorRT's graph has no FP16."""
 
     def __init__(
-        self, model: onnx.ModelProto, calibration: Calibration, runtime: str, *, half: bool = True
+        self, model: onnx.ModelProto, calibration: ActivationRanges, runtime: str, *, half: bool = True
     ) -> None:
         self.runtime, self.half = runtime, half
         self.style = STYLES[runtime]

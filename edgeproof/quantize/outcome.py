@@ -15,7 +15,7 @@ _MOSTLY_INT8 = 0.9  # Of the multiply-accumulates.
 
 
 @dataclass(frozen=True)
-class Int8Try:
+class Int8Trial:
     method: str
     equalized_layers: tuple[str, ...]
     float_layers: tuple[str, ...]
@@ -43,8 +43,8 @@ class LayerRecord:
 @dataclass(frozen=True)
 class Outcome:
     model: onnx.ModelProto
-    chosen: Int8Try
-    trials: list[Int8Try]
+    chosen: Int8Trial
+    trials: list[Int8Trial]
     layers: list[LayerRecord]
     fp32_top1: float | None
     """None where the graphs were compared on calibration images."""
@@ -63,7 +63,7 @@ class Outcome:
         }
 
 
-def warnings_about(chosen: Int8Try, budget: float, searched: bool) -> Iterator[str]:
+def warnings_about(chosen: Int8Trial, budget: float, searched: bool) -> Iterator[str]:
     kept = chosen.fidelity.fp32_kept
     if chosen.collapsed or kept < budget:
         fault = "collapses" if chosen.collapsed else f"misses its budget of {budget:.1%}"

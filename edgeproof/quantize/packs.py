@@ -9,28 +9,28 @@ import numpy as np
 import onnx
 
 from edgeproof.images.packs import Pack
-from edgeproof.quantize.calibration import Calibration, calibrate
-from edgeproof.quantize.fidelity import Probe, spread
+from edgeproof.quantize.calibration import ActivationRanges, calibrate
+from edgeproof.quantize.fidelity import SampleImages, spread
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.int8 import Quantizer
 from edgeproof.quantize.outcome import Outcome
 from edgeproof.quantize.search import search
 from edgeproof.quantize.session import batch_size
-from edgeproof.study.calibration import Calibration as Settings
+from edgeproof.study.calibration import Calibration
 
 SAMPLE_IMAGES = 256
 FEWEST_VALIDATION_IMAGES = 32
 
 
-def calibrate_on(model: onnx.ModelProto, pack: Pack) -> Calibration:
+def calibrate_on(model: onnx.ModelProto, pack: Pack) -> ActivationRanges:
     return calibrate(model, _batches(model, pack))
 
 
 def quantize_on(
     model: onnx.ModelProto,
-    calibration: Calibration,
+    calibration: ActivationRanges,
     runtime: str,
-    settings: Settings,
+    settings: Calibration,
     *,
     images: Pack,
     validation: Pack,
@@ -48,7 +48,7 @@ def _batches(model: onnx.ModelProto, pack: Pack) -> Iterator[Array]:
     return pack.batches(batch_size(model, *pack.preprocessing.shape))
 
 
-def choose_sample(model: onnx.ModelProto, validation: Pack, calibration: Pack) -> Probe:
+def choose_sample(model: onnx.ModelProto, validation: Pack, calibration: Pack) -> SampleImages:
     """Validation images, which the model has not learned, if there are enough. Else calibration images."""
     held_out = len(validation) >= min(FEWEST_VALIDATION_IMAGES, len(calibration))
     pack = validation if held_out else calibration
@@ -62,4 +62,4 @@ def choose_sample(model: onnx.ModelProto, validation: Pack, calibration: Pack) -
         classes = json.loads(next(entry.value for entry in model.metadata_props if entry.key == "classes"))
         index = {name: position for position, name in enumerate(classes)}
         labels = np.array([index.get(pack.images[row].label, -1) for row in rows])
-    return Probe(crops, pack.preprocessing.normalize, labels)
+    return SampleImages(crops, pack.preprocessing.normalize, labels)

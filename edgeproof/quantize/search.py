@@ -13,10 +13,10 @@ import onnx
 
 from edgeproof.quantize.calibration import DEFAULT_METHOD, LEARNED, calibrate
 from edgeproof.quantize.equalize import equalize
-from edgeproof.quantize.fidelity import Judge, Probe, spread
+from edgeproof.quantize.fidelity import FidelityEstimator, SampleImages, spread
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.int8 import Quantizer
-from edgeproof.quantize.outcome import Int8Try, LayerRecord, Outcome, warnings_about
+from edgeproof.quantize.outcome import Int8Trial, LayerRecord, Outcome, warnings_about
 
 SENSITIVITY_IMAGES = 16
 _ORDER = (LEARNED, DEFAULT_METHOD, "entropy", "percentile", "minmax")
@@ -28,7 +28,7 @@ Batches = Callable[[], Iterable[Array]]
 
 def search(
     quantizer: Quantizer,
-    sample: Probe,
+    sample: SampleImages,
     calibration_images: Batches,
     method: str = "auto",
     budget: float = 0.99,
@@ -47,24 +47,28 @@ def search(
             LayerRecord(name, name in in_int8, share, gains.get(name), state.sensitivity.get(name))
             for name, share in quantizer.mac_shares.items()
         ],
-        fp32_top1=state.judge.fp32_top1,
+        fp32_top1=state.estimator.fp32_top1,
         n_images=len(sample.crops),
         warnings=list(warnings_about(chosen, budget, searched=method == "auto")),
     )
 
 
 class _Search:
-    def __init__(self, quantizer: Quantizer, sample: Probe, budget: float, report: Callable[[str], None]):
+    def __init__(
+        self, quantizer: Quantizer, sample: SampleImages, budget: float, report: Callable[[str], None]
+    ):
         self._sample, self._budget, self._report = sample, budget, report
         self._names, self._kernels = quantizer.layer_names, quantizer.style.integer_kernels
         self._quantizers = {False: quantizer}  # By whether the model is equalized.
-        self._latest: tuple[Int8Try, onnx.ModelProto] | None = None  # Usually the one to ship.
-        self.judge = Judge(sample.logits(quantizer.graph.model, integer_kernels=False), sample.labels)
-        self.trials: dict[tuple[str, bool, tuple[str, ...]], Int8Try] = {}
+        self._latest: tuple[Int8Trial, onnx.ModelProto] | None = None  # Usually the one to ship.
+        self.estimator = FidelityEstimator(
+            sample.logits(quantizer.graph.model, integer_kernels=False), sample.labels
+        )
+        self.trials: dict[tuple[str, bool, tuple[str, ...]], Int8Trial] = {}
         self.gains: dict[str, float] = {}
         self.sensitivity: dict[str, float] = {}
 
-    def auto(self, calibration_images: Batches) -> Int8Try:
+    def auto(self, calibration_images: Batches) -> Int8Trial:
         for method in (name for name in _ORDER if name in self._quantizers[False].calibration.ranges):
             if self._enough(trial := self.trial(method)):
                 return trial
@@ -85,26 +89,26 @@ class _Search:
         near = (trial for trial in self.trials.values() if trial.fidelity.fp32_kept >= most - _AS_GOOD)
         return min(near, key=lambda trial: (len(trial.float_layers), trial.fidelity.divergence))
 
-    def trial(self, method: str, equalized: bool = False, float_layers: Iterable[str] = ()) -> Int8Try:
+    def trial(self, method: str, equalized: bool = False, float_layers: Iterable[str] = ()) -> Int8Trial:
         names = tuple(sorted(float_layers, key=self._names.index))
         key = method, equalized, names
         if key not in self.trials:
             self._report(f"trying {method}" + (f" with {len(names)} in float" if names else ""))
             quantizer = self._quantizers[equalized]
             draft = quantizer.draft(method, names)
-            fidelity = self.judge.fidelity(self._sample.logits(draft, integer_kernels=self._kernels))
+            fidelity = self.estimator.fidelity(self._sample.logits(draft, integer_kernels=self._kernels))
             evened = tuple(self.gains) if equalized else ()
-            self.trials[key] = Int8Try(method, evened, names, quantizer.int8_share(names), fidelity)
+            self.trials[key] = Int8Trial(method, evened, names, quantizer.int8_share(names), fidelity)
             self._latest = self.trials[key], draft
         return self.trials[key]
 
-    def finish(self, trial: Int8Try) -> onnx.ModelProto:
+    def finish(self, trial: Int8Trial) -> onnx.ModelProto:
         quantizer = self._quantizers[bool(trial.equalized_layers)]
         if self._latest and self._latest[0] is trial:
             return quantizer.finish(self._latest[1])
         return quantizer.finish(quantizer.draft(trial.method, trial.float_layers))
 
-    def _enough(self, trial: Int8Try) -> bool:
+    def _enough(self, trial: Int8Trial) -> bool:
         return trial.fidelity.fp32_kept >= self._budget
 
     def _equalize(self, images: Batches) -> bool:
@@ -117,7 +121,7 @@ class _Search:
             )
         return bool(self.gains)
 
-    def _fewest_float_layers(self, method: str, equalized: bool) -> Int8Try | None:
+    def _fewest_float_layers(self, method: str, equalized: bool) -> Int8Trial | None:
         """The shortest run of the most sensitive layers that is enough, less those it can do without."""
         ranked = self._rank_layers(self._quantizers[equalized], method)
         most = len(ranked) - 1  # With none left in INT8 it would be no INT8 graph.
@@ -145,5 +149,5 @@ class _Search:
             self._report(f"sensitivity of layer {position} of {len(self._names)}")
             alone = quantizer.draft(method, set(self._names) - {name})
             logits = self._sample.logits(alone, integer_kernels=self._kernels, rows=rows)
-            self.sensitivity[name] = self.judge.noise(logits, rows)
+            self.sensitivity[name] = self.estimator.noise(logits, rows)
         return sorted(self._names, key=lambda name: -self.sensitivity[name])

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
-
 import onnx
 import onnxruntime
+
+from edgeproof.system.resources import granted_threads
 
 _PIXELS_PER_BATCH = 1 << 17
 
@@ -20,7 +20,7 @@ def open_session(model: onnx.ModelProto, *, integer_kernels: bool = True) -> onn
     """Without integer kernels, Q/DQ nodes are computed as written: that simulates another runtime."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+    options.intra_op_num_threads = granted_threads()
     # Between runs numpy does the work, and spinning threads would take its cores.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not integer_kernels:

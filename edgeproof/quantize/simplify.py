@@ -47,13 +47,13 @@ def _with_recent_opset(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _fold_constants(graph: Graph) -> onnx.ModelProto:
-    rewrite, version = Rewrite(graph), opset(graph.model)
+    rewrite, opsets = Rewrite(graph), [onnx.helper.make_opsetid("", opset(graph.model))]
     folded: dict[str, Array] = {}
     for node in graph.nodes:
         constant = all(name in graph.initializers or name in folded for name in node.input)
         if constant and node.op_type in _FOLDABLE and not node.domain and node.output[0] not in graph.outputs:
             feeds = {name: folded[name] if name in folded else graph.array(name) for name in node.input}
-            alone = onnx.helper.make_function("", "alone", list(feeds), node.output, [node], [_onnx(version)])
+            alone = onnx.helper.make_function("", "alone", list(feeds), node.output, [node], opsets)
             values = ReferenceEvaluator(alone).run(None, feeds, attributes={})
             for name, value in zip(node.output, values, strict=True):
                 folded[name] = np.asarray(value)
@@ -61,10 +61,6 @@ def _fold_constants(graph: Graph) -> onnx.ModelProto:
         else:
             rewrite.copy(node)
     return rewrite.model()
-
-
-def _onnx(version: int) -> onnx.OperatorSetIdProto:
-    return onnx.helper.make_opsetid("", version)
 
 
 def _fold_batch_norms(graph: Graph) -> onnx.ModelProto:

@@ -67,12 +67,11 @@ def write(path: Path, header: Header, payload: bytes) -> Path:
 def read(path: Path, fetch: Fetch | None = None) -> tuple[Header, bytes]:
     """The header and the payload. Without `fetch`, the payload lies beside `path`."""
     header = read_header(path)
-    if not zipfile.is_zipfile(path):
-        return header, (fetch or path.with_name)(
-            Index.model_validate_json(path.read_bytes()).payload
-        ).read_bytes()
-    with _intact(path), zipfile.ZipFile(path) as archive:
-        return header, archive.read(RUNTIMES[header.runtime].payload)
+    if zipfile.is_zipfile(path):
+        with _intact(path), zipfile.ZipFile(path) as archive:
+            return header, archive.read(RUNTIMES[header.runtime].payload)
+    sha256 = Index.model_validate_json(path.read_bytes()).payload
+    return header, (fetch or path.with_name)(sha256).read_bytes()
 
 
 def read_header(path: Path) -> Header:

@@ -34,14 +34,16 @@ def _work(job: Job) -> Output:
     import numpy as np
     import onnx
 
-    from edgeproof.models.second_guess import second_guesses
-    from edgeproof.quantize.fidelity import Probe
+    from edgeproof.models.check_preprocessing import check_preprocessing
+    from edgeproof.quantize.fidelity import SampleImages
 
     pack, model = job.pack("images"), onnx.load_from_string(job.input("graph").read_bytes())
     classes = json.loads(next(entry.value for entry in model.metadata_props if entry.key == "classes"))
     crops, position = np.array(list(pack.crops())), {name: at for at, name in enumerate(classes)}
-    warnings = second_guesses(
-        lambda view, rows: Probe(crops[rows], view.normalize, None).logits(model, integer_kernels=True),
+    warnings = check_preprocessing(
+        lambda view, rows: SampleImages(crops[rows], view.normalize, None).logits(
+            model, integer_kernels=True
+        ),
         np.array([position[image.label] for image in pack.images], np.int64),
         classes,
         pack.preprocessing,

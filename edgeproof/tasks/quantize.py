@@ -41,14 +41,14 @@ def _work(job: Job) -> Output:
     import onnx
 
     from edgeproof.db.tables import quantization
-    from edgeproof.quantize.calibration import Calibration
+    from edgeproof.quantize.calibration import ActivationRanges
     from edgeproof.quantize.packs import quantize_on
 
     if _is_quantized(job.protocol, job.place):
         return Output(files={"onnx": job.input("graph")})
     outcome = quantize_on(
         onnx.load_from_string(job.input("graph").read_bytes()),
-        Calibration.load(job.input("ranges")),
+        ActivationRanges.load(job.input("ranges")),
         RUNTIMES[job.protocol.target(job.place.target).runtime].int8_style,
         job.protocol.calibration,
         images=job.pack("calibration"),

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from edgeproof.quantize.fidelity import Probe
+from edgeproof.quantize.fidelity import SampleImages
 from edgeproof.study.preprocessing import Preprocessing
 from tests.support import CLASSES, picture
 
@@ -20,7 +20,7 @@ PREPROCESSING = Preprocessing(
 def pictures(count, first_seed=0):
     labels = np.arange(count) % len(CLASSES)
     crops = [PREPROCESSING.crop(picture(label, first_seed + at)) for at, label in enumerate(labels.tolist())]
-    return Probe(np.stack(crops), PREPROCESSING.normalize, labels)
+    return SampleImages(np.stack(crops), PREPROCESSING.normalize, labels)
 
 
 def pixels(sample):

@@ -11,7 +11,7 @@ from scipy.stats import entropy
 
 from edgeproof.errors import StageError
 from edgeproof.quantize import histogram
-from edgeproof.quantize.calibration import Calibration, calibrate, observed_digest
+from edgeproof.quantize.calibration import ActivationRanges, calibrate, observed_digest
 from edgeproof.quantize.histogram import Histogram
 from edgeproof.quantize.int8 import to_int8
 from tests.quantize import nets
@@ -121,7 +121,7 @@ def test_a_short_last_batch_counts_by_its_images(model, calibration, images):
 
 def test_it_repeats_and_survives_a_file(model, calibration, images, tmp_path):
     calibrate(model, [images]).save(tmp_path / "ranges")
-    assert Calibration.load(tmp_path / "ranges") == calibration
+    assert ActivationRanges.load(tmp_path / "ranges") == calibration
 
 
 @pytest.mark.parametrize("name", ["head_weight", "head_bias", "last_weight", "stem1_bias"])

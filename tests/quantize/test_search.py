@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 
 from edgeproof.quantize.calibration import calibrate
-from edgeproof.quantize.fidelity import Judge
+from edgeproof.quantize.fidelity import FidelityEstimator
 from edgeproof.quantize.histogram import Range
 from edgeproof.quantize.int8 import Quantizer
 from edgeproof.quantize.search import search
@@ -108,8 +108,8 @@ def test_the_estimate_follows_the_true_loss_however_confident_the_model(n_classe
     noisy, truth = logits + rng.normal(0, 0.4, logits.shape), softmax(logits, axis=1)
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     lost = 1 - truth[np.arange(len(truth)), noisy.argmax(axis=1)].mean() / truth.max(axis=1).mean()
-    judge = Judge(sharpness * logits[:1000], labels[:1000])
-    assert 0.7 * lost < 1 - judge.fidelity(sharpness * noisy[:1000]).fp32_kept < 2.5 * lost
+    estimator = FidelityEstimator(sharpness * logits[:1000], labels[:1000])
+    assert 0.7 * lost < 1 - estimator.fidelity(sharpness * noisy[:1000]).fp32_kept < 2.5 * lost
 
 
 def test_one_unlucky_validation_image_does_not_fail_a_close_graph():
@@ -117,12 +117,12 @@ def test_one_unlucky_validation_image_does_not_fail_a_close_graph():
     logits[0] = [1, 0.999, -9, -9, -9]
     nudged = logits.copy()
     nudged[0, 1] += 0.002
-    fidelity = Judge(logits, logits.argmax(axis=1)).fidelity(nudged)
+    fidelity = FidelityEstimator(logits, logits.argmax(axis=1)).fidelity(nudged)
     assert fidelity.top1 == 0.98 and fidelity.fp32_kept > 0.999
 
 
 def test_training_images_with_wide_leads_do_not_hide_noise():
     rng = np.random.default_rng(0)
     logits = 8 * np.eye(10)[rng.integers(10, size=256)] + rng.normal(0, 0.3, (256, 10))
-    fidelity = Judge(logits, None).fidelity(logits + rng.normal(0, 0.5, logits.shape))
+    fidelity = FidelityEstimator(logits, None).fidelity(logits + rng.normal(0, 0.5, logits.shape))
     assert fidelity.agreement == 1 and fidelity.fp32_kept < 0.98

@@ -26,7 +26,7 @@ LARGEST_P = 0.005
 LONGEST_LIST = 30
 
 
-def second_guesses(
+def check_preprocessing(
     logits: Logits, labels: Integers, classes: list[str], used: Preprocessing, takes_bytes: bool
 ) -> list[str]:
     """Sentences for the user. `labels` holds each image's right output, and `classes` the outputs' names."""
@@ -53,8 +53,8 @@ def second_guesses(
 
     # Each half of the images is judged under the order that the other half suggests.
     half = np.arange(len(labels)) < len(labels) // 2
-    one, two = (_best_order(predicted[part], labels[part], len(classes)) for part in (half, ~half))
-    better = np.where(half, two[predicted], one[predicted]) == labels
+    first, second = (_best_order(predicted[part], labels[part], len(classes)) for part in (half, ~half))
+    better = np.where(half, second[predicted], first[predicted]) == labels
     if _clearly_better(better, right):
         order = _best_order(predicted, labels, len(classes))
         advice.append((better.mean(), f"`labels` may be in the wrong order: {_describe(order, classes)}"))
@@ -70,7 +70,7 @@ def second_guesses(
 
 def _alternatives(used: Preprocessing, takes_bytes: bool) -> Iterator[Preprocessing]:
     scales: list[tuple[Triple, Triple, str]] = [(used.mean, used.std, used.channels)]
-    scales += [] if takes_bytes else [(one.mean, one.std, one.channels) for one in CONVENTIONS]
+    scales += [] if takes_bytes else [(usual.mean, usual.std, usual.channels) for usual in CONVENTIONS]
     orders = ["grey"] if used.channels == "grey" else ["rgb", "bgr"]
     seen = [used]
     for (mean, std, own_order), channels in product(scales, orders):

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from edgeproof.models.check_preprocessing import check_preprocessing
 from edgeproof.models.conventions import CONVENTIONS
-from edgeproof.models.second_guess import second_guesses
 from edgeproof.study.preprocessing import Preprocessing
 
 CLASSES = list("abcdef")
@@ -27,7 +27,7 @@ def guesses(trained, used, order=slice(None), labels=LABELS, takes_bytes=False):
             -np.square(other.normalize(CROPS[rows])[:, None, :, 0, 0] - centres).sum(axis=2) / centres.var()
         )
 
-    return second_guesses(logits, labels, CLASSES, view(used), takes_bytes)
+    return check_preprocessing(logits, labels, CLASSES, view(used), takes_bytes)
 
 
 @pytest.mark.parametrize(
