@@ -1,6 +1,6 @@
 """How often the verdict is wrong, in a seeded simulation.
 
-    python benchmarks/error_rates.py [--only files|recipes] [--trials N]
+    python benchmarks/error_rates.py [--only files|reruns|recipes] [--trials N]
 
 An image is right when a level + its difficulty (SD 1) + a recipe's own term for it (SD 0.35) + noise
 (SD 0.35) is above zero. The level sets each seed's true accuracy. "files" runs whole studies through the
@@ -10,19 +10,19 @@ product's decision code, and "recipes" compares means over seeds. The tests run 
 import argparse
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from edgeproof.stats.bounds import Share
+from edgeproof.stats.bounds import LargestDrop, Share
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, compare, judge_family, pairs
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
+from edgeproof.verdict.evidence import Evidence, History, Holdout, Key, Scored, Trial
 from edgeproof.verdict.judge import decide_on
 from edgeproof.verdict.schema import Candidate, Decision, Figure, Timing
 
@@ -205,6 +205,52 @@ def winner_is_covered(trials: int) -> float:
     return covered / trials
 
 
+def met_by_rerunning(trials: int, accuracy: float, remembers: bool, runs: int = 20) -> float:
+    """One new file in each run, on one test split, until one meets a floor of 90%."""
+    rng, labels, paths, met = np.random.default_rng(10), np.arange(TEST) % CLASSES, [""] * TEST, 0
+    holdout = Holdout(list("abcde"), paths, paths, labels, np.zeros(TEST, bool))
+    level, size = math.sqrt(1 + 2 * SPREAD**2) * ndtri(accuracy), TEST + VALIDATION
+    for _ in range(trials):
+        difficulty = rng.standard_normal(size)
+        for earlier in range(runs):
+            right = level + difficulty + math.sqrt(2) * SPREAD * rng.standard_normal((1, size)) > 0
+            trial = _trial(0, Recipe(accuracy), right, labels)
+            evidence = Evidence(
+                1, _protocol(0.9001), "", datetime.min, holdout, [trial.key], {trial.key: trial}
+            )
+            evidence = replace(evidence, history=History(n_files={"cpu": earlier * remembers}))
+            if (
+                right[0, :TEST].mean() > 0.91
+                and decide_on(evidence, holdout, "cpu", holdout.judged())[1].candidate
+            ):
+                met += 1
+                break
+    return met / trials
+
+
+def class_drop_met(trials: int, per_class: int, drop: float, limit: float = 0.1) -> float:
+    """Two models at 90% on five classes. In one of them the second is truly `drop` behind."""
+    rng, labels = np.random.default_rng(11), np.arange(CLASSES * per_class) % CLASSES
+    recalls = np.array([[np.where(labels == 0, 0.9 - drop, 0.9)], [np.full(len(labels), 0.9)]])
+    levels, met = math.sqrt(1 + 2 * SPREAD**2) * ndtri(recalls), 0
+    for _ in range(trials):
+        noise = rng.standard_normal(len(labels)) + math.sqrt(2) * SPREAD * rng.standard_normal(levels.shape)
+        now, before = levels + noise > 0
+        met += LargestDrop.of(now, before, labels, None).bounds(ALPHA)[1] <= limit
+    return met / trials
+
+
+def print_reruns(trials: int) -> None:
+    for accuracy in (0.9, 0.92, 0.93):
+        before, now = (met_by_rerunning(trials, accuracy, remembers) for remembers in (False, True))
+        case = f"Up to 20 runs at {accuracy:.0%}, floor just over 90%: one is met"
+        print(f"| {case} | {now:.1%} ({before:.1%} if earlier runs are ignored) |", flush=True)
+    for per_class in (30, 100, 300):
+        same, worse = (class_drop_met(trials, per_class, drop) for drop in (0, 0.1001))
+        case = f"A drop of at most 10 points is met, on {per_class} images a class"
+        print(f"| {case} | {same:.1%} with no drop; {worse:.1%} with just over 10 |", flush=True)
+
+
 def print_files(trials: int) -> None:
     questions = {
         "90% against a faster 87%: the file shipped is over 2 points behind the best": ships_a_worse_file,
@@ -243,12 +289,14 @@ def print_recipes(trials: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["files", "recipes"])
+    parser.add_argument("--only", choices=["files", "reruns", "recipes"])
     parser.add_argument("--trials", type=int, help="1,000 for files and 2,000 for recipes unless set")
     options = parser.parse_args()
-    if options.only != "recipes":
+    if options.only in (None, "files"):
         print_files(options.trials or 1000)
-    if options.only != "files":
+    if options.only in (None, "reruns"):
+        print_reruns(options.trials or 1000)
+    if options.only in (None, "recipes"):
         print_recipes(options.trials or 2000)
 
 

@@ -19,6 +19,7 @@ def report(
     run: str | None = None,
     /,
     *,
+    full: bool = False,
     html: Path | None = None,
     images: Annotated[bool, Parameter(negative="--no-images", show_default=False)] = True,
     next_study: Path | None = None,
@@ -28,6 +29,7 @@ def report(
 
     Args:
         run: A run's id, or a study's name for its latest run. Left out, the latest run of all.
+        full: Also print every table and note.
         html: Also write the report to this file, as one self-contained page.
         images: --no-images leaves the thumbnails of your images out of the page.
         next_study: Write, to this file, the study that tries what the verdict suggests.
@@ -54,7 +56,7 @@ def report(
     if json:
         print_json(verdict.model_dump(mode="json"))
     else:
-        show(verdict, out)
+        show(verdict, out, full)
     if html:
         err.print(f"\nWrote {html}")
     if next_study:

@@ -42,16 +42,19 @@ def run(
 def _dry_run(study: Path, remeasure: bool, json: bool) -> int:
     from edgeproof.scheduler.dry_run import dry_run
 
-    stages, expected = dry_run(study, remeasure)
+    stages, expected, provable = dry_run(study, remeasure)
     if json:
         print_json(
             {
                 "stages": stages,
                 "expected_seconds": round(expected.seconds),
                 "expected_bytes": expected.n_bytes,
+                "provable": provable,
             }
         )
         return 0
+    for line in provable:
+        out.print(line, soft_wrap=True)
     if expected.n_bytes is None:
         out.print(f"The study is sound. A search decides on its stages as it goes. {expected}")
         return 0

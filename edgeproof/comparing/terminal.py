@@ -8,14 +8,14 @@ from edgeproof.comparing.diff import RunDiff
 from edgeproof.comparing.differences import AREAS
 from edgeproof.comparing.paired import PairedComparison
 from edgeproof.report import words
-from edgeproof.report.tables import Table, mean_and_sd
+from edgeproof.report.tables import Table
 from edgeproof.report.terminal import print_list, print_table, say
 from edgeproof.verdict.schema import Figure
 
 
 def show_comparison(result: PairedComparison, console: Console) -> None:
     rows = [
-        [letter, side.name, str(side.n_seeds), mean_and_sd(side.top1), words.interval(side.top1)]
+        [letter, side.name, str(side.n_seeds), words.mean_and_sd(side.top1), words.interval(side.top1)]
         for letter, side in (("A", result.a), ("B", result.b))
     ]
     title = f"On the same {words.count(result.n_images, 'test image')}"

@@ -91,7 +91,9 @@ class _Sweep:
         )
         merit = -COST_OF_ERRORS * (missed + rejected + 1 - answered)
         for need in needs:
-            merit += _log_chance(need, *self._rate(need))
+            chance = _log_chance(need, *self._rate(need))
+            # A limit that no threshold is likely to establish must not cost the others theirs.
+            merit += chance * (1 if need.metric is MISSED else np.exp(chance.max()))
             if need.metric is MISSED:  # Where the limits conflict, a miss costs more than a false reject.
                 allowed &= self._rate(need, smooth=False)[0] <= need.limit + 1e-6
         allowed[0] = True  # it rejects everything

@@ -8,6 +8,7 @@ from edgeproof.db.plans import PlannedCandidate
 from edgeproof.planning.latency import retiming
 from edgeproof.planning.policy import Findings, Goal
 from edgeproof.study.dataset import UNKNOWN_PARTS
+from edgeproof.study.folds import further_folds, in_fold
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import conventions
 from edgeproof.tasks.build import place_of
@@ -58,6 +59,14 @@ def judging(
             need.metric.topic == "conversion" for need in protocol.requirements.listed
         ):
             goals.append(Goal("evaluate", replace(engine, precision="fp32")))
+    for candidate, fold in product(
+        candidates, further_folds(None if protocol.adapted else protocol.dataset.folds)
+    ):
+        config = in_fold(candidate.config, fold)
+        engine = Place(
+            candidate.model, config, candidate.seeds[0], candidate.target, candidate.precision, "test"
+        )
+        goals += [Goal("evaluate", engine), *[Goal("fit_rule", engine)] * protocol.needs_rule]
     return [
         *goals,
         *(Goal("benchmark", engine) for engine in engines),

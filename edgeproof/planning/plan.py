@@ -10,6 +10,7 @@ from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Findings, Goal
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import stage_kind
+from edgeproof.tasks.folds import redirected
 
 
 def plan(protocol: ResolvedStudy, default_pool: str | None = None) -> list[PlannedStage]:
@@ -31,9 +32,12 @@ def stages_for(
         goal = wide.narrowed()
         if goal not in stages:
             kind, place = stage_kind(goal.kind), goal.place
+            declared = {
+                role: redirected(needed, place) for role, needed in kind.inputs(protocol, place).items()
+            }
             inputs = {
                 role: Edge(add(Goal(needed.kind, needed.place)), needed.output, needed.keyed)
-                for role, needed in kind.inputs(protocol, place).items()
+                for role, needed in declared.items()
             }
             target = protocol.target(place.target) if place.target else None
             device = target if kind.runs_on == "target" else None

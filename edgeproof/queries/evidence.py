@@ -30,10 +30,12 @@ from edgeproof.metrics.rule import DecisionRule, FittedRule
 from edgeproof.queries.history import load_history
 from edgeproof.queries.search import load_search
 from edgeproof.queries.timings import load_timing
-from edgeproof.stats.noise import Array, units_from_pairs
+from edgeproof.stats.noise import Array
+from edgeproof.stats.units import units_of
+from edgeproof.study.folds import further_folds, in_fold, split_fold
 from edgeproof.study.model_file import PRODUCTION, ModelFile
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.evidence import Curve, Evidence, Holdout, Key, Scored, Trial
+from edgeproof.verdict.evidence import Curve, Evidence, Fold, Holdout, Key, Scored, Trial
 from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
 
 
@@ -60,7 +62,7 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
         if key[:2] not in references and (scored := reader.scored("reference", planned.seeds, *key[:2])):
             references[key.model, key.config] = scored
         if (trial := reader.trial(key, planned.seeds)).scored:
-            trials[key] = trial
+            trials[key] = replace(trial, folds=reader.folds(key, planned.seeds[0]))
     production = {}
     # Without `seen`, production might be scored on its own training images. It then counts as not scored.
     if holdout and (seen := runs.artifact(db, run_id, "recognize", "seen")):
@@ -158,11 +160,40 @@ class _Reader:
     def manifest(self) -> Manifest | None:
         return load_manifest(self.db, self.run.run_id, "test")
 
+    def _labels(self, manifest: Manifest) -> Array:
+        return np.array([self.classes[item.label] for item in manifest.images])
+
     @cached_property
-    def labels(self) -> Array:
-        return np.array(
-            [self.classes[item.label] for item in (self.manifest.images if self.manifest else ())]
+    def _parts(self) -> dict[str, int]:
+        """The audit's units, by path. A run of an earlier release has none."""
+        sha256 = runs.artifact(self.db, self.run.run_id, "audit", "units")
+        return json.loads(self.store.fetch(sha256).read_bytes()) if sha256 else {}
+
+    def _holdout(self, manifest: Manifest, pairs: Sequence[tuple[int, int]] = ()) -> Holdout:
+        """`pairs` are further images that count as one."""
+        paths = [item.path for item in manifest.images]
+        return Holdout(
+            classes=manifest.classes,
+            paths=paths,
+            hashes=[item.sha256 for item in manifest.images],
+            labels=self._labels(manifest),
+            leaked=np.zeros(len(paths), bool),
+            units=units_of([str(self._parts.get(path, "")) for path in paths], pairs=pairs),
         )
+
+    def folds(self, key: Key, seed: int) -> list[Fold] | None:
+        """None unless the study has further folds, and all of them have finished."""
+        found = []
+        for fold in further_folds(self.protocol.dataset.folds):
+            twin = key._replace(config=in_fold(key.config, fold))
+            sha256 = runs.artifact(self.db, self.run.run_id, "folds", in_fold("test", fold))
+            holdout = self._holdout(Manifest.read(self.store.fetch(sha256))) if sha256 else None
+            files = self.scored("evaluate", [seed], *twin, labels=holdout.labels) if holdout else []
+            file = self._with_rule(files[0], twin) if files else None
+            if holdout is None or file is None or (self.protocol.needs_rule and not file.fitted):
+                return None
+            found.append(Fold(holdout, file))
+        return found or None
 
     def holdout(self) -> Holdout | None:
         if not self.manifest or not self.manifest.images:
@@ -190,13 +221,9 @@ class _Reader:
             elif cell.value:
                 groups[cell.value].append(position[cell.path])
         together = [(first, other) for first, *others in groups.values() for other in others]
-        return Holdout(
-            classes=self.manifest.classes,
-            paths=list(position),
-            hashes=[item.sha256 for item in self.manifest.images],
-            labels=self.labels,
+        return replace(
+            self._holdout(self.manifest, copies + together),
             leaked=leaked,
-            units=units_from_pairs(copies + together, len(position)),
             slices=dict(sorted(slices.items())),
             leaks=leaks,
             grouped=bool(together),
@@ -222,7 +249,8 @@ class _Reader:
         fit, unknown = self.done.get(("fit_rule", *place)), self.unknown.get(place)
         file = self.protocol.released(key.config)
         fitted = self._shipped_rule(file) if file else RuleInfo(**fit.info).fitted if fit else None
-        if fitted is None or (self.protocol.scores_unknown_objects and unknown is None):
+        needs_unknown = self.protocol.scores_unknown_objects and not split_fold(key.config)[1]
+        if fitted is None or (needs_unknown and unknown is None):
             return scored
 
         def read(result_id: int) -> Outputs:
@@ -292,8 +320,11 @@ class _Reader:
         config: str,
         target: str | None = None,
         precision: str | None = None,
+        labels: Array | None = None,
     ) -> list[Scored]:
         """Seeds with one and the same checkpoint count once: their agreement says nothing."""
+        assert self.manifest
+        labels = self._labels(self.manifest) if labels is None else labels
         found: dict[str, Scored] = {}
         for seed in seeds:
             row = self.done.get((kind, model, config, seed, target, precision))
@@ -306,7 +337,7 @@ class _Reader:
                 ours = np.array(
                     [self.classes.setdefault(name, len(self.classes)) for name in names], np.int32
                 )
-                if not np.array_equal(ours[arrays["label"]], self.labels):
+                if not np.array_equal(ours[arrays["label"]], labels):
                     raise StageError(f"The predictions of {row.name} are not for this run's test images.")
                 columns = (
                     ours[arrays["predicted"]],

@@ -6,6 +6,7 @@ from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.store import Store
 from edgeproof.errors import InputError
+from edgeproof.report import older_verdicts
 from edgeproof.verdict.schema import FORMAT, Verdict
 
 
@@ -19,7 +20,7 @@ def load_verdict(db: Database, run_id: int) -> Verdict | None:
         raise InputError(
             f"Run {run_id}'s verdict is from edgeproof {stored['edgeproof_version']}. Upgrade to read it."
         )
-    return Verdict.model_validate(stored)
+    return older_verdicts.read(stored)
 
 
 def require_verdict(db: Database, run_id: int) -> Verdict:

@@ -11,7 +11,7 @@ from edgeproof.study.preprocessing import in_pixels
 from edgeproof.study.schema import Study
 from edgeproof.verdict.evidence import Evidence, Key
 from edgeproof.verdict.next_steps import fits
-from edgeproof.verdict.schema import Candidate, NextStep, TargetVerdict
+from edgeproof.verdict.schema import Candidate, NextStep, TargetVerdict, Verdict
 
 _FIXED = {
     "check_inputs": "Check the model's `preprocessing` and the order of its `labels`: it scores no better "
@@ -22,6 +22,10 @@ _FIXED = {
     "more_timings": "Raise the target's `timing.timings` to 1000, which is enough to bound p99.",
     "faster_preprocessing": "Preprocessing alone takes all the time allowed, so no model can fit. Use "
     "smaller frames (`timing.frame_size`), or resize on the GPU and set `include_preprocessing: false`.",
+    "cross_validate": "Set `folds: 5` under `dataset`. Every part is then tested, which gives five times the "
+    "evidence for five times the training.",
+    "name_good": "If this is an inspection, name the good class as `good` under `dataset`. A threshold is "
+    "then fitted to the limits on misses and false rejects, and rare defects are no longer outvoted.",
     "int8": "Add int8 to the target's `precisions`. It is about a quarter of FP32's size, and often faster.",
 }
 
@@ -49,7 +53,12 @@ def sentence(step: NextStep, evidence: Evidence, candidate: Candidate) -> str:
             return f"{change}. Time falls roughly with the number of pixels, and accuracy may fall too."
         return f"{change}: {_time_to_spare(candidate)}."
     if step.code == "more_photographs":
-        return f"Add training photographs of the classes that it does worst on: {words.listed(step.classes)}."
+        kind = (
+            "Photograph more parts with the defects"
+            if candidate.inspection
+            else "Add training photographs of the classes"
+        )
+        return f"{kind} that it does worst on: {words.listed(step.classes)}."
     if step.code == "more_evidence":
         check = next(check for check in candidate.checks if check.need.label == step.requirement)
         side = "below the limit" if check.metric.is_ceiling else "above the floor"
@@ -63,13 +72,25 @@ def sentence(step: NextStep, evidence: Evidence, candidate: Candidate) -> str:
     return _FIXED[step.code]
 
 
+def lines(verdict: Verdict, target: TargetVerdict, most: int | None = None) -> list[str]:
+    found = [step.text for step in target.decision.next_steps[:most]]
+    if verdict.next_study and target is verdict.targets[0]:
+        found.append(
+            f"To write the study that tries this: edgeproof report {verdict.run_id} --next-study next.yaml"
+        )
+    return found
+
+
 def next_study(evidence: Evidence, target: TargetVerdict) -> str | None:
     """The nearest candidate's model with every change that a study can make. None if there is none."""
     candidate, protocol = target.named(target.decision.nearest), evidence.protocol
     steps = [
         step
         for step in target.decision.next_steps
-        if step.settings or step.weights or step.minutes or step.code in ("int8", "more_timings")
+        if step.settings
+        or step.weights
+        or step.minutes
+        or step.code in ("int8", "more_timings", "cross_validate")
     ]
     if candidate is None or not steps:
         return None
@@ -90,7 +111,7 @@ def next_study(evidence: Evidence, target: TargetVerdict) -> str | None:
         theirs = protocol.config(baseline.config)
         if fits(new, [baseline.model], evidence) and fits(theirs, [candidate.model], evidence):
             pairs.append((baseline.model, baseline.config))
-    needed = [one for pair in pairs for one in (*protocol.built_on(*pair), pair)]
+    needed = [earlier for pair in pairs for earlier in (*protocol.built_on(*pair), pair)]
     kept, configs = (list(dict.fromkeys(names)) for names in zip(*needed, strict=True))
     kept.sort(key=lambda name: name != candidate.model)
 
@@ -131,6 +152,8 @@ def _as_file(
     steps: Sequence[NextStep],
     lost_baseline: bool = False,
 ) -> str:
+    if any(step.code == "cross_validate" for step in steps):
+        study["dataset"]["folds"] = 5
     text = io.StringIO()
     text.write(f"# What run {evidence.run_id} suggests for {candidate.label}:\n")
     text.writelines(f"# - {step.text}\n" for step in steps)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeproof.report import advice, notes, ranking, reasons, words
+from edgeproof.report import advice, notes, ranking, reasons, rows, words
 from edgeproof.report.cautions import subset_remark
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.judge import judge
@@ -11,12 +11,14 @@ from edgeproof.verdict.schema import Candidate, Verdict
 
 def build_verdict(evidence: Evidence) -> Verdict:
     verdict = judge(evidence)
+    verdict.views = rows.VIEWS
+    reasons.describe_method(verdict)
     for target in verdict.targets:
-        for one in target.candidates:
-            one.scope = _scope(evidence, one)
+        for candidate in target.candidates:
+            candidate.scope = _scope(evidence, candidate)
         reasons.explain(verdict, target)
         target.incomplete = list(_gaps(evidence, target.name))
-        if subject := target.recommended or target.named(target.decision.nearest):
+        if subject := target.subject:
             for step in target.decision.next_steps:
                 step.text = advice.sentence(step, evidence, subject)
     if verdict.ranking:
@@ -39,6 +41,6 @@ def _gaps(evidence: Evidence, target: str) -> Iterator[str]:
     for trial in evidence.on(target):
         if seeds := trial.missing_seeds:
             yield f"{evidence.label(trial.key)} lacks seed{'s' * (len(seeds) > 1)} {words.listed(seeds)}."
-        if untimed := [one.seed for one in evidence.judged(trial).scored if one.seed not in trial.timings]:
+        if untimed := [file.seed for file in evidence.judged(trial).scored if file.seed not in trial.timings]:
             which = f" for seed{'s' * (len(untimed) > 1)} {words.listed(untimed)}" * bool(trial.timings)
             yield f"{evidence.label(trial.key)} has no timing{which}."

@@ -1,10 +1,12 @@
-"""What a reader should know before trusting a model's score. Pure functions, with no torch."""
+"""Where a model's weights come from, and what that means for its score."""
 
 import math
 
+from edgeproof.report import words
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import Preprocessing, in_pixels
+from edgeproof.verdict.schema import WeightsUsed
 
 FAR_RESOLUTION = 1.5
 MUCH_SMALLER = 2
@@ -89,3 +91,11 @@ def beside_published(
 
 def _scores(top1: float, top5: float | None) -> str:
     return f"top-1 {100 * top1:.3f}" + ("" if top5 is None else f", top-5 {100 * top5:.3f}")
+
+
+def origin(weights: WeightsUsed) -> str:
+    """Empty for weights that were not pretrained."""
+    scores = {"top-1": weights.published_top1, "top-5": weights.published_top5}
+    published = ", ".join(f"{name} {words.percent(score, 3)}" for name, score in scores.items() if score)
+    sentences = [f"Pretrained on {weights.pretrained_on}."] * bool(weights.pretrained_on)
+    return " ".join([*sentences, *[f"Published on ImageNet-1K: {published}."] * bool(published)])

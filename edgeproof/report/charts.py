@@ -55,51 +55,63 @@ def model_colours(models: Sequence[str]) -> dict[str, str]:
 
 
 def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
-    timed = [(one, one.judged.timing) for one in target.candidates if one.judged.timing]
+    timed = [
+        (candidate, candidate.judged.timing) for candidate in target.candidates if candidate.judged.timing
+    ]
     # A collapsed engine would squeeze every other point into a line.
-    shown = [(one, timing) for one, timing in timed if not one.collapsed or one is target.recommended]
+    shown = [
+        (candidate, timing)
+        for candidate, timing in timed
+        if not candidate.collapsed or candidate is target.recommended
+    ]
     if not shown:
         return None
     floor, ceiling = _limit(target, "top1"), _limit(target, "p99_ms")
 
     def draw(axes: Axes, narrow: bool) -> None:
         places = {
-            one.name: (timing.p99_ms + _added(one), one.judged.top1.value * 100) for one, timing in shown
+            candidate.name: (timing.p99_ms + _added(candidate), candidate.judged.top1.value * 100)
+            for candidate, timing in shown
         }
         times, scores = zip(*sorted(places.values()), strict=True)
         best_so_far = list(itertools.accumulate(scores, max))
         end = best_so_far.index(best_so_far[-1]) + 1
         axes.plot(times[:end], best_so_far[:end], drawstyle="steps-post", color=MUTED, lw=1, ls=":", zorder=1)
-        for one, timing in shown:
-            (x, y), colour = places[one.name], colours[one.model]
-            bounds = [ms + _added(one) for ms in (timing.p99_low_ms, timing.p99_upper_ms or timing.p99_ms)]
+        for candidate, timing in shown:
+            (x, y), colour = places[candidate.name], colours[candidate.model]
+            bounds = [
+                ms + _added(candidate) for ms in (timing.p99_low_ms, timing.p99_upper_ms or timing.p99_ms)
+            ]
             axes.plot(
                 [x, x],
-                [one.judged.top1.low * 100, one.judged.top1.high * 100],
+                [candidate.judged.top1.low * 100, candidate.judged.top1.high * 100],
                 color=colour,
                 lw=1.3,
                 alpha=0.45,
             )
             axes.plot(bounds, [y, y], color=colour, lw=1.3, alpha=0.45)
-            face = colour if one.status == "met" else "white"
-            axes.plot(x, y, MARKERS[one.precision], ms=7, mec=colour, mfc=face, mew=1.6, zorder=3)
-            if one is target.recommended:
+            face = colour if candidate.status == "met" else "white"
+            axes.plot(x, y, MARKERS[candidate.precision], ms=7, mec=colour, mfc=face, mew=1.6, zorder=3)
+            if candidate is target.recommended:
                 axes.plot(x, y, "o", ms=19, mec=GOOD, mfc="none", mew=1.6, zorder=2)
-        time_axis(axes, "p99 latency", any(_added(one) for one, _ in shown), ceiling)
+        time_axis(axes, "p99 latency", any(_added(candidate) for candidate, _ in shown), ceiling)
         if floor is not None:
             shade_below(axes, floor * 100)
         axes.set_ylabel("top-1, %")
         marks = {
             name.upper(): Line2D([], [], color=MUTED, marker=marker, ls="")
             for name, marker in MARKERS.items()
-            if any(one.precision == name for one, _ in shown)
+            if any(candidate.precision == name for candidate, _ in shown)
         }
         marks["Pareto front"] = Line2D([], [], color=MUTED, lw=1, ls=":")
-        legend(axes, {one.model: colours[one.model] for one, _ in shown}, marks, narrow)
+        legend(axes, {candidate.model: colours[candidate.model] for candidate, _ in shown}, marks, narrow)
         named = not narrow and len(shown) <= MOST_NAMED
         labels = [
-            (one.label if named else str(target.candidates.index(one) + 1), *places[one.name])
-            for one, _ in sorted(shown, key=lambda entry: entry[0] is not target.recommended)
+            (
+                candidate.label if named else str(target.candidates.index(candidate) + 1),
+                *places[candidate.name],
+            )
+            for candidate, _ in sorted(shown, key=lambda entry: entry[0] is not target.recommended)
         ]
         place_labels(axes, labels, bool(target.recommended and target.recommended.judged.timing))
 
@@ -108,35 +120,35 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
 
 def latency_spread(target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
     rows = [
-        (one, one.judged.timing)
-        for one in target.candidates
-        if one.judged.timing and one.judged.timing.percentiles_ms
+        (candidate, candidate.judged.timing)
+        for candidate in target.candidates
+        if candidate.judged.timing and candidate.judged.timing.percentiles_ms
     ]
     if not rows:
         return None
     rows.sort(key=lambda row: -row[1].p50_ms - _added(row[0]))
 
     def draw(axes: Axes, narrow: bool) -> None:
-        for y, (one, timing) in enumerate(rows):
-            at = {name: ms + _added(one) for name, ms in timing.percentiles_ms.items()}
-            colour = colours[one.model]
+        for y, (candidate, timing) in enumerate(rows):
+            at = {name: ms + _added(candidate) for name, ms in timing.percentiles_ms.items()}
+            colour = colours[candidate.model]
             for low, high, width, alpha in (("0", "100", 1, 0.5), ("5", "95", 9, 0.3), ("25", "75", 9, 1)):
                 axes.plot(
                     [at[low], at[high]], [y, y], color=colour, lw=width, alpha=alpha, solid_capstyle="butt"
                 )
-            axes.plot(timing.p50_ms + _added(one), y, "|", ms=14, mew=1.4, color=INK)
-            axes.plot(timing.p99_ms + _added(one), y, "D", ms=5, mec=INK, mfc="white")
-        names = [wrapped(one.label, narrow) for one, _ in rows]
+            axes.plot(timing.p50_ms + _added(candidate), y, "|", ms=14, mew=1.4, color=INK)
+            axes.plot(timing.p99_ms + _added(candidate), y, "D", ms=5, mec=INK, mfc="white")
+        names = [wrapped(candidate.label, narrow) for candidate, _ in rows]
         axes.set_yticks(range(len(rows)), names, color=INK, fontsize=8 if narrow else 9.5)
         axes.set_ylim(-0.7, len(rows) - 0.3)
         axes.grid(False, axis="y")
-        time_axis(axes, "latency", any(_added(one) for one, _ in rows), _limit(target, "p99_ms"))
+        time_axis(axes, "latency", any(_added(candidate) for candidate, _ in rows), _limit(target, "p99_ms"))
         axes.set_xlabel(
             axes.get_xlabel(), loc="right" if narrow else "center"
         )  # it may be wider than the plot
 
     def height(narrow: bool) -> float:
-        lines = max(wrapped(one.label, narrow).count("\n") + 1 for one, _ in rows)
+        lines = max(wrapped(candidate.label, narrow).count("\n") + 1 for candidate, _ in rows)
         return 0.8 + max(0.3, 0.16 * lines) * len(rows)
 
     return render(draw, height(False), height(True))
@@ -153,7 +165,7 @@ def class_recalls(classes: Sequence[ClassScore]) -> Chart:
 
 
 def _limit(target: TargetVerdict, requirement: str) -> float | None:
-    checks = (check for one in target.candidates for check in one.checks)
+    checks = (check for candidate in target.candidates for check in candidate.checks)
     return next((check.limit for check in checks if check.requirement == requirement), None) or None
 
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from edgeproof.report import search, tables
+from edgeproof.report import advice, candidates, notes, ranking, reasons, search
+from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import Verdict
 
 
@@ -16,28 +17,24 @@ def render(verdict: Verdict) -> str:
         blocks.append(_list(decision.also))
         if target.incomplete:
             blocks += ["**This verdict is incomplete.**", _list(target.incomplete)]
-        if steps := tables.next_steps(verdict, target):
+        if steps := advice.lines(verdict, target):
             blocks += ["### What to try next", _list(steps)]
-        blocks.append(f"Target {_escape(target.name)}: {_escape(tables.subtitle(target))}")
-        blocks += map(_table, tables.for_target(verdict, target))
+        blocks.append(f"Target {_escape(target.name)}: {_escape(reasons.subtitle(target))}")
+        blocks += map(_table, candidates.all_tables(verdict, target))
     if verdict.search:
         blocks += ["## The search", _escape(verdict.search.account)]
         blocks.append(_table(search.table(verdict, verdict.search)))
     if verdict.failures:
-        blocks += ["## Failures", _list(tables.failures(verdict))]
+        blocks += ["## Failures", _list(notes.failures(verdict))]
     if verdict.notes:
-        blocks += ["## Notes", _list(map(tables.note, verdict.notes))]
-    if ranking := verdict.ranking:
-        blocks += [
-            "## Ranking",
-            _escape(ranking.summary),
-            _table(tables.ranks(ranking)),
-            _table(tables.wins(ranking)),
-        ]
+        blocks += ["## Notes", _list(map(notes.line, verdict.notes))]
+    if verdict.ranking:
+        blocks += ["## Ranking", _escape(verdict.ranking.summary)]
+        blocks += [_table(ranking.ranks(verdict.ranking)), _table(ranking.wins(verdict.ranking))]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _table(table: tables.Table) -> str:
+def _table(table: Table) -> str:
     rows = [
         map(_escape, table.header),
         ["---"] * len(table.header),

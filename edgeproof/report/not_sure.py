@@ -1,12 +1,12 @@
-"""A threshold in words, as a table, and as rows for SQL."""
+"""When a file says "not sure", in words and as a table."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from edgeproof.metrics.declared.answers import ANSWERED
 from edgeproof.metrics.rule import DecisionRule, Rates
 from edgeproof.report import words
-from edgeproof.verdict.schema import Candidate, Note, TargetVerdict, Threshold
+from edgeproof.report.tables import Table
+from edgeproof.verdict.schema import Note, TargetVerdict, Threshold
 
 SCORES = {
     "probability": "top probability",
@@ -65,7 +65,7 @@ def trouble(threshold: Threshold | None) -> str:
     if threshold.fit == "none":
         return (
             "No threshold meets the limits on the validation images. "
-            f"The nearest {outcome(threshold.validation)}."
+            f"At best it {outcome(threshold.validation)}."
         )
     needs, n_images = [], threshold.validation.n_images
     if more := threshold.more_validation_images:
@@ -80,14 +80,14 @@ def trouble(threshold: Threshold | None) -> str:
 
 def notes(target: TargetVerdict) -> Iterator[Note]:
     """About the recommended candidate, or else the nearest. The table has the others."""
-    one = target.recommended or target.named(target.decision.nearest)
-    if one and one.threshold:
-        if one is target.recommended and (text := trouble(one.threshold)):
-            yield Note(text=text, about=[one.label])
-        limited = any(check.metric is ANSWERED for check in one.checks)
-        if not limited and one.threshold.test and one.threshold.test.answered < 0.5:
+    subject = target.subject
+    if subject and subject.threshold and not subject.inspection:
+        if subject is target.recommended and (text := trouble(subject.threshold)):
+            yield Note(text=text, about=[subject.label])
+        limited = any(check.metric is ANSWERED for check in subject.checks)
+        if not limited and subject.threshold.test and subject.threshold.test.answered < 0.5:
             text = f'It says "not sure" to most images. Set requirements.{ANSWERED.key} to rule that out.'
-            yield Note(text=text, about=[one.label])
+            yield Note(text=text, about=[subject.label])
 
 
 def instructions(threshold: Threshold | None) -> str:
@@ -103,31 +103,22 @@ def instructions(threshold: Threshold | None) -> str:
     )
 
 
-def cells(one: Candidate) -> dict[str, str]:
-    """Its row in the table of thresholds."""
-    assert one.threshold
-    rule, test = one.threshold.rule, one.threshold.test
-    shares = (test.answered, test.error, test.unknown_accepted) if test else (None,) * 3
-    return {
-        "candidate": one.label,
-        "score": SCORES[rule.score] if rule else "",
-        "temperature": f"{rule.temperature:.3g}" if rule and rule.temperature != 1 else "",
-        "threshold": f"{rule.threshold:.4g}" if rule else "",
-        "on validation": FITS[one.threshold.fit],
-        **{
-            name: "" if share is None else words.percent(share)
-            for name, share in zip(("answered", "error", "unknown accepted"), shares, strict=True)
-        },
-    }
+def table(target: TargetVerdict) -> Table:
+    def share(rates: Rates | None, name: str) -> str:
+        return "" if (found := getattr(rates, name, None)) is None else words.percent(found)
 
-
-def row(one: Candidate) -> dict[str, Any]:
-    """Its row in the view `thresholds`."""
-    assert one.threshold
-    found = one.threshold
-    values = {"candidate": one.name, "seed": one.seed_to_ship}
-    values |= found.model_dump(include={"fit", "more_validation_images", "more_unknown_images"})
-    values |= {name: getattr(found.rule, name, None) for name in DecisionRule.model_fields if name != "good"}
-    for prefix, rates in (("val_", found.validation), ("", found.test)):
-        values |= {prefix + name: getattr(rates, name, None) for name in Rates.model_fields}
-    return values
+    rows = []
+    for candidate in target.candidates:
+        if (found := candidate.threshold) and not candidate.inspection:
+            rule = found.rule
+            cells = {
+                "candidate": candidate.label,
+                "score": SCORES[rule.score] if rule else "",
+                "temperature": f"{rule.temperature:.3g}" if rule and rule.temperature != 1 else "",
+                "threshold": f"{rule.threshold:.4g}" if rule else "",
+                "on validation": FITS[found.fit],
+            }
+            shares = ("answered", "error", "unknown_accepted")
+            rows.append(cells | {name.replace("_", " "): share(found.test, name) for name in shares})
+    caption = "Each threshold was chosen on validation images. The shares are of the test split."
+    return Table.of("Thresholds", rows, caption)

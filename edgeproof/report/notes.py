@@ -2,12 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 
+from edgeproof.metrics.declared.accuracy import MACRO_TOP1, WORST_CLASS_RECALL
 from edgeproof.metrics.declared.answers import UNKNOWN_ACCEPTED
-from edgeproof.report import not_sure, phrases, production, words
+from edgeproof.metrics.declared.inspection import MISSED
+from edgeproof.report import inspection, not_sure, production, words
 from edgeproof.report.cautions import beside_published, cautions
 from edgeproof.verdict.choose import clearly_faster
 from edgeproof.verdict.evidence import Evidence
-from edgeproof.verdict.schema import Note, TargetVerdict, TestImages
+from edgeproof.verdict.schema import Note, TargetVerdict, TestImages, Verdict
+
+TIMING_FLAGS = {
+    "throttled": "The device throttled during the timing. Cooled or better powered, it would be faster.",
+    "noisy": "The timings were noisy. Take them again on an idle device, with run --remeasure.",
+    "emulated": "This device only emulates the precision: the timing says nothing of hardware that has it.",
+}
+
+
+def line(note: Note) -> str:
+    return f"{words.listed(note.about)}: {note.text}" if note.about else note.text
+
+
+def failures(verdict: Verdict) -> list[str]:
+    """The stages that failed by themselves, not those that waited for them."""
+    return [
+        f"Stage {failure.stage_id} ({failure.stage}) failed: {failure.error}" for failure in verdict.failures
+    ]
 
 
 def collect(evidence: Evidence, test: TestImages | None, targets: Sequence[TargetVerdict]) -> list[Note]:
@@ -21,6 +40,7 @@ def collect(evidence: Evidence, test: TestImages | None, targets: Sequence[Targe
             Note(text=f"The unknown objects were not scored. Set requirements.{UNKNOWN_ACCEPTED.key}.")
         )
     found += [
+        *_folds(evidence, targets[0]),
         *_claims(evidence, targets),
         *_untested_classes(evidence),
         *evidence.warnings,
@@ -67,23 +87,29 @@ def _test_images(test: TestImages, targets: Sequence[TargetVerdict]) -> Iterator
 
 
 def _engines(target: TargetVerdict, where: str) -> Iterator[Note]:
-    by_place = {(one.model, one.config, one.precision): one for one in target.candidates}
-    for one in target.candidates:
-        about, timing = [one.label + where], one.judged.timing
-        if one.at_chance:
+    by_place = {
+        (candidate.model, candidate.config, candidate.precision): candidate for candidate in target.candidates
+    }
+    for candidate in target.candidates:
+        about, timing = [candidate.label + where], candidate.judged.timing
+        if candidate.at_chance and any(step.code == "check_inputs" for step in target.decision.next_steps) | (
+            candidate is not target.subject
+        ):
             text = "The score is at chance: the model's `preprocessing` or `labels` may be wrong."
             yield Note(text=text, about=about)
-        if one.collapsed:
-            text = f"{one.precision.upper()} collapsed: it keeps less than nine tenths of FP32's top-1."
+        if candidate.collapsed:
+            text = f"{candidate.precision.upper()} collapsed: it keeps less than nine tenths of FP32's top-1."
             yield Note(text=text, about=about)
-        floats = [by_place.get((one.model, one.config, precision)) for precision in ("fp16", "fp32")]
-        for wider in floats if one.precision == "int8" and timing else ():
-            if wider and wider.judged.timing and not clearly_faster(one, wider):
+        floats = [
+            by_place.get((candidate.model, candidate.config, precision)) for precision in ("fp16", "fp32")
+        ]
+        for wider in floats if candidate.precision == "int8" and timing else ():
+            if wider and wider.judged.timing and not clearly_faster(candidate, wider):
                 verb = "not shown to be" if timing and "noisy" in timing.flags else "no"
                 yield Note(text=f"INT8 is {verb} faster than {wider.precision.upper()}.", about=about)
                 break
         for flag in timing.flags if timing else ():
-            yield Note(text=phrases.TIMING_FLAGS[flag], about=about)
+            yield Note(text=TIMING_FLAGS[flag], about=about)
     for step in target.steps:
         if step.harmed_classes:
             text = f"From {step.source} to {step.result}, recall falls beyond noise for: "
@@ -91,7 +117,7 @@ def _engines(target: TargetVerdict, where: str) -> Iterator[Note]:
 
 
 def _clocks(target: TargetVerdict, where: str) -> Iterator[Note]:
-    timings = ((one.label + where, one.judged.timing) for one in target.candidates)
+    timings = ((candidate.label + where, candidate.judged.timing) for candidate in target.candidates)
     clocks = {label: timing.gpu_mhz for label, timing in timings if timing and timing.gpu_mhz}
     top = max(clocks.values(), default=0)
     if slower := [label for label, mhz in clocks.items() if mhz < 0.9 * top]:
@@ -103,11 +129,25 @@ def _clocks(target: TargetVerdict, where: str) -> Iterator[Note]:
         )
 
 
+def _folds(evidence: Evidence, target: TargetVerdict) -> Iterator[Note]:
+    if (subject := target.subject) and (text := inspection.caveat(subject)) and subject.inspection:
+        yield Note(text=text, about=[subject.label])
+    if subject and subject.n_folds > 1:
+        spared = " The search chose by the validation parts, so no fold tests those." * bool(evidence.search)
+        yield Note(
+            text="The folds judge the recipe and the way its rule is fitted. The file that ships is the "
+            f"first fold's. The tables of classes, confusions and slices are of that fold alone.{spared}"
+        )
+
+
 def _claims(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[Note]:
     trained = [
-        one for target in targets for one in target.candidates if evidence.protocol.config(one.config).epochs
+        candidate
+        for target in targets
+        for candidate in target.candidates
+        if evidence.protocol.config(candidate.config).epochs
     ]
-    counts = {len(one.seeds) for one in trained}
+    counts = {len(candidate.seeds) for candidate in trained}
     if 1 in counts:
         yield Note(
             text="With one seed, a claim is about these checkpoints and not about their recipes: "
@@ -117,22 +157,22 @@ def _claims(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[No
         yield Note(
             text="Two seeds say little about their own spread, so claims about recipes are weak. Add a third."
         )
-    for one in (one for one in trained if len(one.seeds) > 1):
-        if all(seed.validation_top1 is None for seed in one.seeds):
+    for candidate in (candidate for candidate in trained if len(candidate.seeds) > 1):
+        if all(seed.validation_top1 is None for seed in candidate.seeds):
             yield Note(text="There are no validation scores to choose by, so the seed to ship is the first.")
-        elif one.precision != "fp32" and all(seed.validation_loss is None for seed in one.seeds):
+        elif candidate.precision != "fp32" and all(seed.validation_loss is None for seed in candidate.seeds):
             yield Note(
                 text="Its engines were not scored on validation images, so the seed to ship was chosen by "
                 "the scores from training, in floating point.",
-                about=[one.label],
+                about=[candidate.label],
             )
     if evidence.holdout and not evidence.holdout.has_top5 and evidence.protocol.requirements.top5 is not None:
         yield Note(text="The top-5 requirement is not judged: it means nothing with five classes or fewer.")
 
 
 def _untested_classes(evidence: Evidence) -> Iterator[Note]:
-    needs, holdout = evidence.protocol.requirements, evidence.holdout
-    if holdout and (needs.worst_class_recall or needs.macro_top1) and (names := holdout.untested()):
+    holdout, metrics = evidence.holdout, {need.metric for need in evidence.protocol.requirements.listed}
+    if holdout and metrics & {WORST_CLASS_RECALL, MACRO_TOP1, MISSED} and (names := holdout.untested()):
         yield Note(text=f"With no test images, requirements on classes say nothing of {words.listed(names)}.")
 
 

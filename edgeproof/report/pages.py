@@ -21,7 +21,7 @@ def fill(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["isolated"] = isolated
+    environment.filters |= {"isolated": isolated, "prose": prose}
     environment.globals.update(values)  # so that imported macros see them too
     return environment.get_template(template).render()
 
@@ -30,3 +30,11 @@ def isolated(text: object) -> Markup:
     """A sentence with `<bdi>` around each right-to-left name, or "(-4.8)" after one would read "(4.8-)"."""
     pieces = enumerate(_TURNED.split(str(text)))
     return Markup().join(Markup("<bdi>{}</bdi>").format(piece) if i % 2 else piece for i, piece in pieces)
+
+
+def prose(text: object) -> Markup:
+    """One of our sentences, in which backticks mark a key or a command."""
+    pieces = enumerate(re.split(r"`([^`]+)`", str(text)))
+    return Markup().join(
+        Markup("<code>{}</code>").format(piece) if i % 2 else isolated(piece) for i, piece in pieces
+    )

@@ -1,17 +1,15 @@
-"""Requirements, scores and timings in words, the same in the terminal, the Prefect UI and the page."""
+"""Requirements and what was found for each, in words and as a table."""
+
+from collections.abc import Sequence
 
 from edgeproof.metrics import METRICS
 from edgeproof.metrics.metric import Obstacle
-from edgeproof.report import words
+from edgeproof.report import inspection, words
+from edgeproof.report.tables import Table
 from edgeproof.stats.settle import Remedy
 from edgeproof.verdict.schema import Candidate, Check, Timing, Verdict
 
 STATUSES = {"met": "met", "missed": "missed", "not_established": "not established"}
-TIMING_FLAGS = {
-    "throttled": "The device throttled during the timing. Cooled or better powered, it would be faster.",
-    "noisy": "The timings were noisy. Take them again on an idle device, with run --remeasure.",
-    "emulated": "This device only emulates the precision: the timing says nothing of hardware that has it.",
-}
 OBSTACLES: dict[Obstacle, str] = {
     "too_close": "It is so near the limit that it may fall on either side in use.",
     "one_seed_left": "Only one seed finished. Retry the others to settle it.",
@@ -45,6 +43,8 @@ def measured(check: Check) -> str:
     if check.value is None:
         return "not measured"
     value = amount(check.requirement, check.value)
+    if check.n_parts:
+        return f"{value} of {words.count(check.n_parts, 'part')}"
     if check.includes_preprocessing is None:
         return value
     return f"{value} {preprocessing(check.preprocess_ms, check.includes_preprocessing)}"
@@ -65,18 +65,15 @@ def preprocessing(milliseconds: float | None, included: bool) -> str:
     return f"{'including' if included else 'excluding'} {time}preprocessing"
 
 
-def p99(timing: Timing, include_preprocessing: bool) -> str:
-    """The figure that a requirement on p99 is held against."""
-    included = include_preprocessing and timing.preprocess_ms is not None
-    total = timing.p99_ms + (timing.preprocess_ms or 0) * included
-    return f"{words.ms(total)} {preprocessing(timing.preprocess_ms, included)}"
-
-
 def counts_preprocessing(verdict: Verdict) -> bool:
     return bool(verdict.protocol["requirements"]["include_preprocessing"])
 
 
 def accuracy(candidate: Candidate) -> str:
+    if rates := candidate.inspection:
+        return (
+            f"{words.percent(rates.missed.value)} missed, {words.percent(rates.false_rejects.value)} rejected"
+        )
     return f"{words.percent(candidate.judged.top1.value)} {candidate.scope}".rstrip()
 
 
@@ -84,15 +81,55 @@ def scores(verdict: Verdict, candidate: Candidate) -> str:
     """The top-1 and p99 that were judged, with the very bound that a floor on top-1 is held against."""
     top1, timing = candidate.judged.top1, candidate.judged.timing
     text = f"top-1 {accuracy(candidate)} (at least {words.percent(top1.low)} with 95% confidence)"
-    return f"{text} and a p99 of {p99(timing, counts_preprocessing(verdict))}" if timing else text
+    if candidate.inspection:
+        text = f"{inspection.rates(candidate.inspection)}, with 95% confidence,"
+    return (
+        f"{text} and a p99 of {_p99(timing, counts_preprocessing(verdict))}" if timing else text.rstrip(",")
+    )
+
+
+def _p99(timing: Timing, include_preprocessing: bool) -> str:
+    """The figure that a requirement on p99 is held against."""
+    included = include_preprocessing and timing.preprocess_ms is not None
+    total = timing.p99_ms + (timing.preprocess_ms or 0) * included
+    return f"{words.ms(total)} {preprocessing(timing.preprocess_ms, included)}"
 
 
 def obstacle(check: Check) -> str:
     """What keeps a requirement open, or what would settle it."""
-    if check.obstacle == "too_close" and not check.metric.unit:
-        advice = words.advice(Remedy(check.more_seeds, check.more_images, check.needs_both))
-        return advice.replace("test image", check.metric.evidence)
-    return OBSTACLES[check.obstacle] if check.obstacle else ""
+    if check.obstacle != "too_close" or check.metric.unit:
+        return OBSTACLES[check.obstacle] if check.obstacle else ""
+    if check.limit == (not check.metric.is_ceiling):
+        return "No number of images can show that something never happens. Allow a small share."
+    if check.shortfall:
+        return f"It is past the limit, so more {check.metric.evidence}s would likely show it missed."
+    advice = words.advice(Remedy(check.more_seeds, check.more_images, check.needs_both))
+    return advice.replace("test image", check.metric.evidence)
+
+
+def tightest_limits(candidate: Candidate) -> str:
+    """What is established in place of the limits that are open. Empty if none is."""
+    limits = [
+        f"{check.need.label} at {'most' if check.metric.is_ceiling else 'least'} "
+        + words.tightest(check.worst, check.metric.is_ceiling)
+        for check in candidate.checks
+        if check.obstacle == "too_close" and check.worst is not None and not check.metric.unit
+    ]
+    return f"What is established: {words.listed(limits, 12)}." if limits else ""
+
+
+def table(candidates: Sequence[Candidate]) -> Table:
+    rows = [
+        {
+            "candidate": candidate.label * (index == 0 and len(candidates) > 1),
+            "requirement": f"{check.need.label} {need(check)}",
+            "found": finding(check),
+            "status": STATUSES[check.status],
+        }
+        for candidate in candidates
+        for index, check in enumerate(candidate.checks)
+    ]
+    return Table.of("Requirements", rows)
 
 
 def shortfall(candidate: Candidate, advise: bool = True) -> str:
@@ -100,15 +137,16 @@ def shortfall(candidate: Candidate, advise: bool = True) -> str:
     if candidate.status == "met":
         return ""
     if candidate.at_chance:
-        return f"Its top-1 of {accuracy(candidate)} is no better than chance."
+        score = "result" if candidate.inspection else "top-1"
+        return f"Its {score} of {accuracy(candidate)} is no better than chance."
     if candidate.collapsed:
         return "It has collapsed: it keeps less than nine tenths of FP32's top-1."
     checks = [check for check in candidate.checks if check.status == candidate.status]
     if not checks:
         return "It was scored on leaked images alone."
     if candidate.status == "missed":
-        details = [f"{one.need.label} ({measured(one)}; needs {need(one)})" for one in checks]
-        return f"It misses {words.listed(details)}."
+        details = [f"{check.need.label} ({measured(check)}; needs {need(check)})" for check in checks]
+        return f"It {'fails on' if candidate.inspection else 'misses'} {words.listed(details)}."
     sentences = []
     for check in checks:
         name = check.need.label
@@ -116,15 +154,3 @@ def shortfall(candidate: Candidate, advise: bool = True) -> str:
         if advise or check.obstacle != "too_close":
             sentences.append(obstacle(check))
     return " ".join(sentences)
-
-
-def rule(verdict: Verdict) -> str:
-    """Which rule made the verdict."""
-    if verdict.rule == 1:
-        return (
-            "This verdict was made by an earlier rule, which judged each recipe's mean over its seeds. "
-            "Run the study again to have the file that ships judged."
-        )
-    if verdict.judge == "recipe":
-        return "Judged: each recipe's mean over its seeds, as requirements.judge asks."
-    return "Judged: one file for each candidate, from the seed that did best on the validation images."

@@ -1,7 +1,8 @@
-"""The ranking of the models, in a sentence or two."""
+"""The ranking of the models, in a sentence or two and in tables."""
 
 from edgeproof.report import words
-from edgeproof.verdict.schema import Ranking
+from edgeproof.report.tables import Table
+from edgeproof.verdict.schema import Ranking, Record
 
 
 def summary(ranking: Ranking) -> str:
@@ -30,3 +31,41 @@ def summary(ranking: Ranking) -> str:
         f"{lead} {cause}: {first.models[0]}'s lead over {first.models[1]} is {words.signed(first.leads[0])} "
         f"points under {first.configs[0]} and {words.signed(first.leads[1])} under {first.configs[1]}."
     )
+
+
+def ranks(ranking: Ranking) -> Table:
+    rows = [
+        [
+            standing.model,
+            *(
+                f"{place.rank} ({words.percent(place.top1.value)})" if place else ""
+                for place in map(standing.by_config.get, ranking.configs)
+            ),
+            f"{standing.median_rank:g}",
+            span(standing.best_rank, standing.worst_rank),
+            span(words.signed(standing.least_lead), words.signed(standing.most_lead)),
+        ]
+        for standing in ranking.standings
+    ]
+    title = f"Ranks by mean top-1 ({ranking.precision.upper()} on {ranking.target})"
+    return Table(title, ["model", *ranking.configs, "median rank", "could be", "lead, points"], rows)
+
+
+def wins(ranking: Ranking) -> Table:
+    models = [standing.model for standing in ranking.standings]
+    rows = [
+        [
+            standing.model,
+            *(record(standing.against[other]) if other != standing.model else "" for other in models),
+        ]
+        for standing in ranking.standings
+    ]
+    return Table("Configs won / lost / with no clear difference", ["model", *models], rows)
+
+
+def record(against: Record) -> str:
+    return f"{against.wins} / {against.losses} / {against.unclear}"
+
+
+def span(low: object, high: object) -> str:
+    return str(low) if low == high else f"{low} to {high}"

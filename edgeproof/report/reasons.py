@@ -6,7 +6,7 @@ from edgeproof.report import not_sure, phrases, production, words
 from edgeproof.stats.classic import ALPHA
 from edgeproof.verdict.choose import clearly_faster
 from edgeproof.verdict.decide import distance
-from edgeproof.verdict.schema import Alarm, Candidate, Decision, TargetVerdict, Verdict
+from edgeproof.verdict.schema import Alarm, Answer, Candidate, Decision, TargetVerdict, Verdict
 
 MOST_ALSO = 3
 
@@ -22,7 +22,7 @@ def headline(target: TargetVerdict, decision: Decision) -> str:
     action = (
         f"Keep the baseline, {winner.label}," if winner.name == target.baseline else f"Ship {winner.label}"
     )
-    codes = {one.code for one in decision.alarms}
+    codes = {found.code for found in decision.alarms}
     if "at_chance" in codes:
         return f"{action} on {target.name}, but beware: it scores no better than chance."
     if "baseline_not_compared" in codes:
@@ -32,16 +32,48 @@ def headline(target: TargetVerdict, decision: Decision) -> str:
     return f"{action} on {target.name}."
 
 
-def alarm(one: Alarm, candidate: Candidate) -> str:
-    if one.code == "at_chance":
+def tone(decision: Decision) -> Answer:
+    """A recommendation that needs a second look is shown in the colour of an open question."""
+    doubtful = any(alarm.code != "weak_classes" for alarm in decision.alarms)
+    return "cannot_tell" if doubtful else decision.answer
+
+
+def subtitle(target: TargetVerdict) -> str:
+    return " on ".join(filter(None, [target.runtime, words.listed(target.devices)]))
+
+
+def describe_method(verdict: Verdict) -> None:
+    study = verdict.protocol
+    if folds := study["dataset"].get("folds"):
+        verdict.what_was_judged = (
+            f"Judged: the recipe and its rule, in {folds} folds. The first fold's file ships."
+        )
+    elif verdict.judge == "recipe":
+        verdict.what_was_judged = "Judged: each recipe's mean over its seeds, as requirements.judge asks."
+    else:
+        verdict.what_was_judged = (
+            "Judged: one file for each candidate, from the seed that did best on the validation images."
+        )
+    best = (
+        "the one with the lowest mean of the two rates"
+        if study["dataset"].get("good")
+        else "the most accurate"
+    )
+    choices = {"speed": "the fastest", "size": "the smallest"}
+    choice = choices.get(
+        study["prefer"], f"{best}, or a clearly faster one within {words.points(study['min_gain'])} of it"
+    )
+    verdict.how_chosen = f"Of the candidates that meet every requirement, take {choice}."
+
+
+def alarm(found: Alarm, candidate: Candidate) -> str:
+    if found.code == "at_chance":
         return (
-            f"Its top-1 of {phrases.accuracy(candidate)} is no better than chance. Check the "
+            f"Its score of {phrases.accuracy(candidate)} is no better than chance. Check the "
             "model's `preprocessing` (mean, std and size) and the order of its `labels`. "
             "If it was trained here, look at its training in the view `curves`."
         )
-    if one.code == "collapsed":
-        return "It has lost more than a tenth of FP32's top-1."
-    if one.code == "weak_classes":
+    if found.code == "weak_classes":
         classes = [
             f"{weak.name} ({weak.right:,} of {weak.support:,} right)" for weak in candidate.weak_classes
         ]
@@ -58,13 +90,18 @@ def explain(verdict: Verdict, target: TargetVerdict) -> None:
         for check in candidate.checks:
             check.advice = phrases.obstacle(check)
     if winner := target.recommended:
-        _Recommendation(verdict, target, winner).write()
+        figures = _Recommendation(verdict, target, winner).write()
     else:
+        nearest = target.named(decision.nearest)
+        figures = phrases.shortfall(nearest, advise=False) if nearest and nearest.checks else ""
+        figures *= not (nearest and (nearest.at_chance or nearest.collapsed))
         decision.reason = _why_none(verdict, target)
         if decision.nearest:
-            others = [one for one in target.candidates if one.name != decision.nearest]
-            decision.also = [_line(one) for one in sorted(others, key=distance)[:MOST_ALSO]]
+            others = [other for other in target.candidates if other.name != decision.nearest]
+            decision.also = [_line(other) for other in sorted(others, key=distance)[:MOST_ALSO]]
     production.explain(target)
+    has_table = target.subject and target.subject.checks
+    decision.brief = " ".join(decision.reason.replace(figures * bool(has_table), "").split())
     if other := target.decision_with_leaks:
         other.headline = headline(target, other)
         other.reason = "This would be the verdict if the leaked test images counted."
@@ -81,7 +118,7 @@ def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
     if code == "over_limits":
         return "Nothing that the search timed is within the limits on speed and size."
     if code == "failed":
-        stages = [one.stage for one in verdict.failures if one.target in (None, target.name)]
+        stages = [failure.stage for failure in verdict.failures if failure.target in (None, target.name)]
         return f"No candidate has a result, because {words.listed(stages, 3)} failed."
     if nearest is None:
         return "No candidate has a result."
@@ -96,8 +133,13 @@ def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
         "at_chance": "No candidate is shown to do better than guessing.",
         "unfinished": "Every candidate that finished misses a requirement, and others did not finish.",
     }.get(str(code), "Every candidate misses a requirement.")
-    shortfall = f"{phrases.shortfall(nearest, advise=False)} {not_sure.trouble(nearest.threshold)}"
-    return f"{opening} {nearest.label} is nearest. {shortfall.strip()}"
+    sentences = (
+        f"{opening} {nearest.label} is nearest.",
+        phrases.shortfall(nearest, advise=False),
+        phrases.tightest_limits(nearest),
+        not_sure.trouble(nearest.threshold),
+    )
+    return " ".join(filter(None, sentences))
 
 
 @dataclass(frozen=True)
@@ -110,10 +152,11 @@ class _Recommendation:
     def margin(self) -> str:
         return words.points(self.verdict.protocol["min_gain"])
 
-    def write(self) -> None:
+    def write(self) -> str:
+        """Returns the part of the reason that a table of its requirements can stand for."""
         decision = self.target.decision
-        for one in self.target.candidates:
-            one.remark = "Recommended." if one is self.winner else self._passed_over(one)
+        for other in self.target.candidates:
+            other.remark = "Recommended." if other is self.winner else self._passed_over(other)
         for found in decision.alarms:
             found.text = alarm(found, self.winner)
         sentences = (
@@ -123,13 +166,18 @@ class _Recommendation:
             self._baseline(),
         )
         decision.reason = " ".join(filter(None, sentences))
-        decision.also = [_line(one) for one in self._tempting()]
+        decision.also = [_line(other) for other in self._tempting()]
+        return sentences[0]
 
     def _credentials(self) -> str:
-        winner, scores = self.winner, phrases.scores(self.verdict, self.winner)
+        winner, found = self.winner, phrases.scores(self.verdict, self.winner)
         n_seeds, spread = len(winner.seeds), winner.top1.sd
         subject, recipe = "It", ""
-        if spread is not None and self.verdict.judge == "file":
+        if winner.n_folds > 1:
+            subject = f"Over {winner.n_folds} folds its recipe"
+        elif winner.inspection:
+            subject = "Its file"
+        elif spread is not None and self.verdict.judge == "file":
             subject = f"Its file, from seed {winner.seed_to_ship},"
             recipe = (
                 f" Its {n_seeds} seeds average {words.percent(winner.top1.value)} (SD {spread * 100:.1f})."
@@ -137,8 +185,8 @@ class _Recommendation:
         elif spread is not None:
             subject = f"On average over its {n_seeds} seeds it"
         if winner.checks:
-            return f"{subject} meets every requirement, with {scores}.{recipe}"
-        return f"{subject} has {scores}. The study sets no requirement for it.{recipe}"
+            return f"{subject} meets every requirement, with {found}.{recipe}"
+        return f"{subject} has {found}. The study sets no requirement for it.{recipe}"
 
     def _why(self) -> str:
         winner, code, rival = (
@@ -147,14 +195,14 @@ class _Recommendation:
             self.target.named(self.target.decision.rival),
         )
         if rival is None or rival.versus is None:
-            others = [one.status for one in self.target.candidates if one is not winner]
+            others = [other.status for other in self.target.candidates if other is not winner]
             return "No other candidate qualifies." * (bool(others) and "met" not in others)
         if code == "baseline_kept":
             return (
                 f"Its challenger, {rival.label}, is not shown to beat it by {self.margin}, "
                 "or to be as good and clearly faster."
             )
-        n_rivals = sum(one.versus is not None for one in self.target.candidates)
+        n_rivals = sum(other.versus is not None for other in self.target.candidates)
         among = (
             f"Of the {n_rivals + 1} that {'may replace production' if self.target.production else 'qualify'}"
         )
@@ -219,13 +267,15 @@ class _Recommendation:
     def _tempting(self) -> list[Candidate]:
         """The few that a reader would ask about: one for each model and reason, open questions first."""
         found: dict[tuple[str, str, str], Candidate] = {}
-        for other in sorted(self.target.candidates, key=lambda one: one.name != self.target.decision.rival):
+        for other in sorted(
+            self.target.candidates, key=lambda other: other.name != self.target.decision.rival
+        ):
             if merit := self._temptation(other):
                 found.setdefault((other.model, merit, other.status), other)
         return sorted(found.values(), key=lambda other: other.status == "missed")[:MOST_ALSO]
 
     def _temptation(self, other: Candidate) -> str:
-        merits = ["more accurate"] * (other.judged.top1.value > self.winner.judged.top1.value + 1e-12)
+        merits = ["more accurate"] * (other.score > self.winner.score + 1e-12)
         merits += ["faster"] * clearly_faster(other, self.winner)
         return " and ".join(merits).capitalize()
 

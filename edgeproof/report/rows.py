@@ -1,4 +1,4 @@
-"""The verdict as rows, for its views in SQL."""
+"""The verdict as rows, for its views in SQL. Every figure of the page is in one of them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,28 +7,50 @@ from sqlalchemy import Table
 
 from edgeproof.db.tables import verdict as tables
 from edgeproof.db.tables.threshold import threshold
-from edgeproof.report import not_sure
-from edgeproof.verdict.schema import Candidate, TargetVerdict, Verdict
+from edgeproof.metrics.rule import DecisionRule, Rates
+from edgeproof.verdict.schema import Candidate, Figure, TargetVerdict, Threshold, Verdict
 
 Row = dict[str, Any]
+VIEWS = ["candidates", "requirements", "ranks", "thresholds", "verdict_classes", "verdict_figures"]
 
 
 def rows(verdict: Verdict) -> dict[Table, list[Row]]:
-    everyone = [(target, one) for target in verdict.targets for one in target.candidates]
+    everyone = [(target, candidate) for target in verdict.targets for candidate in target.candidates]
     return {
         tables.decision: [_decision(verdict, target) for target in verdict.targets],
-        tables.candidate: [_candidate(target, one) for target, one in everyone],
-        tables.requirement: [row for _, one in everyone for row in _requirements(one)],
-        threshold: [not_sure.row(one) for _, one in everyone if one.threshold],
+        tables.candidate: [_candidate(target, candidate) for target, candidate in everyone],
+        tables.requirement: [
+            _columns(tables.requirement, check, candidate=candidate.name, class_name=check.class_name or "")
+            | {"required": check.limit, "measured": check.value}
+            for _, candidate in everyone
+            for check in candidate.checks
+        ],
+        threshold: [
+            _threshold(candidate, candidate.threshold) for _, candidate in everyone if candidate.threshold
+        ],
         tables.class_recall: [row for target in verdict.targets for row in _classes(target)],
-        tables.rank: list(_ranks(verdict)),
+        tables.figure: [
+            {"position": position, **row}
+            for position, row in enumerate(row for target in verdict.targets for row in _figures(target))
+        ],
+        tables.rank: [
+            {"config": config, "model": standing.model, "top1": place.top1.value, "top1_lead": place.lead}
+            | {"model_rank": place.rank, "best_rank": place.best, "worst_rank": place.worst}
+            for standing in (verdict.ranking.standings if verdict.ranking else ())
+            for config, place in standing.by_config.items()
+        ],
     }
+
+
+def _columns(table: Table, source: Any, **given: Any) -> Row:
+    """`given`, and the source's fields for which the table has a column of the same name."""
+    return {name: value for name, value in source if name in table.c} | given
 
 
 def _decision(verdict: Verdict, target: TargetVerdict) -> Row:
     decision = target.decision
     errors = [failure.error for failure in verdict.failures if failure.target in (None, target.name)]
-    return decision.model_dump(include={"answer", "candidate", "headline", "reason", "nearest"}) | {
+    return _columns(tables.decision, decision) | {
         "target": target.name,
         "ship_on": target is verdict.targets[0],
         "seed": target.recommended and target.recommended.seed_to_ship,
@@ -43,66 +65,110 @@ def _decision(verdict: Verdict, target: TargetVerdict) -> Row:
     }
 
 
-def _candidate(target: TargetVerdict, one: Candidate) -> Row:
-    return one.model_dump(
-        include={"model", "config", "precision", "status", "remark", "pareto", "size_mb", "seed_to_ship"}
-    ) | {
-        "candidate": one.name,
+def _candidate(target: TargetVerdict, candidate: Candidate) -> Row:
+    top1, timing, judged = candidate.top1, candidate.timing, candidate.judged
+    return _columns(tables.candidate, candidate) | {
+        "candidate": candidate.name,
         "target": target.name,
-        "recommended": one is target.recommended,
-        "n_seeds": len(one.seeds),
-        "top1": one.top1.value,
-        "top1_sd": one.top1.sd,
-        "top1_low": one.top1.low,
-        "top1_high": one.top1.high,
-        "top1_with_leaks": one.top1_with_leaks.value,
-        "top5": one.top5 and one.top5.value,
-        "macro_top1": one.macro_top1.value,
-        "p50_ms": one.timing and one.timing.p50_ms,
-        "p99_ms": one.timing and one.timing.p99_ms,
-        "images_per_s": one.timing and one.timing.images_per_s.value,
-        "judged_top1": one.judged.top1.value,
-        "judged_top1_low": one.judged.top1.low,
-        "judged_top1_high": one.judged.top1.high,
-        "judged_p99_ms": one.judged.timing and one.judged.timing.p99_ms,
-        "judged_size_mb": one.judged.size_mb,
-        "preprocess_ms": one.judged.timing and one.judged.timing.preprocess_ms,
+        "recommended": candidate is target.recommended,
+        "n_seeds": len(candidate.seeds),
+        "top1": top1.value,
+        "top1_sd": top1.sd,
+        "top1_low": top1.low,
+        "top1_high": top1.high,
+        "top1_with_leaks": candidate.top1_with_leaks.value,
+        "top5": candidate.top5 and candidate.top5.value,
+        "macro_top1": candidate.macro_top1.value,
+        "p50_ms": timing and timing.p50_ms,
+        "p99_ms": timing and timing.p99_ms,
+        "images_per_s": timing and timing.images_per_s.value,
+        "judged_top1": judged.top1.value,
+        "judged_top1_low": judged.top1.low,
+        "judged_top1_high": judged.top1.high,
+        "judged_p99_ms": judged.timing and judged.timing.p99_ms,
+        "judged_size_mb": judged.size_mb,
+        "preprocess_ms": judged.timing and judged.timing.preprocess_ms,
     }
 
 
-def _requirements(one: Candidate) -> Iterator[Row]:
-    for check in one.checks:
-        same = check.model_dump(exclude={"limit", "value", "advice", "needs_both", "obstacle"})
-        found = {"required": check.limit, "measured": check.value, "class_name": check.class_name or ""}
-        yield same | found | {"candidate": one.name}
+def _threshold(candidate: Candidate, found: Threshold) -> Row:
+    row = _columns(threshold, found, candidate=candidate.name, seed=candidate.seed_to_ship)
+    row |= {
+        name: getattr(found.rule, name, None) for name in DecisionRule.model_fields if name in threshold.c
+    }
+    for prefix, rates in (("val_", found.validation), ("", found.test)):
+        row |= {prefix + name: getattr(rates, name, None) for name in Rates.model_fields}
+    return row
 
 
 def _classes(target: TargetVerdict) -> Iterator[Row]:
-    if target.focus is None:
-        return
-    candidate = next(one.name for one in target.candidates if one.label == target.focus.label)
-    for one in target.focus.classes:
+    names = {candidate.label: candidate.name for candidate in target.candidates}
+    for score in target.focus.classes if target.focus else ():
+        assert target.focus
         yield {
             "target": target.name,
-            "candidate": candidate,
-            "class_name": one.name,
-            "support": one.support,
-            "class_recall": one.recall.value,
-            "recall_low": one.recall.low,
-            "recall_high": one.recall.high,
-            "class_precision": one.precision,
+            "candidate": names[target.focus.label],
+            "class_name": score.name,
+            "support": score.support,
+            "class_recall": score.recall.value,
+            "recall_low": score.recall.low,
+            "recall_high": score.recall.high,
+            "class_precision": score.precision,
         }
 
 
-def _ranks(verdict: Verdict) -> Iterator[Row]:
-    for standing in verdict.ranking.standings if verdict.ranking else ():
-        for config, place in standing.by_config.items():
-            yield {
-                "config": config,
-                "model": standing.model,
-                "model_rank": place.rank,
-                "best_rank": place.best,
-                "worst_rank": place.worst,
-                "top1": place.top1.value,
-                "top1_lead": place.lead,
+def _figures(target: TargetVerdict) -> Iterator[Row]:
+    """Those that no other view has."""
+    names = {candidate.label: candidate.name for candidate in target.candidates}
+
+    def each(section: str, label: str, item: str, other: str, /, **figures: Any) -> Iterator[Row]:
+        where: Row = {"target": target.name, "section": section, "candidate": names[label]}
+        where |= {"item": item or None, "other": other or None}
+        for name, found in figures.items():
+            if isinstance(found, Figure):
+                yield where | {"figure": name} | found.model_dump(exclude={"sd"})
+            elif found is not None:
+                yield where | {"figure": name, "value": found, "low": None, "high": None}
+
+    for candidate in target.candidates:
+        judged, timing, rates = candidate.judged, candidate.judged.timing, candidate.inspection
+        scores = {name: getattr(judged, name) for name in ("top5", "macro_top1", "top1_with_leaks")}
+        speed = {name: getattr(timing, name, None) for name in ("p50_ms", "images_per_s", "joules_per_image")}
+        yield from each("judged", candidate.label, "", "", **scores, **speed)
+        for parts in (rates.defective, rates.good, *rates.classes) if rates else ():
+            assert rates
+            name = parts.name if any(parts is of_class for of_class in rates.classes) else ""
+            figures = {
+                "false_rejects" if parts.is_good else "missed": parts.wrong,
+                "reviewed": parts.reviewed,
             }
+            kind = "good" if parts.is_good else "defective"
+            yield from each(
+                "inspection",
+                candidate.label,
+                name,
+                kind,
+                parts=parts.n_parts,
+                images=parts.n_images,
+                **figures,
+            )
+    for step in target.steps:
+        label, changes = f"{step.label} {step.result}", {"top1": step.top1, "top5": step.top5}
+        yield from each("step", label, "", step.source, changed=step.changed_predictions, **changes)
+        for name, loss in step.classes.items():
+            yield from each("step", label, name, step.source, recall=loss)
+    for part in target.slices:
+        for label, top1 in part.top1.items():
+            yield from each("slice", label, part.value, part.column, top1=top1, images=part.n_images)
+    if focus := target.focus:
+        for score in focus.classes:
+            for precision, recall in score.other_recalls.items():
+                yield from each("class", focus.label, score.name, precision, recall=recall)
+        for pair in focus.confusion:
+            yield from each(
+                "confusion", focus.label, pair.label, pair.predicted, images=pair.images, share=pair.share
+            )
+        for rival in focus.disagreements:
+            yield from each(
+                "rival", focus.label, "", names[rival.other], gains=rival.only_this, loses=rival.only_other
+            )

@@ -1,15 +1,17 @@
-"""The verdict in a terminal. It ends with the decision, since the end is what stays on the screen."""
+"""The verdict in a terminal: the answer, its figures and the next command. They come last."""
 
 import re
 import textwrap
 from collections.abc import Iterable
+from dataclasses import replace
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from edgeproof.report import tables
+from edgeproof.report import advice, candidates, cautions, notes, phrases, ranking, reasons, words
+from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import TargetVerdict, Verdict
 
 ANSWER_STYLES = {
@@ -23,6 +25,7 @@ CELL_STYLES = {
     **dict.fromkeys(("misses", "missed", "at chance"), "red"),
     "not established": "yellow",
 }
+MOST_STEPS = 2
 LEAST_NEEDED_FIRST = (
     "MB",
     "images/s",
@@ -36,29 +39,40 @@ LEAST_NEEDED_FIRST = (
 )
 
 
-def show(verdict: Verdict, console: Console) -> None:
+def show(verdict: Verdict, console: Console, full: bool = False) -> None:
+    """`full` puts every table and note before the decision."""
     say(f"\n{verdict.study}, run {verdict.run_id}", console, "bold")
+    if full:
+        _details(verdict, console)
+    print_list("Failures", notes.failures(verdict), console)
+    first, *others = verdict.targets
+    for target in others:
+        say(f"{target.decision.headline} {target.decision.reason * full}".strip(), console)
+    _decision(verdict, first, console, full)
+
+
+def _details(verdict: Verdict, console: Console) -> None:
     for target in verdict.targets:
         if target.candidates:
-            say(f"\nTarget {target.name}: {tables.subtitle(target)}", console, "bold underline")
-        for table in tables.for_target(verdict, target, brief=True):
+            say(f"\nTarget {target.name}: {reasons.subtitle(target)}", console, "bold underline")
+        for table in candidates.all_tables(verdict, target):
             print_table(table, console)
-    if ranking := verdict.ranking:
-        print_table(tables.ranks(ranking), console)
-        if len(ranking.configs) > 1:
-            print_table(tables.wins(ranking), console)
-        say(ranking.summary, console)
-    weights = [f"{one.model}: {one.weights}. {tables.origin(one)}".strip() for one in verdict.weights]
+        print_list(f"Other candidates on {target.name}", target.decision.also, console)
+    if verdict.ranking:
+        print_table(ranking.ranks(verdict.ranking), console)
+        if len(verdict.ranking.configs) > 1:
+            print_table(ranking.wins(verdict.ranking), console)
+        say(verdict.ranking.summary, console)
+    if verdict.search:
+        say(f"\n{verdict.search.account}", console)
+    weights = [f"{used.model}: {used.weights}. {cautions.origin(used)}".strip() for used in verdict.weights]
     print_list("Weights", weights, console)
-    print_list("Notes", map(tables.note, verdict.notes), console)
-    print_list("Failures", tables.failures(verdict), console)
-    for target in [*verdict.targets[1:], verdict.targets[0]]:
-        _decision(verdict, target, console)
+    print_list("Notes", map(notes.line, verdict.notes), console)
 
 
-def print_table(table: tables.Table, console: Console) -> None:
+def print_table(table: Table, console: Console) -> None:
     """A narrow terminal loses the least needed columns before any cell folds; a pipe gets them all."""
-    say(f"\n{table.title}", console, "bold")
+    say(f"\n{table.title}" if table.title else "", console, "bold")
     shown = list(range(len(table.header)))
     widths = [max(Text(row[i]).cell_len for row in [table.header, *table.rows]) + 2 for i in shown]
     for name in LEAST_NEEDED_FIRST if console.is_terminal else ():
@@ -95,18 +109,31 @@ def say(text: str, console: Console, style: str = "", indent: str = "") -> None:
     console.print(Text("\n".join(lines), style), soft_wrap=True)
 
 
-def _decision(verdict: Verdict, target: TargetVerdict, console: Console) -> None:
-    decision = target.decision
-    print_list(f"Other candidates on {target.name}", decision.also, console)
-    say(f"\n{decision.headline}", console, ANSWER_STYLES[tables.tone(decision)])
-    say(decision.reason, console)
-    for alarm in decision.alarms:
-        say(f"Warning: {alarm.text}", console, "yellow")
+def _decision(verdict: Verdict, target: TargetVerdict, console: Console, full: bool) -> None:
+    decision, subject, run = target.decision, target.subject, verdict.run_id
+    say(f"\n{decision.headline}", console, ANSWER_STYLES[reasons.tone(decision)])
+    if text := decision.reason if full else decision.brief:
+        say(text, console)
+    if subject and subject.checks and not full:
+        print_table(replace(phrases.table([subject]), title=""), console)
+        if subject.n_folds > 1:
+            say(verdict.what_was_judged, console, "dim")
+    warnings = [alarm.text for alarm in decision.alarms]
+    if target.leaks_change_it and target.decision_with_leaks:
+        warnings.append(f"With the leaked test images it would be: {target.decision_with_leaks.headline}")
     if target.incomplete:
-        say(f"This verdict is incomplete. {' '.join(target.incomplete)}", console, "yellow")
-    if verdict.search and verdict.search.target == target.name:
-        say(f"\n{verdict.search.account}", console)
-    print_list("What to try next", tables.next_steps(verdict, target), console)
+        warnings.append(f"This verdict is incomplete. {' '.join(target.incomplete)}")
+    for warning in warnings:
+        say(f"Warning: {warning}", console, "yellow")
+    print_list("What to try next", advice.lines(verdict, target, None if full else MOST_STEPS), console)
+    say(f"\nNext: edgeproof export {run} --to bundle" if target.recommended else "", console, "bold")
+    if not full:
+        counts = [words.count(len(target.candidates), "candidate"), words.count(len(verdict.notes), "note")]
+        say(
+            f"The rest, with {words.listed(counts)}: edgeproof report {run} --html report.html, or --full",
+            console,
+            "dim",
+        )
 
 
 def _plain(text: str, style: str = "") -> Text:

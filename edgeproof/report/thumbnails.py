@@ -12,6 +12,7 @@ from edgeproof.images.manifest import Item
 from edgeproof.verdict.schema import Verdict
 
 SIDE = 192
+MOST_MISSED = 500  # more are listed by their paths alone
 
 
 def make_thumbnails(verdict: Verdict, dataset: Path, items: Iterable[Item]) -> dict[str, str]:
@@ -34,7 +35,8 @@ def _paths(verdict: Verdict) -> set[str]:
     }
     for focus in filter(None, (target.focus for target in verdict.targets)):
         examples = (
-            one for other in focus.disagreements for one in other.missed_by_this + other.missed_by_other
+            found for rival in focus.disagreements for found in rival.missed_by_this + rival.missed_by_other
         )
         paths.update(mistake.path for mistake in (*focus.mistakes, *focus.worst_class_mistakes, *examples))
+        paths.update(mistake.path for mistake in focus.missed[:MOST_MISSED])
     return paths

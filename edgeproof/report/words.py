@@ -1,5 +1,6 @@
 """How figures and lists are written, the same in the terminal, the Prefect UI and the page."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,15 @@ def signed(gap: float) -> str:
 
 def interval(figure: Figure) -> str:
     return f"{figure.low * 100:.1f} to {figure.high * 100:.1f}"
+
+
+def mean_and_sd(figure: Figure) -> str:
+    return percent(figure.value) + ("" if figure.sd is None else f" ± {figure.sd * 100:.1f}")
+
+
+def tightest(bound: float, is_ceiling: bool) -> str:
+    """A bound as a limit that it establishes, so rounded away from the measured value."""
+    return percent((math.ceil(bound * 1000 - 1e-9) if is_ceiling else math.floor(bound * 1000 + 1e-9)) / 1000)
 
 
 def change(figure: Figure) -> str:

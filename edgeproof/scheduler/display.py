@@ -12,9 +12,10 @@ from rich.live import Live
 from rich.text import Text
 from sqlalchemy import Connection, func, select
 
-from edgeproof.db import plans, stages
+from edgeproof.db import plans, runs, stages
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import StageRow
+from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.db.tables.core import attempt, stage
 from edgeproof.scheduler.advance import Step
 from edgeproof.scheduler.child import Listener
@@ -61,6 +62,8 @@ class Display:
                 is_silent = not self._live.is_started and time.monotonic() > self._said_at + QUICK_SECONDS
                 if row.state == "done" and seconds < QUICK_SECONDS and not is_silent:
                     quick.add(lines[-1])
+            if row.kind == "audit" and (facts := runs.info(self._db, self._run_id, "audit")):
+                lines += [(logging.WARNING, text) for text in AuditInfo(**facts).provable]
         with self._db.read() as connection:
             summaries = plans.summaries(connection, self._run_id)
         for summary in summaries[self._rounds :]:

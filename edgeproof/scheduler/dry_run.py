@@ -13,8 +13,8 @@ from edgeproof.study.load import load_study
 from edgeproof.tasks import audit
 
 
-def dry_run(path: Path, remeasure: bool) -> tuple[list[dict[str, Any]], Expected]:
-    """Each stage of the run's first round, and what those that are missing should take."""
+def dry_run(path: Path, remeasure: bool) -> tuple[list[dict[str, Any]], Expected, list[str]]:
+    """Each stage of the run's first round, what the missing ones should take, and what it can prove."""
     study = load_study(path)
     check_dataset(study, str(path))
     with Machine() as machine:
@@ -29,4 +29,4 @@ def dry_run(path: Path, remeasure: bool) -> tuple[list[dict[str, Any]], Expected
         {"name": one.name, "kind": one.kind, "pool": one.pool, "reused": known[one.name] is not None}
         for one in stages
     ]
-    return listing, expected
+    return listing, expected, AuditInfo(**facts).provable

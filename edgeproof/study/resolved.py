@@ -7,6 +7,7 @@ from pydantic import Field
 
 from edgeproof.study.application import Adapted
 from edgeproof.study.config import Config
+from edgeproof.study.folds import split_fold, twin
 from edgeproof.study.model import Weights
 from edgeproof.study.model_file import ModelFile, TrainingImages
 from edgeproof.study.preprocessing import Preprocessing
@@ -55,7 +56,9 @@ class ResolvedStudy(Study):
         )
 
     def config(self, name: str | None) -> Config:
-        return next(config for config in (*self.configs, *self.added_configs) if config.name == name)
+        own, fold = split_fold(name)
+        found = next(config for config in (*self.configs, *self.added_configs) if config.name == own)
+        return twin(found, fold) if fold else found
 
     def built_on(self, model: str, config: str) -> list[tuple[str, str]]:
         """The models and configs whose weights that training needs, each after those that it needs."""

@@ -26,6 +26,7 @@ def _work(job: Job) -> Output:
     from edgeproof.data.audit.run import audit
     from edgeproof.data.readers.listing import SPLITS
     from edgeproof.db.tables import audit as tables
+    from edgeproof.report import provable
 
     dataset = job.protocol.dataset
     with_units = bool(dataset.folds or dataset.good)
@@ -38,6 +39,9 @@ def _work(job: Job) -> Output:
             "A search chooses by validation images, and this dataset leaves none that differ from its "
             "training images. Add more photographs of each class, or remove `search` from the study."
         )
+    units, leaked = result.units or _groups(result), {leak.path for leak in result.leaks if leak.leaked}
+    judged = {split: [i for i in result.manifest(split).images if i.path not in leaked] for split in SPLITS}
+    provable.require_fitting(job.protocol, result.classes)
     for warning in result.warnings:
         job.log(str(warning))
     slices = (
@@ -51,7 +55,7 @@ def _work(job: Job) -> Output:
     manifests = {name: result.manifest(name).model_dump_json().encode() for name in names}
     widths, heights = zip(*(sample.size for sample in result.samples), strict=True)
     return Output(
-        files=manifests | result.draws | {"units": json.dumps(result.units or _groups(result)).encode()},
+        files=manifests | result.draws | {"units": json.dumps(units).encode()},
         rows={
             tables.leak: [leak._asdict() for leak in result.leaks],
             tables.finding: [{"position": at, **row._asdict()} for at, row in enumerate(result.findings)],
@@ -66,6 +70,7 @@ def _work(job: Job) -> Output:
             short_side=median_low(min(sample.size) for sample in result.samples),
             sizes=list(zip(_spread(widths), _spread(heights), strict=True)),
             aspects=_spread([width / height for width, height in zip(widths, heights, strict=True)]),
+            provable=list(provable.what_it_can_prove(job.protocol, result.classes, judged, units)),
             n_val_copies=len(result.val_copies),
             warnings=[str(warning) for warning in result.warnings],
         ),

@@ -19,7 +19,8 @@ def _work(job: Job) -> Output:
 
     verdict = build_verdict(load_evidence(job.db, job.run_id))
     job.log(verdict.targets[0].decision.headline)
-    splits = ("test", "train", "val", "val_copies") if verdict.test and verdict.test.leaks else ("test",)
+    shows_others = job.protocol.dataset.folds or (verdict.test and verdict.test.leaks)
+    splits = ("test", "train", "val", "val_copies") if shows_others else ("test",)
     manifests = filter(None, (load_manifest(job.db, job.run_id, split) for split in splits))
     items = (item for manifest in manifests for item in manifest.images)
     thumbnails = make_thumbnails(verdict, job.image_folder, items)

@@ -51,8 +51,8 @@ def assess(
     chance = _chance(holdout, images)
     floor = next((found for found in checks if found.metric is TOP1), None)
     at_chance = _at_chance(seen.mean_recall(), chance, tail) and not _is_no_guess(subject, images, floor)
-    # An inspection is judged by its rule, which may do well where the top class is always "good".
-    at_chance &= not (seen.good and seen.answers and rules.separates(seen))
+    if seen.good and seen.answers:  # Its rule may do well even where the top class is always "good".
+        at_chance = rules.is_blind(seen)
     collapsed = _has_collapsed(trial, own.fp32)
     is_ruled_out = collapsed or (at_chance and not (floor and floor.limit <= chance))
     recipe = replace(own, label_rank=images.ranks(trial.scored))
@@ -83,7 +83,7 @@ def assess(
         threshold=rules.tested(trial.file().scored[0], images, own) if protocol.needs_rule else None,
         inspection=rules.inspection(seen, tail) if seen.good and seen.answers else None,
         n_folds=1 + len(trial.folds or ()),
-        weak_classes=_weak_classes(holdout, trial.file(), images),
+        weak_classes=[] if seen.good else _weak_classes(holdout, trial.file(), images),
     )
 
 

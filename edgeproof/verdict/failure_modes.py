@@ -1,5 +1,6 @@
 """Where accuracy is lost: in each conversion, in each class, on single images and on slices."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from edgeproof.stats.classic import ALPHA, holm, mcnemar
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array
 from edgeproof.verdict.candidates import figure
-from edgeproof.verdict.evidence import Evidence, Holdout, Images, Scored, Trial, pair_up
+from edgeproof.verdict.evidence import Evidence, Fold, Holdout, Images, Scored, Trial, pair_up
 from edgeproof.verdict.schema import ClassScore, Confusion, Disagreement, Figure, Focus, Mistake, Slice, Step
 
 MOST_CONFUSIONS = 2500
@@ -55,7 +56,7 @@ def focus(
 ) -> Focus:
     """`others` are the candidates to set it against, best first."""
     right = images.right(trial.scored)
-    predicted = np.stack([one.predicted[images.chosen] for one in trial.scored])
+    predicted = np.stack([file.predicted[images.chosen] for file in trial.scored])
     n_classes = len(holdout.classes)
     support = np.bincount(images.labels, minlength=n_classes)
     calls = np.bincount(predicted.ravel(), minlength=n_classes) / len(predicted)
@@ -86,9 +87,19 @@ def focus(
         mistakes=_mistakes(holdout, file, wrong, MOST_MISTAKES),
         worst_class_mistakes=_mistakes(holdout, file, of_worst, MOST_OF_WORST_CLASS),
         disagreements=[
-            _disagreement(holdout, images, file, other.file().scored[0], evidence.label(other.key))
+            _disagreement(
+                holdout, images, file, _counterpart(evidence, file, other), evidence.label(other.key)
+            )
             for other in others[:MOST_OPPONENTS]
         ],
+        missed=sorted(
+            (
+                mistake
+                for fold in (Fold(holdout, file), *(trial.folds or ()))
+                for mistake in _missed(fold, evidence.protocol.dataset.good)
+            ),
+            key=lambda mistake: mistake.confidence,
+        ),
     )
 
 
@@ -108,11 +119,29 @@ def slices(evidence: Evidence, holdout: Holdout, trials: Sequence[Trial], images
             yield Slice(column=column, value=name, n_images=len(part), top1=scores)
 
 
+def _counterpart(evidence: Evidence, file: Scored, other: Trial) -> Scored:
+    """Another precision of the same checkpoint where there is one, or the gap would be that of two seeds."""
+    twins = pair_up([file], evidence.trials[other.key].scored)[1]
+    return (twins or other.file().scored)[0]
+
+
+def _missed(fold: Fold, good: Sequence[str]) -> Iterator[Mistake]:
+    holdout, file = fold.holdout, fold.scored
+    if not (good and file.fitted and file.fitted.rule and file.outputs):
+        return
+    answers, judged = file.fitted.rule.apply(file.outputs().known.logits), holdout.judged().chosen
+    for image in judged[answers.decisions[judged] == "pass"]:
+        if (label := holdout.classes[holdout.labels[image]]) not in good:
+            yield Mistake(
+                path=holdout.paths[image], label=label, predicted="pass", confidence=answers.scores[image]
+            )
+
+
 def _other_precisions(evidence: Evidence, trial: Trial) -> Iterator[tuple[str, Sequence[Scored]]]:
     """The results of the same checkpoints, in each other precision that has them."""
     key = trial.key
     found = {"fp32": evidence.fp32(key)}
-    found |= {one.key.precision: one.scored for one in evidence.on(key.target) if one.key[:2] == key[:2]}
+    found |= {twin.key.precision: twin.scored for twin in evidence.on(key.target) if twin.key[:2] == key[:2]}
     for precision, scored in found.items():
         if precision != key.precision and (shared := pair_up(trial.scored, scored)[1]):
             yield precision, shared
@@ -153,20 +182,20 @@ def _confusion(
 
 
 def _mistakes(holdout: Holdout, file: Scored, indexes: Array, most: int) -> list[Mistake]:
-    """The most confident ones, since they are often wrong labels; each confusion once before any repeats."""
-    seen: dict[tuple[int, int], int] = {}
-    ranked = []
-    for image in indexes[np.argsort(-file.confidence[indexes], kind="stable")[: most * 10]]:
-        kind = holdout.labels[image], file.predicted[image]
-        seen[kind] = seen.get(kind, 0) + 1
-        mistake = Mistake(
+    """The most confident ones, since they are often wrong labels; one of each class before any repeats."""
+    seen, turns = Counter[int](), {}
+    for image in indexes[np.argsort(-file.confidence[indexes], kind="stable")].tolist():
+        seen[holdout.labels[image]] += 1
+        turns[image] = seen[holdout.labels[image]]
+    return [
+        Mistake(
             path=holdout.paths[image],
-            label=holdout.classes[kind[0]],
-            predicted=holdout.classes[kind[1]],
+            label=holdout.classes[holdout.labels[image]],
+            predicted=holdout.classes[file.predicted[image]],
             confidence=file.confidence[image],
         )
-        ranked.append((seen[kind], mistake))
-    return [mistake for _, mistake in sorted(ranked, key=lambda entry: entry[0])[:most]]
+        for image in sorted(turns, key=turns.__getitem__)[:most]
+    ]
 
 
 def _disagreement(holdout: Holdout, images: Images, file: Scored, other: Scored, label: str) -> Disagreement:

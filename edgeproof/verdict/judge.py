@@ -132,7 +132,7 @@ def _target(evidence: Evidence, name: str) -> TargetVerdict:
         verdict.decision_with_leaks = decide_on(evidence, holdout, name, holdout.everything())[1]
 
     ranked = [evidence.judged(trials[candidate.name]) for candidate in verdict.candidates]
-    subject = verdict.recommended or verdict.named(verdict.decision.nearest)
+    subject = verdict.subject
     chosen = ranked[verdict.candidates.index(subject) if subject else 0]
     verdict.steps = list(failure_modes.steps(evidence, holdout, list(trials.values()), images))
     verdict.focus = failure_modes.focus(evidence, holdout, chosen, _opponents(chosen, ranked), images)

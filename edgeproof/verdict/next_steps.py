@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgeproof.errors import InputError
+from edgeproof.metrics.declared.accuracy import MACRO_TOP1, WORST_CLASS_RECALL
+from edgeproof.metrics.declared.device import LATENCY, THROUGHPUT
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import times
@@ -14,6 +16,7 @@ from edgeproof.verdict.schema import Candidate, Check, Decision, Focus, NextStep
 
 MOST_STEPS = 4
 MOST_CLASSES = 5
+LOPSIDED = 0.8  # the share of the images in the largest class
 SPARE = 0.8
 """A new size aims at this share of the time allowed, since time only roughly follows the pixel count."""
 SMALL_MODELS = {"mobilenetv3_large_100.ra_in1k": 17.0, "mobilenetv3_small_100.lamb_in1k": 6.0}
@@ -34,7 +37,7 @@ def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, foc
     if lost or decision.code in ("unfinished", "baseline_has_no_result"):
         steps.append(NextStep(code="retry"))
     if candidate.at_chance:
-        steps += [NextStep(code="check_inputs"), *case.train_more()]
+        steps += [*case.doubt_the_data(), *case.train_more()]
         return list(_after_a_search(evidence, steps))
     if candidate.collapsed:
         steps += case.mend_int8()
@@ -42,7 +45,7 @@ def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, foc
     for check in sorted(unmet, key=lambda check: -check.shortfall):
         steps += case.steps_for(check)
     if candidate.weak_classes and not unmet:
-        names = [one.name for one in candidate.weak_classes[:MOST_CLASSES]]
+        names = [score.name for score in candidate.weak_classes[:MOST_CLASSES]]
         steps.append(NextStep(code="more_photographs", classes=names))
     first_of_each: dict[str, NextStep] = {}
     for step in _after_a_search(evidence, steps):
@@ -103,7 +106,7 @@ class _Case:
     def steps_for(self, check: Check) -> Iterator[NextStep]:
         if check.metric.topic == "baseline":
             standing = self.candidate.against_production
-            drops = [one.name for one in standing.drops if one.change.high < 0] if standing else []
+            drops = [score.name for score in standing.drops if score.change.high < 0] if standing else []
             more = [NextStep(code="more_photographs", classes=drops[:MOST_CLASSES])] * bool(drops)
             return iter([*more, *self._more_evidence(check)])
         if check.metric.topic in ("inspection", "accuracy", "answers"):
@@ -111,6 +114,18 @@ class _Case:
         if check.metric.topic in ("speed", "size"):
             return self._lighter(check)
         return iter([*self.mend_int8(), *self._more_evidence(check)])
+
+    def doubt_the_data(self) -> Iterator[NextStep]:
+        """A model that was trained here on one large class and a few rare ones most likely lacks data."""
+        sizes = sorted((score.support, score.name) for score in self.focus.classes)
+        is_lopsided = sizes[-1][0] >= LOPSIDED * sum(size for size, _ in sizes)
+        if not (self.trains and (is_lopsided or self.candidate.inspection)):
+            yield NextStep(code="check_inputs")
+            return
+        if not (good := self.evidence.protocol.dataset.good):
+            yield NextStep(code="name_good")
+        rare = [name for _, name in (sizes if good else sizes[:-1]) if name not in good]
+        yield NextStep(code="more_photographs", classes=rare[:MOST_CLASSES])
 
     def train_more(self) -> Iterator[NextStep]:
         config, candidate = self.config, self.candidate
@@ -122,6 +137,9 @@ class _Case:
 
     def _more_accurate(self, check: Check) -> Iterator[NextStep]:
         candidate = self.candidate
+        if candidate.inspection and not check.shortfall:  # It is good enough, and only the proof is lacking.
+            yield from self._more_evidence(check)
+            return
         fp32 = self.evidence.fp32(self.key)
         if fp32 and candidate.precision == "int8" and self.evidence.holdout:
             in_fp32 = self.evidence.holdout.judged().right(fp32).mean()
@@ -165,6 +183,15 @@ class _Case:
         holdout = self.evidence.holdout
         if not holdout or check.shortfall:
             return
+        if check.n_parts and check.more_images:
+            if (
+                not self.evidence.protocol.dataset.folds
+                and self.trains
+                and self.weights.origin != "production"
+            ):
+                yield NextStep(code="cross_validate")
+            yield NextStep(code="more_evidence", requirement=check.need.label)
+            return
         few_images = check.more_images is not None and check.more_images <= max(1000, 2 * len(holdout.paths))
         few_seeds = check.more_seeds is not None and check.more_seeds <= 5
         if (few_images and few_seeds) if check.needs_both else (few_images or few_seeds):
@@ -172,21 +199,30 @@ class _Case:
 
     def _costly_classes(self, check: Check) -> list[str]:
         """Those with the most errors or, where every class counts alike, with the lowest recall."""
-        weak = [one for one in self.focus.classes if one.recall.value < self.candidate.judged.top1.value]
-        if check.requirement == "worst_class_recall":
-            weak = [one for one in self.focus.classes if one.recall.value < check.limit] or weak
-        elif check.requirement != "macro_top1":
-            weak.sort(key=lambda one: -one.support * (1 - one.recall.value))
-        return [one.name for one in weak[:MOST_CLASSES]]
+        if check.class_name:
+            return [check.class_name]
+        if rates := self.candidate.inspection:
+            missed = [parts for parts in rates.classes if not parts.is_good and parts.wrong.value]
+            return [
+                parts.name for parts in sorted(missed, key=lambda parts: -parts.wrong.value)[:MOST_CLASSES]
+            ]
+        weak = [
+            score for score in self.focus.classes if score.recall.value < self.candidate.judged.top1.value
+        ]
+        if check.metric is WORST_CLASS_RECALL:
+            weak = [score for score in self.focus.classes if score.recall.value < check.limit] or weak
+        elif check.metric is not MACRO_TOP1:
+            weak.sort(key=lambda score: -score.support * (1 - score.recall.value))
+        return [score.name for score in weak[:MOST_CLASSES]]
 
     def _headroom(self) -> float:
         """How many times as long the engine could take, and still meet the requirements on speed."""
         factors = [math.inf]
         for check in self.candidate.checks:
-            if check.requirement == "p99_ms" and check.value:
+            if check.metric is LATENCY and check.value:
                 fixed = (check.preprocess_ms or 0) * bool(check.includes_preprocessing)
                 factors.append(max(0.0, check.limit - fixed) / (check.value - fixed))
-            elif check.requirement == "images_per_s" and check.value:
+            elif check.metric is THROUGHPUT and check.value:
                 factors.append(check.value / check.limit)
         return min(factors)
 

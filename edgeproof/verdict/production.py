@@ -180,7 +180,7 @@ def _succession(
         return "production_misses"
     if study.application and study.application != file.preprocessing.application:
         return "other_application"
-    # `max_class_drop` says how much a class may lose. Without it, any clear loss rules the candidate out.
+    # A limit on class drops says how much a class may lose. Without one, any clear loss rules it out.
     if standing.worse_classes and not any(
         need.metric.topic == "baseline" for need in study.requirements.listed
     ):

@@ -71,10 +71,12 @@ def inspection(seen: Observations, tail: float) -> Inspection | None:
     )
 
 
-def separates(seen: Observations) -> bool:
-    """Whether an inspection is shown to pass fewer of the defective parts than of the good ones."""
+def is_blind(seen: Observations) -> bool:
+    """Whether an inspection passes defective parts about as readily as good ones."""
     good, defective = (seen.rate(among, seen.decided("pass")) for among in (seen.is_good, ~seen.is_good))
-    return bool(good and defective and defective.bounds(ALPHA)[1] < good.bounds(ALPHA)[0])
+    if good is None or defective is None:
+        return False
+    return good.value - defective.value < 0.2 and defective.bounds(ALPHA)[1] >= good.bounds(ALPHA)[0]
 
 
 def lead(first: Observations, second: Observations) -> Contrast:

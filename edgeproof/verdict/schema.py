@@ -10,7 +10,7 @@ This package fills in the codes and the figures. The sentences (`headline`, `rea
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
 from edgeproof.metrics import METRICS, Metric, Requirement
 from edgeproof.metrics.figures import Figure as Figure
@@ -279,11 +279,6 @@ class Candidate(Scores):
         """What candidates are ranked by."""
         return self.inspection.score if self.inspection else self.judged.top1.value
 
-    @model_validator(mode="before")
-    @classmethod
-    def _first_rule_judged_recipes(cls, stored: Any) -> Any:
-        return {"judged": stored, **stored} if isinstance(stored, dict) else stored
-
 
 class Alarm(BaseModel):
     """What must be read together with a recommendation."""
@@ -306,6 +301,8 @@ class NextStep(BaseModel):
         "quantization_aware",
         "more_photographs",
         "more_evidence",
+        "cross_validate",
+        "name_good",
         "stronger_model",
         "more_timings",
         "faster_preprocessing",
@@ -335,6 +332,8 @@ class Decision(BaseModel):
     """The qualifying candidate that the reason sets the recommended one against."""
     headline: str = ""
     reason: str = ""
+    brief: str = ""
+    """The reason, without what the table of its requirements says."""
     also: list[str] = []
     alarms: list[Alarm] = []
     next_steps: list[NextStep] = []
@@ -390,12 +389,6 @@ class ClassScore(BaseModel):
     other_recalls: dict[str, float] = {}
     """By precision, the recall of the same checkpoints in each other one."""
 
-    @model_validator(mode="after")
-    def _first_rule_knew_only_fp32(self) -> "ClassScore":
-        if self.fp32_recall is not None:
-            self.other_recalls.setdefault("fp32", self.fp32_recall)
-        return self
-
 
 class Focus(BaseModel):
     """A close look at the recommended candidate, or else at the nearest one."""
@@ -438,6 +431,11 @@ class TargetVerdict(BaseModel):
     @property
     def recommended(self) -> Candidate | None:
         return self.named(self.decision.candidate)
+
+    @property
+    def subject(self) -> Candidate | None:
+        """The recommended candidate, or else the nearest."""
+        return self.recommended or self.named(self.decision.nearest)
 
     def named(self, name: str | None) -> Candidate | None:
         return next((one for one in self.candidates if one.name == name), None)
@@ -555,9 +553,13 @@ class WeightsUsed(BaseModel):
 
 class Verdict(BaseModel):
     format: int = FORMAT
-    rule: int = 1
+    rule: int = RULE
     """1 judged recipes, and gave up accuracy to a faster one that was not told apart. 2 is today's."""
-    judge: Judge = "recipe"
+    judge: Judge = "file"
+    what_was_judged: str = ""
+    how_chosen: str = ""
+    views: list[str] = []
+    """Those in SQL that hold its figures."""
     run_id: int
     study: str
     started_at: datetime

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import lzma
+import re
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,14 @@ from edgeproof.report import charts, html
 from edgeproof.report.build import build_verdict
 from edgeproof.report.rows import rows
 from tests.browser import browser, open_page  # noqa: F401
-from tests.verdict.synthetic import make_evidence, make_holdout, make_trial, right_on
+from tests.verdict.synthetic import (
+    in_sql,
+    inspection_evidence,
+    make_evidence,
+    make_holdout,
+    make_trial,
+    right_on,
+)
 
 
 @pytest.fixture
@@ -144,7 +152,61 @@ def test_sql_has_the_class_table_and_the_page_says_which_view_that_is(show, verd
     assert worst["class_recall"] == pytest.approx(80 / 99)
     page = show(verdict)
     assert page.locator(".classes tbody tr").first.inner_text().split()[:3] == ["class0", "99", "80.8%"]
-    assert page.locator("#errors-1 code").all_inner_texts() == ["class_results", "verdict_classes"]
+    assert page.locator("#errors-1 code").all_inner_texts()[1:3] == ["class_results", "verdict_classes"]
+
+
+def leaky_verdict():
+    """With leaks, slices, two models, two precisions and two seeds."""
+    holdout = make_holdout(700, 7, leaked=range(0, 700, 9), slices={"shop": ["east", "west"] * 350})
+    trials = [
+        make_trial(
+            holdout,
+            f"{model}/base/orin/{precision}",
+            [right_on(top1 - loss, 700, [index, seed, int(100 * loss)]) for seed in range(2)],
+            10 + 7 * index,
+            validation=[0.8, 0.9],
+        )
+        for index, (model, top1) in enumerate([("a", 0.86), ("b", 0.81)])
+        for precision, loss in (("fp32", 0), ("int8", 0.02))
+    ]
+    needs = {"macro_top1": 0.7, "p99_ms": 30}
+    return build_verdict(make_evidence(holdout, trials, targets=[{"name": "orin"}], requirements=needs))
+
+
+def inspected():
+    return build_verdict(inspection_evidence({"max_missed": 0.05, "min_answered": 0.8}, gap=3, photographs=2))
+
+
+# Each table's views, and its cells without the names of rows and requirements.
+TABLES = """[...document.querySelectorAll("table[data-views]")].map(table =>
+    [table.dataset.views, [...table.querySelectorAll("tbody tr:not(.remark) td:not(:first-child)")]
+        .map(cell => cell.textContent).join(" ")])"""
+
+
+@pytest.mark.parametrize("make", [leaky_verdict, inspected])
+def test_every_figure_in_a_table_is_in_the_view_that_the_page_names(show, make):
+    verdict = make()
+    page, query = show(verdict), in_sql(verdict)
+    tables = page.evaluate(TABLES)
+    assert len(tables) >= 5
+    for views, text in tables:
+        assert all(page.locator(f"code:text-is('{view}')").count() for view in views.split())
+        cells = [cell for view in views.split() for row in query(f"SELECT * FROM {view}") for cell in row]
+        known = np.array([cell for cell in cells if isinstance(cell, int | float)] + [0])
+        for figure in re.findall(r"(?<![\w.,])-?\d[\d,]*(?:\.\d+)?", text):
+            value, rounding = float(figure.replace(",", "")), 0.5001 * 10 ** -len(figure.partition(".")[2])
+            assert abs(np.append(known, 100 * known) - value).min() <= rounding, (views, figure)
+
+
+def test_an_inspection_leads_with_its_rates_and_shows_every_missed_defect(show):
+    verdict = inspected()
+    page, target = show(verdict), verdict.targets[0]
+    assert set(page.locator(".tiles dt").all_inner_texts()[:2]) == {"miss rate", "false-reject rate"}
+    assert page.locator("section").nth(1).get_attribute("id") == "inspection-1"
+    assert page.locator("#inspection-1 figure").count() == len(target.focus.missed) > 0
+    row = page.locator("h3:has-text('10,000') + .scroll tbody tr").nth(1).inner_text().split()
+    assert (row[0], float(row[1])) == ("1%", round(100 * target.subject.inspection.missed.value, 1))
+    assert "`" not in page.locator("main").inner_text()
 
 
 def test_the_focus_has_its_other_precisions_and_the_mistakes_of_its_worst_class(show, verdict):

@@ -16,7 +16,7 @@ from tests.verdict.synthetic import search_evidence
 
 def printed(verdict):
     console = Console(file=io.StringIO())
-    terminal.show(verdict, console)
+    terminal.show(verdict, console, full=True)
     return console.file.getvalue()
 
 

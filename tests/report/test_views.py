@@ -155,7 +155,7 @@ def test_long_names_wrap_and_an_arabic_one_leaves_its_figures_alone(browser, cro
         assert page.locator("td", has_text=f"{ARABIC} (-").first.locator("bdi").inner_text() == ARABIC
         page.set_viewport_size({"width": 360, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert not {"candidates", "classes", "tried"} & set(page.evaluate(CUT_OFF))
+        assert set(page.evaluate(CUT_OFF)) <= {"matrix"}
 
 
 def test_the_dark_theme_is_for_screens_only(browser, crowded_file):  # noqa: F811
@@ -173,12 +173,26 @@ def test_markdown_keeps_names_as_text(verdict):
 
 def test_the_terminal_keeps_names_as_text_and_ends_with_the_target_to_ship_on(verdict):
     console = Console(file=io.StringIO())
-    terminal.show(verdict, console)
+    terminal.show(verdict, console, full=True)
     printed = console.file.getvalue()
     assert all(name in printed for name in AWKWARD)
     assert printed.index(verdict.targets[1].decision.headline) < printed.index(
         verdict.targets[0].decision.headline
     )
+
+
+def test_the_terminal_gives_the_answer_its_figures_and_the_next_command_in_a_few_lines():
+    holdout = make_holdout(2000, leaked=[3])
+    trials = [make_trial(holdout, f"net{index}", right_on(0.95 - index / 50, 2000)) for index in range(6)]
+    console = Console(file=io.StringIO())
+    terminal.show(
+        build_verdict(make_evidence(holdout, trials, requirements={"top1": 0.9, "p99_ms": 30})), console
+    )
+    printed = console.file.getvalue()
+    assert re.search(
+        r"Ship net0 FP32.*95\.0%.* met.*14 ms.* met.*edgeproof export 1 --to", printed, re.DOTALL
+    )
+    assert len(printed.split()) < 100 and "leak" not in printed
 
 
 def test_a_verdict_with_no_result_has_every_view():

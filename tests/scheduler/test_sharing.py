@@ -160,7 +160,7 @@ def test_a_model_is_stored_once_as_weights_once_as_a_graph_and_once_in_int8(
     machine, shared_dataset, tmp_path
 ):
     study = write_study(tmp_path, shared_dataset, seeds=[7])
-    _, expected = dry_run(study, remeasure=False)
+    expected = dry_run(study, remeasure=False)[1]
     run_id = run_study(study, machine)
     mine = f"SELECT stage_id FROM stages WHERE run_id = {run_id} AND seed = 7"
     sizes = rows(f"SELECT kind, n_bytes FROM artifacts WHERE stage_id IN ({mine})")

@@ -4,12 +4,18 @@ from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
+from sqlalchemy import create_engine
 
 from edgeproof.bundle.contents import warnings_for
 from edgeproof.bundle.shipment import plan_shipment
+from edgeproof.db.schema import VIEWS
+from edgeproof.db.tables import metadata
+from edgeproof.metrics import pass_reject
+from edgeproof.metrics.outputs import Outputs, SplitOutputs
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Findings
 from edgeproof.report.build import build_verdict
+from edgeproof.report.rows import rows
 from edgeproof.study.model_file import ModelFile
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
@@ -168,3 +174,46 @@ def shipped(evidence, candidate=None):
     verdict = build_verdict(evidence)
     shipment = plan_shipment(evidence, verdict, candidate, None, None)
     return shipment, list(warnings_for(verdict, shipment))
+
+
+TILES = ["free", "crack", "fray"]
+
+
+def tile_outputs(seed, gap, defects, photographs=1, bias=0.0):
+    """A quarter of the parts is defective, and lies `gap` standard deviations from the good ones."""
+    labels = np.concatenate([1 + np.arange(defects) % 2, np.zeros(3 * defects, int)])
+    scores = np.random.default_rng(seed).normal(size=len(labels)) + gap * ((labels > 0) - 0.5) + bias
+    kind = np.where(labels > 0, labels, 1 + np.arange(len(labels)) % 2)
+    logits = np.column_stack([0 * scores, scores - 3 * (kind != 1), scores - 3 * (kind != 2)])
+    units = np.tile(np.arange(len(labels)), photographs)
+    return Outputs(logits[units], labels[units], units if photographs > 1 else None)
+
+
+def inspection_evidence(requirements, gap, defects=300, seed=0, folds=None, model="net", **keys):
+    dataset = {"path": "/data/tiles", "good": "free", "folds": folds}
+    protocol = make_protocol([model], dataset=dataset, requirements=requirements)
+    test = tile_outputs(seed, gap, defects, **keys)
+    validation = tile_outputs(100 + seed, gap, defects // 2, **keys)
+    fitted = pass_reject.fit(validation, TILES, ["free"], protocol.requirements.listed)
+    holdout = replace(make_holdout(len(test), TILES, units=test.units), labels=test.labels)
+    trial = make_trial(holdout, model, ~test.wrong)
+    own = {
+        "predicted": test.logits.argmax(axis=1),
+        "fitted": fitted,
+        "outputs": lambda: SplitOutputs.of(test),
+    }
+    return make_evidence(holdout, [replace(trial, scored=[replace(trial.scored[0], **own)])], protocol)
+
+
+def in_sql(verdict):
+    """A function that queries the real views, over this verdict's rows alone."""
+    connection = create_engine("sqlite://").connect()
+    metadata.create_all(connection)
+    for view in VIEWS:
+        connection.exec_driver_sql(f"CREATE VIEW {view.stem} AS {view.read_text()}")
+    connection.exec_driver_sql("DROP TABLE ep_stage")
+    connection.exec_driver_sql("CREATE TABLE ep_stage AS SELECT 1 AS run_id, 1 AS result_id")
+    for table, found in rows(verdict).items():
+        if found:
+            connection.execute(table.insert(), [row | {"result_id": 1} for row in found])
+    return lambda query: [tuple(row) for row in connection.exec_driver_sql(query)]

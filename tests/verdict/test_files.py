@@ -8,8 +8,8 @@ import pytest
 from edgeproof.bundle.shipment import plan_shipment
 from edgeproof.errors import InputError
 from edgeproof.report.build import build_verdict
+from edgeproof.report.candidates import standing
 from edgeproof.report.rows import rows, tables
-from edgeproof.report.tables import standing
 from edgeproof.verdict.schema import Failure
 from tests.verdict.synthetic import make_evidence, make_holdout, make_protocol, make_trial, right_on, shipped
 

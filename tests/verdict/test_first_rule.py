@@ -17,7 +17,7 @@ def test_it_names_its_rule_and_exports_the_seed_that_it_named(home, tmp_path, ca
     given = max((row for row in views["verdicts"] if row["candidate"]), key=lambda row: row["run_id"])
     assert rows("SELECT DISTINCT rule, judge FROM verdicts") == [{"rule": 1, "judge": "recipe"}]
 
-    assert main(["report", str(given["run_id"])]) == 0
+    assert main(["report", str(given["run_id"]), "--full"]) == 0
     printed = capsys.readouterr().out
     assert given["reason"] in printed and "made by an earlier rule" in printed
     assert main(["export", str(given["run_id"]), "--to", str(tmp_path / "bundle"), "--json"]) == 0

@@ -73,4 +73,5 @@ class AuditInfo(Info):
     # Of the pictures, after any region: the 5th, 50th and 95th percentiles. Empty for older runs.
     sizes: list[tuple[int, int]] = Field([])  # width and height
     aspects: list[float] = Field([])  # width over height
+    provable: list[str] = Field([])  # what the test images can show of the requirements
     n_val_copies: int = 0  # validation images left out, because train has a copy

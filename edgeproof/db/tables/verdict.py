@@ -70,6 +70,17 @@ class_recall = Table(
     Column("class_precision", Double),
 )
 
+figure = Table(
+    "ep_verdict_figure",
+    metadata,
+    result_id(),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    *(Column(name, Text, nullable=False) for name in ("target", "section", "candidate", "figure")),
+    *(Column(name, Text) for name in ("item", "other")),
+    Column("value", Double, nullable=False),
+    *(Column(name, Double) for name in ("low", "high")),
+)
+
 rank = Table(
     "ep_rank",
     metadata,

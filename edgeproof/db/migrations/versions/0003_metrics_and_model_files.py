@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _requirements_for_classes_and_inspections()
+    _every_figure_of_the_report()
     _decisions_in_the_field()
     op.drop_column("ep_stage", "dispatches")  # a stage now keeps one flow run, however often it is sent
 
@@ -28,3 +29,22 @@ def _decisions_in_the_field() -> None:
     op.add_column("ep_field_score", sa.Column("drift_ruled_out", sa.Boolean(), nullable=True))
     for name in ("missed", "false_rejects", "answered"):
         op.add_column("ep_field_score", sa.Column(name, sa.Double(), nullable=True))
+
+
+def _every_figure_of_the_report() -> None:
+    op.create_table(
+        "ep_verdict_figure",
+        sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        *(
+            sa.Column(name, sa.Text(), nullable=False)
+            for name in ("target", "section", "candidate", "figure")
+        ),
+        *(sa.Column(name, sa.Text(), nullable=True) for name in ("item", "other")),
+        sa.Column("value", sa.Double(), nullable=False),
+        *(sa.Column(name, sa.Double(), nullable=True) for name in ("low", "high")),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_verdict_figure_result_id")
+        ),
+        sa.PrimaryKeyConstraint("result_id", "position", name=op.f("pk_ep_verdict_figure")),
+    )

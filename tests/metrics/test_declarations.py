@@ -1,0 +1,73 @@
+"""A requirement is one declaration, and all else follows from it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import edgeproof
+from edgeproof.errors import InputError
+from edgeproof.metrics import METRICS
+from edgeproof.study.load import validate_study
+
+PACKAGE, PLUGINS = Path(edgeproof.__file__).parent, Path(__file__).parent / "plugins"
+
+
+def test_a_new_requirement_is_one_file(tmp_path):
+    copy = shutil.copytree(PACKAGE, tmp_path / "edgeproof")
+    shutil.copy(PLUGINS / "second_guess.py", copy / "metrics" / "declared")
+    path = os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
+    subprocess.run([sys.executable, PLUGINS / "use_it.py"], env=os.environ | {"PYTHONPATH": path}, check=True)
+
+
+def test_a_key_stands_in_at_most_three_source_files():
+    """The other keys, such as top1 and p99_ms, are also the names of measured columns."""
+    sources = [
+        file.read_text("utf-8")
+        for file in PACKAGE.rglob("*")
+        if file.suffix in (".py", ".html", ".sql", ".j2")
+    ]
+    keys = [key for key in METRICS if key.startswith(("max_", "min_", "worst_"))]
+    counts = {key: sum(bool(re.search(rf"\b{key}\b", text)) for text in sources) for key in keys}
+    assert len(counts) >= 7 and max(counts.values()) <= 3, counts
+
+
+def test_a_study_is_read_without_scipy():
+    """Every command reads the schema, and so does a board."""
+    code = "import sys, edgeproof.study.schema; sys.exit('scipy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def study(needs, **dataset):
+    keys = {"name": "a", "dataset": {"path": "/data", **dataset}, "search": {}, "requirements": needs}
+    return validate_study(keys, "a.yaml", None)
+
+
+def test_limits_for_the_study_and_for_classes_are_listed_with_the_misses_first():
+    needs = {"p99_ms": 30, "max_missed": 0.02, "classes": {7: {"max_missed": 0.005, "recall": 0.9}}}
+    assert [need.as_json for need in study(needs, good="free").requirements.listed] == [
+        ("max_missed", 0.02, None),
+        ("max_missed", 0.005, "7"),
+        ("recall", 0.9, "7"),
+        ("p99_ms", 30, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("needs", "good", "message"),
+    [
+        ({"max_missed": 0.02}, [], "needs to know which parts are good"),
+        ({"max_missed": "2%"}, "free", "Write a fraction"),
+        ({"classes": {"free": {"max_missed": 0.1}}}, "free", '"free" is a good class'),
+        ({"classes": {"crack": {"recal": 0.1}}}, "free", 'Did you mean "recall"'),
+        ({"classes": {"crack": {"recall": 90}}}, "free", "classes.crack.*looks like a percentage"),
+        ({"max_unknown_accepted": 0.1}, "free", "a class of defect"),
+    ],
+)
+def test_a_requirement_that_cannot_be_measured_is_refused(needs, good, message):
+    with pytest.raises(InputError, match=message):
+        study(needs, good=good)
