@@ -47,6 +47,7 @@ def export(
     weights: bool = False,
     application: ApplicationName | None = None,
     images: bool = False,
+    maps: bool = False,
 ) -> Export:
     """Raises StageError, and writes nothing, for a file that does not qualify and is not the `candidate`."""
     db = connect()
@@ -72,7 +73,7 @@ def export(
 
     file, warnings = model_file(db, shipment, graph), _quantizer_warnings(db, run_id, shipment)
     files, warnings, metrics = contents.bundle_files(
-        db, shipment, file, warnings, weights=weights, images=images
+        db, shipment, file, warnings, weights=weights, images=images, maps=maps
     )
     replace_folder(to, files, contents.written_before, "--to")
     if (latest := runs.find(db, name).run_id) != before.evidence.run_id:

@@ -25,7 +25,7 @@ from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.store import Store
 from edgeproof.db.tables.scores import class_score, prediction
-from edgeproof.errors import EdgeproofError
+from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.images.decode import open_image
 from edgeproof.images.sampling import spread_over_classes
 from edgeproof.queries.evidence import load_manifest
@@ -39,7 +39,7 @@ from edgeproof.system.hashing import hash_file
 from edgeproof.verdict.decide import alarms_of
 from edgeproof.verdict.schema import Check, Verdict
 
-APPEARANCE = "appearance.json"
+APPEARANCE, RANGE = "appearance.json", "range.json"
 # For a bundle from before manifest.json: the names that it could have, and how its scripts' hashes begin.
 _EARLIER_FILES = re.compile(
     r"model\.(onnx|engine)|(engine|preprocessing|metrics|protocol|threshold|appearance)\.json|labels\.txt"
@@ -52,10 +52,19 @@ _SECONDS_TO_WRITE = 5
 
 
 def bundle_files(
-    db: Database, shipment: Shipment, file: ModelFile, warnings: Sequence[str], *, weights: bool, images: bool
+    db: Database,
+    shipment: Shipment,
+    file: ModelFile,
+    warnings: Sequence[str],
+    *,
+    weights: bool,
+    images: bool,
+    maps: bool = False,
 ) -> tuple[dict[str, bytes], list[str], dict[str, Any]]:
     """The files by name, the warnings with the bundle's own added, and what metrics.json holds."""
     import onnx
+
+    from edgeproof.explain.class_maps import with_maps
 
     store, view, verdict, own = Store(db), file.preprocessing, shipment.verdict, shipment.own
     files = {"model.onnx": store.fetch(file.graph).read_bytes()}
@@ -73,6 +82,15 @@ def bundle_files(
             files[APPEARANCE] = json.dumps(looks).encode()
 
     graph, run = onnx.load_from_string(files["model.onnx"]), on_cpu(store.fetch(file.graph))
+    if file.ranges:
+        files[RANGE] = _json([own.model_dump() for own in file.ranges])
+    if maps:
+        if (extended := with_maps(graph)) is None:
+            raise InputError(
+                f"{shipment.key.model} does not pool its last features over the picture, so its graph "
+                "has no heat map. Leave out --maps. `edgeproof explain` still makes maps, by occlusion."
+            )
+        files["maps.onnx"] = extended.SerializeToString()
     fixed_batch = graph.graph.input[0].type.tensor_type.shape.dim[0].dim_value > 0
     hosts = privacy.private_names(verdict)
     warnings = [
@@ -132,6 +150,7 @@ def bundle_files(
             camera=file.camera.describe(),
             steps=view.application and application.steps(view, file.camera),
             temperature={entry.key: entry.value for entry in graph.metadata_props}.get("temperature"),
+            maps=maps,
             engine="model.engine" in files,
             trtexec=f"trtexec --onnx=model.onnx --stronglyTyped --noTF32{shapes}",
             labels_itself=serving.nvinfer_can_apply(file.rule),

@@ -5,7 +5,9 @@ import json
 import os
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +18,7 @@ from PIL import Image
 from edgeproof.bundle.manifest import odd_frame, read_manifest
 from edgeproof.bundle.scripts.inference import answer, on_cpu
 from edgeproof.errors import InputError, first_line
+from edgeproof.explain.heat import beside_answer
 from edgeproof.images import picture
 from edgeproof.images.decode import decode, read_bytes
 from edgeproof.metrics.rule import DecisionRule
@@ -69,18 +72,23 @@ class Bundle:
         An array has 8 or 16 bits, and is shaped (height, width) or (height, width, channels). Unless
         `channels` says otherwise, it is BGR for a bundle that is made for an application, and else RGB.
         """
-        try:
-            image = self._picture(frame, channels or ("bgr" if self.preprocessing.application else "rgb"))
-        except (InputError, picture.FrameError) as error:
-            name = frame if isinstance(frame, str | os.PathLike) else "the frame"
-            raise InputError(f"Cannot read {name}: {error}.") from None
-        if warning := odd_frame(*image.size, self.frame_sizes):
-            warnings.warn(warning, stacklevel=2)
-        outputs = self._run(self.preprocessing.feed(self.preprocessing.crop(image)[None]))
+        outputs = self._run(self.preprocessing.feed(self._crop(frame, channels)[None]))
         rule = self.rule.model_dump() if self.rule else None
         column, decision, probabilities = answer(outputs, vars(self.preprocessing), rule)
         by_class = dict(zip(self.classes, probabilities.tolist(), strict=True))
         return Prediction(self.classes[column], decision, by_class[self.classes[column]], by_class)
+
+    def heat_map(
+        self,
+        frame: str | os.PathLike[str] | Image.Image | NDArray[Any],
+        channels: Literal["rgb", "bgr"] | None = None,
+    ) -> Image.Image:
+        """The frame as the model sees it, with what speaks for the answer. A passed part stays plain."""
+        crop = self._crop(frame, channels)
+        images, rule = self.preprocessing.feed(crop[None]), self.rule.model_dump() if self.rule else None
+        outputs = self._run(images)
+        decision = answer(outputs, vars(self.preprocessing), rule)[1]
+        return Image.fromarray(beside_answer(crop, self._maps_of(images), outputs, rule, decision))
 
     def json(self, name: str) -> Any:
         return json.loads((self.folder / name).read_bytes())
@@ -103,6 +111,22 @@ class Bundle:
     def __repr__(self) -> str:
         about = "{model} in {precision}, from run {run_id} of {study}".format_map(self.metrics)
         return f"<Bundle {self.folder}: {about}, with {len(self.classes)} classes>"
+
+    @cached_property
+    def _maps_of(self) -> Callable[[Any], Any]:
+        if not (self.folder / "maps.onnx").exists():
+            raise InputError(f"{self.folder} has no maps.onnx. Export it again with --maps.")
+        return on_cpu(self.folder / "maps.onnx", 1)
+
+    def _crop(self, frame: Any, channels: str | None) -> NDArray[np.uint8]:
+        try:
+            image = self._picture(frame, channels or ("bgr" if self.preprocessing.application else "rgb"))
+        except (InputError, picture.FrameError) as error:
+            name = frame if isinstance(frame, str | os.PathLike) else "the frame"
+            raise InputError(f"Cannot read {name}: {error}.") from None
+        if warning := odd_frame(*image.size, self.frame_sizes):
+            warnings.warn(warning, stacklevel=3)
+        return self.preprocessing.crop(image)
 
     def _picture(self, frame: Any, channels: str) -> Image.Image:
         if isinstance(frame, str | os.PathLike):

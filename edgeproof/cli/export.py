@@ -22,6 +22,7 @@ def export(
     weights: bool = False,
     application: ApplicationName | None = None,
     images: Annotated[bool, Parameter(negative="--no-images", show_default=False)] = False,
+    maps: bool = False,
     json: JsonFlag = False,
 ) -> int:
     """Write the model to ship, with all that is needed to use it, to a folder.
@@ -35,6 +36,7 @@ def export(
         weights: Also write the PyTorch weights, as weights.safetensors.
         application: Write the bundle for this program. If the run was not for it, the file is judged again.
         images: Put three of your test images in the self-test, in place of drawn pictures.
+        maps: Also write a graph that gives a heat map beside each answer, as maps.onnx.
     """
     from edgeproof.api.export import export
 
@@ -47,6 +49,7 @@ def export(
         weights=weights,
         application=application,
         images=images,
+        maps=maps,
     )
     for warning in done.warnings:
         err.print(warning)

@@ -34,10 +34,12 @@ def report(
         images: --no-images leaves the thumbnails of your images out of the page.
         next_study: Write, to this file, the study that tries what the verdict suggests.
     """
+    from edgeproof.cli.explain import show_explanation
     from edgeproof.cli.score import show_field_report
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
     from edgeproof.production.field_run import load_field_report
+    from edgeproof.queries.explanations import load_explanation
     from edgeproof.queries.verdicts import load_thumbnails, require_verdict
     from edgeproof.report.terminal import show
 
@@ -45,6 +47,9 @@ def report(
     run_id = runs.find(db, run).run_id
     if field_report := load_field_report(db, run_id):
         show_field_report(db, field_report, html, None, json=json, images=images)
+        return 0
+    if explanation := load_explanation(db, run_id):
+        show_explanation(db, explanation, html, next_study, json=json, images=images)
         return 0
     verdict = require_verdict(db, run_id)
     if next_study:

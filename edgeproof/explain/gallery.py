@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import softmax
 
-from edgeproof.explain.heat import evidence, overlay
+from edgeproof.explain.heat import enlarged, evidence, overlay
 from edgeproof.explain.marks import painted_out
 from edgeproof.explain.robustness import Scorer
 from edgeproof.explain.schema import ClassMaps, Shown
@@ -42,7 +42,7 @@ class Gallery:
         self._chances = softmax(logits / (scorer.rule.temperature if scorer.rule else 1), axis=1)
         # One scale for an inspection, so that a part with nothing on it looks cold.
         stopped = [
-            cells.max()
+            enlarged(cells, *cells.shape).max()
             for cells, said in zip(self._shown, self._answers.decisions, strict=False)
             if said in ("reject", "review")
         ]

@@ -1,9 +1,10 @@
-"""From a map for each class to the one that is shown. It needs only numpy and Pillow: bundles hold a copy."""
+"""From a map for each class to the one that is shown. It needs only numpy, since bundles hold a copy."""
 
 from typing import Any
 
 import numpy as np
-from PIL import Image
+
+BELL = 0.55  # its standard deviation, in cells
 
 
 def evidence(scores: Any, subject: int, good: Any = ()) -> Any:
@@ -21,9 +22,14 @@ def shown_class(logits: Any, good: Any = ()) -> int:
 
 
 def enlarged(cells: Any, height: int, width: int) -> Any:
-    """A value for each pixel. A cubic curve lets the peak lie between two cells."""
-    # Bicubic is the default, and its name differs among Pillow's versions.
-    return np.asarray(Image.fromarray(np.asarray(cells, np.float32)).resize((width, height)))
+    """A value for each pixel. Each cell spreads as a bell, so that the peak can lie between two of them."""
+
+    def spread(n_pixels: int, n_cells: int) -> Any:
+        apart = (np.arange(n_pixels)[:, None] + 0.5) * n_cells / n_pixels - np.arange(n_cells) - 0.5
+        return np.exp(-0.5 * (apart / BELL) ** 2) / (BELL * np.sqrt(2 * np.pi))
+
+    usual = np.median(cells)  # and so it is beyond the edges
+    return usual + spread(height, cells.shape[0]) @ (cells - usual) @ spread(width, cells.shape[1]).T
 
 
 def overlay(picture: Any, cells: Any, hottest: float = 0) -> Any:
@@ -33,3 +39,11 @@ def overlay(picture: Any, cells: Any, hottest: float = 0) -> Any:
     heat = np.clip((heat - floor) / max(max(float(heat.max()), hottest) - floor, 1e-6), 0, 1)[..., None]
     colour = np.concatenate([np.full_like(heat, 255), 235 * heat**2, 60 * (1 - heat)], axis=2)
     return (picture + 0.6 * heat**0.7 * (colour - picture)).astype(np.uint8)
+
+
+def beside_answer(picture: Any, maps: Any, outputs: Any, rule: Any, decision: str) -> Any:
+    """For an operator's screen: the picture with its map, or as it is for a part that was passed."""
+    good = rule["good"] if rule else []
+    return (
+        picture if decision == "pass" else overlay(picture, evidence(maps, shown_class(outputs, good), good))
+    )

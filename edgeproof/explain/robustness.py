@@ -1,12 +1,12 @@
 """From an engine's logits under each condition to the range in which its requirements hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import numpy as np
 
-from edgeproof.explain.schema import Level, Limit, Range, Stressed
+from edgeproof.explain.schema import Level, Limit, Stressed
 from edgeproof.images.appearance import MEASURES, appearance
 from edgeproof.images.conditions import CONDITIONS, LEVELS, UNCHANGED
 from edgeproof.metrics import Requirement
@@ -19,6 +19,7 @@ from edgeproof.metrics.rule import Answers, DecisionRule
 from edgeproof.stats.bounds import subset_units
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.noise import Array
+from edgeproof.study.explained import Range
 
 SLACK = 0.03
 """Where no requirement sets a limit, a figure may be this much worse than on the unchanged images."""
@@ -86,15 +87,15 @@ def under_conditions(
 
 
 def ranges(levels: Sequence[Level], crops: Sequence[Array]) -> list[Range]:
-    found = []
+    found, unchanged = [], _looks(crops)
     for name, condition in CONDITIONS.items():
         own = [level for level in levels if level.name == name]
         held = [level.level for level in takewhile(lambda level: level.holds, own)]
         in_fp32 = [level.level for level in takewhile(lambda level: level.fp32 and level.fp32.holds, own)]
         bound = None
         if condition.measure:
-            looks = map(appearance, condition.applied(crops, held[-1]) if held else crops)
-            bound = float(np.median([look[MEASURES.index(condition.measure)] for look in looks]))
+            at = MEASURES.index(condition.measure)
+            bound = _looks(condition.applied(crops, held[-1]))[at] / max(unchanged[at], 1e-6) if held else 1
         found.append(
             Range(
                 name=name,
@@ -107,6 +108,10 @@ def ranges(levels: Sequence[Level], crops: Sequence[Array]) -> list[Range]:
             )
         )
     return found
+
+
+def _looks(crops: Iterable[Array]) -> Array:
+    return np.asarray(np.median([*map(appearance, crops)], axis=0))
 
 
 def _needs(unchanged: Observations, required: Sequence[Requirement]) -> list[Requirement]:

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from edgeproof.metrics.figures import Figure
+from edgeproof.study.explained import Range
 
 Method = Literal["class_activation", "occlusion"]
 
@@ -39,22 +40,6 @@ class Level(Stressed):
     name: str
     level: float
     fp32: Stressed | None = None
-
-
-class Range(BaseModel):
-    """How far one condition may go."""
-
-    name: str
-    level: float | None
-    """The harshest at which the limits hold, as at each milder one. None if they fail at the first."""
-    fails_at: float | None
-    is_weak: bool
-    """It fails before the last level."""
-    fp32_level: float | None = None
-    measure: str | None = None
-    bound: float | None = None
-    """The median of that measure of the pictures' appearance at `level`. `score` holds the field to it."""
-    text: str = ""
 
 
 class Deletion(BaseModel):

@@ -13,6 +13,7 @@ from edgeproof.report import not_sure, pages, words
 from edgeproof.report.spreadsheet import as_text
 from edgeproof.report.tables import Table
 from edgeproof.report.terminal import print_list, print_table, say
+from edgeproof.study.explained import Range
 from edgeproof.study.model_file import Profile
 
 ROWS_IN_TERMINAL = 12
@@ -47,6 +48,8 @@ def headline(found: FieldFindings) -> str:
         )
     if found.picked:
         drift = "These photographs were picked for being hard, so they say nothing of the field as a whole."
+    elif found.out_of_range:
+        drift = f"The photographs have left the file's range: they are {words.listed(found.out_of_range)}."
     elif found.drifted:
         drift = f"The photographs have drifted{'' if sentences else ' from the test split'}."
     else:
@@ -54,8 +57,8 @@ def headline(found: FieldFindings) -> str:
     return " ".join([*sentences, drift if sentences else drift.replace("they", "the photographs")])
 
 
-def reason(found: FieldFindings) -> str:
-    sentences = []
+def reason(found: FieldFindings, left: Sequence[Range] = ()) -> str:
+    sentences = [f"On {own.name} pictures, the file {own.text}." for own in left]
     if _inspects(found):
         shares = [f"{name} for {words.percent(share)}" for name, share in found.decisions.items()]
         sentences.append(f"The decision is {words.listed(shares)} of the photographs.")

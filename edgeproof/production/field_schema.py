@@ -74,6 +74,8 @@ class FieldFindings(BaseModel):
     drifted: bool
     drift_ruled_out: bool = True
     """Whether there are enough images on both sides to show that no measure has moved far."""
+    out_of_range: list[str] = []
+    """The conditions, such as "darker", in which they have drifted beyond the range that `explain` found."""
     picked: bool = False
     """The photographs were picked for being hard, so they are not held against the test split."""
     shifts: list[Shift]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import select
 
-from edgeproof.bundle.contents import APPEARANCE, prediction_rows
+from edgeproof.bundle.contents import APPEARANCE, RANGE, prediction_rows
 from edgeproof.bundle.loading import Bundle
 from edgeproof.bundle.shipment import Shipment, plan_shipment
 from edgeproof.db import releases, runs, stages
@@ -19,8 +19,10 @@ from edgeproof.errors import InputError
 from edgeproof.images.appearance import MEASURES, appearance
 from edgeproof.images.packs import Pack, PackIndex
 from edgeproof.queries.evidence import load_evidence, load_manifest
+from edgeproof.queries.explanations import explanation_of
 from edgeproof.queries.verdicts import require_verdict
 from edgeproof.runtimes import engine_file
+from edgeproof.study.explained import Range
 from edgeproof.study.model_file import FrameSizes, ModelFile, Profile, TrainingImages
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system.scratch import scratch_folder
@@ -93,7 +95,7 @@ def is_bundle(source: str) -> bool:
 def model_file(db: Database, shipment: Shipment, graph: str | None = None) -> ModelFile:
     """`graph` is for a shipment that its run did not measure: what the stage `convert` made."""
     if shipment.release:
-        return shipment.release
+        return _with_ranges(db, shipment.release)
     key, own, store = shipment.key, shipment.own, Store(db)
     run_id, protocol = shipment.evidence.run_id, shipment.evidence.protocol
     manifests = [str(runs.artifact(db, run_id, "audit", split)) for split in ("train", "val")]
@@ -131,7 +133,12 @@ def model_file(db: Database, shipment: Shipment, graph: str | None = None) -> Mo
         file.top1 = own.top1.value
         file.rule, file.rates = (own.threshold.rule, own.threshold.test) if own.threshold else (None, None)
         file.profile = _store_profile(store, prediction_rows(db, shipment), _appearance(db, shipment))
-    return file
+    return _with_ranges(db, file)
+
+
+def _with_ranges(db: Database, file: ModelFile) -> ModelFile:
+    found = explanation_of(db, file.sha256, file.run_id)
+    return file.model_copy(update={"ranges": found.ranges}) if found else file
 
 
 def _graph_of_engine(db: Database, shipment: Shipment) -> str:
@@ -191,6 +198,7 @@ def _from_bundle(db: Database, bundle: Bundle) -> tuple[ModelFile, ResolvedStudy
         profile = _store_profile(
             store, rows, bundle.json(APPEARANCE) if (folder / APPEARANCE).exists() else {}
         )
+        ranges = [*map(Range.model_validate, bundle.json(RANGE) if (folder / RANGE).exists() else ())]
         sha256 = graph = store.put(folder / "model.onnx")
         engine = None
         if metrics["runtime"] != "onnxruntime":
@@ -221,6 +229,7 @@ def _from_bundle(db: Database, bundle: Bundle) -> tuple[ModelFile, ResolvedStudy
         profile=profile,
         top1=own["top1"]["value"],
         rates=Threshold.model_validate(own.get("threshold") or {"fit": "none"}).test,
+        ranges=ranges,
         lessons=[TrainingImages(manifests=list(map(str, manifests)))] if is_ours else [],
     ), protocol
 

@@ -6,6 +6,7 @@ from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.store import Store
 from edgeproof.errors import InputError
+from edgeproof.queries.explanations import with_explanations
 from edgeproof.report import older_verdicts
 from edgeproof.verdict.schema import FORMAT, Verdict
 
@@ -20,15 +21,14 @@ def load_verdict(db: Database, run_id: int) -> Verdict | None:
         raise InputError(
             f"Run {run_id}'s verdict is from edgeproof {stored['edgeproof_version']}. Upgrade to read it."
         )
-    return older_verdicts.read(stored)
+    return with_explanations(db, older_verdicts.read(stored))
 
 
 def require_verdict(db: Database, run_id: int) -> Verdict:
     verdict = load_verdict(db, run_id)
-    if verdict is None and runs.read(db, run_id).protocol.get("scores_the_field"):
-        raise InputError(
-            f"Run {run_id} scores field photographs, and gives no verdict. Name a run of the study."
-        )
+    if verdict is None and (protocol := runs.read(db, run_id).protocol).get("scores_the_field"):
+        does = "explains a file" if protocol.get("explained") else "scores field photographs"
+        raise InputError(f"Run {run_id} {does}, and gives no verdict. Name a run of the study.")
     if verdict is None:
         raise InputError(
             f"Run {run_id} has no verdict yet. `edgeproof status {run_id}` shows where it stands."

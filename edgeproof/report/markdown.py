@@ -17,6 +17,8 @@ def render(verdict: Verdict) -> str:
         blocks.append(_list(decision.also))
         if target.incomplete:
             blocks += ["**This verdict is incomplete.**", _list(target.incomplete)]
+        if target.explained:
+            blocks += ["### What it looks at, and what breaks it", _list(target.explained)]
         if steps := advice.lines(verdict, target):
             blocks += ["### What to try next", _list(steps)]
         blocks.append(f"Target {_escape(target.name)}: {_escape(reasons.subtitle(target))}")

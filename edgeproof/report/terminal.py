@@ -125,6 +125,7 @@ def _decision(verdict: Verdict, target: TargetVerdict, console: Console, full: b
         warnings.append(f"This verdict is incomplete. {' '.join(target.incomplete)}")
     for warning in warnings:
         say(f"Warning: {warning}", console, "yellow")
+    print_list("What it looks at, and what breaks it", target.explained, console)
     print_list("What to try next", advice.lines(verdict, target, None if full else MOST_STEPS), console)
     say(f"\nNext: edgeproof export {run} --to bundle" if target.recommended else "", console, "bold")
     if not full:

@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from edgeproof.metrics.rule import DecisionRule, Rates
 from edgeproof.study.camera import Camera
+from edgeproof.study.explained import Range
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import Preprocessing
 
@@ -60,6 +61,7 @@ class ModelFile(BaseModel):
     profile: str | None = None  # a `Profile`
     top1: float | None = None
     rates: Rates | None = None
+    ranges: list[Range] = []  # once `explain` has found them
 
     checkpoint: str | None = None  # PyTorch's weights; an ONNX file has none
     weights: Weights | None = None  # what its training started from

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from edgeproof.study.application import Adapted
 from edgeproof.study.config import Config
+from edgeproof.study.explained import Explained
 from edgeproof.study.folds import split_fold, twin
 from edgeproof.study.model import Weights
 from edgeproof.study.model_file import ModelFile, TrainingImages
@@ -26,6 +27,8 @@ class ResolvedStudy(Study):
     """By target: the study's releases as they stood when the run started."""
     scores_the_field: bool = False
     """The run scores the photographs at `dataset.path` with the one file in `production`, and no more."""
+    explained: Explained | None = None
+    """Such a run is one of `explain`, and does this in place of scoring."""
     adapted: Adapted | None = None
     """The run remakes an earlier run's file, and trains nothing."""
 

@@ -53,6 +53,11 @@ def _work(job: Job) -> Output:
     field, good = _field(job, file, photographs, unreadable), file.rule.good if file.rule else []
     findings = judge_field(field, profile, file.classes, [file.classes[column] for column in good])
     findings.test_not_sure = None if field.picked else file.rates
+    moved = [
+        (shift.measure, shift.field / shift.test) for shift in findings.shifts if shift.drifted and shift.test
+    ]
+    left = [own for own in file.ranges if any(own.is_left(*shift) for shift in moved)]
+    findings.out_of_range = [own.name for own in left]
 
     manifests = (Manifest.read(fetch(sha256)) for images in file.lessons for sha256 in images.manifests)
     learned = {item.sha256 for manifest in manifests for item in manifest.images}
@@ -69,7 +74,7 @@ def _work(job: Job) -> Output:
         file_run_id=file.run_id,
         device=device_of(job.db, job.inputs["logits"].result_id),
         headline=field_page.headline(findings),
-        reason=field_page.reason(findings),
+        reason=field_page.reason(findings, left),
         notes=[*warnings, *field_page.notes(findings, profile, unreadable, n_learned)],
         unreadable=unreadable,
     )

@@ -284,7 +284,13 @@ class Alarm(BaseModel):
     """What must be read together with a recommendation."""
 
     code: Literal[
-        "at_chance", "collapsed", "weak_classes", "baseline_not_compared", "outputs_moved", "classes_worse"
+        "at_chance",
+        "collapsed",
+        "weak_classes",
+        "baseline_not_compared",
+        "outputs_moved",
+        "classes_worse",
+        "ignores_marks",
     ]
     text: str = ""
 
@@ -427,6 +433,8 @@ class TargetVerdict(BaseModel):
     steps: list[Step] = []
     focus: Focus | None = None
     slices: list[Slice] = []
+    explained: list[str] = []
+    """What `explain` has since found out about the file. It is added when the verdict is read."""
 
     @property
     def recommended(self) -> Candidate | None:

@@ -5,8 +5,13 @@ from onnx import TensorProto, helper
 from PIL import Image
 from scipy import ndimage
 
+from edgeproof.db.connect import connect
+from edgeproof.planning.rounds import record
+from edgeproof.production.explain_run import explain_protocol, file_to_explain
+from edgeproof.queries.explanations import load_explanation
 from edgeproof.study.preprocessing import Preprocessing
 from tests.quantize.nets import Builder
+from tests.support import finish_run, rows
 
 CLASSES, SIZE = ["good", "spot"], 64
 VIEW = Preprocessing(image_size=SIZE, resize=SIZE, interpolation="bilinear", mean=(0.5,) * 3, std=(0.25,) * 3)
@@ -62,3 +67,17 @@ def detector(head="linear"):
         values[0].CopyFrom(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape]))
     del model.metadata_props[:]
     return model
+
+
+def explain(run_id, machine, photographs=None, **options):
+    """As the command does, but without a Prefect server."""
+    db = connect()
+    protocol = explain_protocol(
+        db, *file_to_explain(db, str(run_id), None, options.pop("candidate", None)), photographs, **options
+    )
+    with db.write() as connection:
+        run_id = record(connection, protocol, remeasure=False)
+    assert finish_run(run_id, machine) == "done", rows(
+        "SELECT name, error FROM stages WHERE state = 'failed'"
+    )
+    return load_explanation(db, run_id)

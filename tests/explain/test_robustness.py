@@ -46,7 +46,7 @@ def test_a_range_ends_before_the_first_level_that_misses_a_requirement():
     wrong = {("darker", 0.6): slice(10), ("darker", 0.4): slice(11), ("noisy", 3): slice(11)}
     _, found = judged(wrong, fp32={}, top1=0.9, p99_ms=1)
     assert (found["darker"].level, found["darker"].fails_at, found["darker"].is_weak) == (0.6, 0.4, False)
-    assert found["darker"].bound == pytest.approx(0.6 * CROP.mean() / 255, rel=0.01)
+    assert found["darker"].bound == pytest.approx(0.6, rel=0.01)
     assert (found["noisy"].level, found["noisy"].is_weak, found["noisy"].fp32_level) == (None, True, 16)
     assert (found["turned"].level, found["turned"].fails_at) == (15, None)
 

@@ -12,6 +12,7 @@ import argparse
 import json
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ import numpy as np
 
 from edgeproof.bundle.manifest import odd_frame, read_manifest
 from edgeproof.bundle.scripts.inference import answer, on_cpu, on_gpu
-from edgeproof.bundle.scripts.with_pillow import frames_of, preprocess
+from edgeproof.bundle.scripts.with_pillow import frames_of, preprocess, save_painted
+from edgeproof.explain.heat import beside_answer
 
 HERE = Path(__file__).resolve().parent
 
@@ -43,6 +45,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sources", nargs="+", help="pictures or folders; with OpenCV also videos and cameras")
     parser.add_argument("--engine", action="store_true", help="run local.engine or model.engine")
+    parser.add_argument("--maps", type=Path, help="a folder for each frame with its heat map")
     arguments = parser.parse_args()
     try:
         judged_sizes = read_manifest(HERE).get("frame_sizes")
@@ -56,13 +59,24 @@ def main() -> None:
         sys.exit("This bundle has no engine. Leave out --engine, or see README.md for how to build one.")
     output = "probabilities" if settings.get("application") else "logits"
     run = on_gpu(engines[0], output, len(classes)) if arguments.engine else on_cpu(HERE / "model.onnx")
+    if arguments.maps:
+        if not (HERE / "maps.onnx").exists():
+            sys.exit("This bundle has no maps.onnx. Export it again with --maps.")
+        maps_of = on_cpu(HERE / "maps.onnx", 1)
+        arguments.maps.mkdir(parents=True, exist_ok=True)
 
-    for name, frame in every_frame(arguments.sources):
+    for number, (name, frame) in enumerate(every_frame(arguments.sources), 1):
         height, width = np.asarray(frame).shape[:2]
         if warning := odd_frame(width, height, judged_sizes):
             print(f"Warning: {name}: {warning}", file=sys.stderr)
             judged_sizes = None  # Once is enough.
-        column, decision, probabilities = answer(run(preprocess(frame, settings)), settings, rule)
+        outputs = run(images := preprocess(frame, settings))
+        column, decision, probabilities = answer(outputs, settings, rule)
+        if arguments.maps:
+            paint = partial(
+                beside_answer, maps=maps_of(images), outputs=outputs, rule=rule, decision=decision
+            )
+            save_painted(arguments.maps / f"{number:06}-{Path(name).stem}.png", frame, settings, paint)
         if rule and rule["score"] == "defect":
             cells = [decision, f"{abs(1 - probabilities[rule['good']].sum()):.4f}", classes[column]]
         else:

@@ -12,14 +12,14 @@ import numpy as np
 from edgeproof.metrics.decision import decide
 
 
-def on_cpu(graph: Path) -> Callable[[Any], Any]:
-    """A function from a batch of one to its outputs, with ONNX Runtime."""
+def on_cpu(graph: Path, output: int = 0) -> Callable[[Any], Any]:
+    """A function from a batch of one to its outputs, with ONNX Runtime. Output 1 of maps.onnx is its maps."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime is imported
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(3)
     session = onnxruntime.InferenceSession(str(graph), providers=["CPUExecutionProvider"])
-    return lambda images: session.run(None, {"images": images})[0][0]
+    return lambda images: session.run(None, {"images": images})[output][0]
 
 
 def on_gpu(engine: Path, output: str, n_classes: int) -> Callable[[Any], Any]:

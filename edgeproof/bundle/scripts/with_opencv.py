@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,3 +49,8 @@ def frames_of(source: str) -> Iterator[tuple[str, Any]]:
 def preprocess(frame: Any, settings: dict[str, Any]) -> Any:
     """A BGR frame as a batch of one. The graph does the normalizing."""
     return as_input(fit(frame, settings)[None], settings["application"])
+
+
+def save_painted(path: Path, frame: Any, settings: dict[str, Any], paint: Callable[[Any], Any]) -> None:
+    """The frame as the model sees it, after `paint` has changed its RGB bytes."""
+    path.write_bytes(cv2.imencode(".png", paint(fit(frame, settings)[..., ::-1])[..., ::-1])[1].tobytes())

@@ -6,7 +6,7 @@ from edgeproof.planning.policy import Policy
 from edgeproof.study.resolved import ResolvedStudy
 
 # A run follows the first that suits its protocol.
-POLICIES = ("field", "convert", "search", "grid")
+POLICIES = ("explain", "field", "convert", "search", "grid")
 
 
 def policy_for(protocol: ResolvedStudy) -> Policy:

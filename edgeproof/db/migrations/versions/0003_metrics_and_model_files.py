@@ -1,5 +1,7 @@
 """Requirements for single classes, decision rules, and production as one more candidate."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -11,6 +13,7 @@ def upgrade() -> None:
     _requirements_for_classes_and_inspections()
     _every_figure_of_the_report()
     _decisions_in_the_field()
+    _explanations()
     op.drop_column("ep_stage", "dispatches")  # a stage now keeps one flow run, however often it is sent
 
 
@@ -22,6 +25,47 @@ def _requirements_for_classes_and_inspections() -> None:
         table.create_primary_key("pk_ep_requirement", ["result_id", "candidate", "requirement", "class_name"])
     for name in ("reject_from", "val_missed", "val_false_rejects", "missed", "false_rejects"):
         op.add_column("ep_threshold", sa.Column(name, sa.Double(), nullable=True))
+
+
+def _explanations() -> None:
+    def create(table: str, key: list[str], required: dict[Any, str], optional: dict[Any, str]) -> None:
+        op.create_table(
+            table,
+            sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+            *(
+                sa.Column(name, kind(), nullable=columns is optional)
+                for columns in (required, optional)
+                for kind, names in columns.items()
+                for name in names.split()
+            ),
+            sa.ForeignKeyConstraint(
+                ["result_id"], ["ep_result.result_id"], name=op.f(f"fk_{table}_result_id")
+            ),
+            sa.PrimaryKeyConstraint("result_id", *key, name=op.f(f"pk_{table}")),
+        )
+
+    create(
+        "ep_explanation",
+        [],
+        {
+            sa.Text: "study candidate sha256 runtime method",
+            sa.Integer: "file_run_id n_images n_stressed",
+            sa.Double: "hottest_drop random_drop",
+            sa.Boolean: "maps_are_true",
+        },
+        {
+            sa.Text: "device photographs",
+            sa.Double: "pointing pointing_by_chance",
+            sa.Integer: "n_right n_survived",
+            sa.Boolean: "ignores_marks",
+        },
+    )
+    create(
+        "ep_condition",
+        ["precision", "name", "level"],
+        {sa.Text: "precision name", sa.Double: "level same_answers", sa.Boolean: "holds"},
+        {sa.Double: "top1 missed false_rejects"},
+    )
 
 
 def _decisions_in_the_field() -> None:

@@ -1,0 +1,57 @@
+"""Reading back what `explain` found."""
+
+import json
+from typing import Any
+
+from sqlalchemy import ColumnElement, select
+
+from edgeproof.db import runs
+from edgeproof.db.connect import Database
+from edgeproof.db.store import Store
+from edgeproof.db.tables.core import stage
+from edgeproof.db.tables.explanation import explanation
+from edgeproof.explain.schema import Explanation
+from edgeproof.report import explanation as wording
+from edgeproof.verdict.schema import Alarm, Verdict
+
+
+def load_explanation(db: Database, run_id: int) -> Explanation | None:
+    """None for any other kind of run, and until the last stage has finished."""
+    sha256 = runs.artifact(db, run_id, "explanation", "explanation")
+    return Explanation.model_validate_json(Store(db).fetch(sha256).read_bytes()) if sha256 else None
+
+
+def load_pictures(db: Database, run_id: int) -> dict[str, str]:
+    sha256 = runs.artifact(db, run_id, "explanation", "pictures")
+    return json.loads(Store(db).fetch(sha256).read_bytes()) if sha256 else {}
+
+
+def explanation_of(db: Database, sha256: str | None, file_run_id: int) -> Explanation | None:
+    """The file's latest, preferably on its validation images. Another run may ask other things of it."""
+    own = explanation.c
+    return _latest(
+        db, (own.sha256 == sha256) & (own.file_run_id == file_run_id), own.photographs.is_not(None)
+    )
+
+
+def with_explanations(db: Database, verdict: Verdict) -> Verdict:
+    """A verdict is stored before its file can be explained, so the findings join it when it is read."""
+    for target in verdict.targets:
+        if not (own := target.named(target.decision.candidate or target.decision.nearest)):
+            continue
+        place = dict(zip(("model", "config", "target", "precision"), own.name.split("/"), strict=True))
+        sha256 = runs.artifact(db, verdict.run_id, "build", "payload", seed=own.seed_to_ship, **place)
+        # What the file depends on holds in every run that makes it. The test with the most defects counts.
+        with_masks = (explanation.c.sha256 == sha256) & explanation.c.n_right.is_not(None)
+        if found := _latest(db, with_masks, explanation.c.n_right.desc()):
+            target.decision.alarms[:0] = [Alarm(code="ignores_marks", text=text) for text in found.warnings]
+        if found := explanation_of(db, sha256, verdict.run_id):
+            target.explained = wording.summary(found)
+    return verdict
+
+
+def _latest(db: Database, where: ColumnElement[bool], order: ColumnElement[Any]) -> Explanation | None:
+    query = select(stage.c.run_id).join(explanation, explanation.c.result_id == stage.c.result_id)
+    with db.read() as connection:
+        run_id = connection.scalar(query.where(where).order_by(order, stage.c.run_id.desc()).limit(1))
+    return load_explanation(db, run_id) if run_id else None

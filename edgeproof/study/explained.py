@@ -1,0 +1,41 @@
+"""What a run of `edgeproof explain` looks at, and the part of its findings that travels with the file."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from edgeproof.study.requirements import Requirements
+
+
+class Explained(BaseModel):
+    n_images: int  # at most; they are drawn at random
+    n_stressed: int  # the first of those, which are scored under each condition
+    on_validation: bool  # or else on the photographs at the run's `dataset.path`
+    requirements: Requirements
+    masks: Path | None = None
+    # Of the run that made the file. They are empty for a bundle from another database.
+    image_folder: Path | None = None
+    manifests: dict[str, str] = {}  # by split
+    units: str | None = None
+
+
+class Range(BaseModel):
+    """How far one condition may go."""
+
+    name: str
+    level: float | None
+    """The harshest at which the limits hold, as at each milder one. None if they fail at the first."""
+    fails_at: float | None
+    is_weak: bool
+    """It fails before the last level."""
+    fp32_level: float | None = None
+    measure: str | None = None
+    bound: float | None = None
+    """At `level`, that measure of the pictures' appearance is this many times what it was."""
+    text: str = ""
+
+    def is_left(self, measure: str, ratio: float) -> bool:
+        """Whether pictures are beyond it, if that measure of theirs is `ratio` times the test images'."""
+        if measure != self.measure or self.bound is None:
+            return False
+        return ratio < self.bound if self.name in ("darker", "blurred") else ratio > self.bound

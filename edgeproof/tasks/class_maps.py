@@ -1,0 +1,53 @@
+"""class_maps: class activation maps from the shipped graph, where its network has them.
+
+An engine gives nothing but its outputs, so these are computed on this CPU. `check_maps` tests them on it.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from edgeproof.study.model_file import ModelFile
+from edgeproof.tasks.stage import Input, Output, Place, StageKind
+
+if TYPE_CHECKING:
+    from edgeproof.study.resolved import ResolvedStudy
+    from edgeproof.tasks.job import Job
+
+FEWEST_CELLS = 25
+"""A small input leaves a coarser map than this. Occlusion does better there, and costs little."""
+
+
+def _file(protocol: ResolvedStudy, place: Place) -> ModelFile:
+    return protocol.production[str(place.target)]
+
+
+def _work(job: Job) -> Output:
+    import math
+
+    import numpy as np
+    import onnx
+
+    from edgeproof.explain.class_maps import MAPS, grid_of, with_maps
+    from edgeproof.quantize.session import batch_size, open_session
+
+    file, pack, maps = _file(job.protocol, job.place), job.pack("images"), []
+    model = with_maps(onnx.load_from_string(job.artifacts.fetch(file.graph).read_bytes()))
+    if model and math.prod(grid_of(model) or (0,)) >= FEWEST_CELLS:
+        session = open_session(model, integer_kernels=file.runtime == "onnxruntime")
+        for images in pack.feeds(batch_size(model, *pack.preprocessing.shape)):
+            maps += list(session.run([MAPS], {model.graph.input[0].name: images})[0])
+            job.progress(len(maps) / len(pack), f"{len(maps):,} of {len(pack):,} images")
+    np.save(job.scratch / "maps.npy", np.array(maps, np.float32))
+    return Output(files={"maps": job.scratch / "maps.npy"})
+
+
+STAGE = StageKind(
+    name="class_maps",
+    version=1,
+    scope=("model", "config", "target", "split"),
+    work=_work,
+    inputs=lambda _, place: {"images": Input("pack", place, "pack")},
+    params=lambda protocol, place: _file(protocol, place).model_dump(include={"graph", "runtime"}),
+    libraries=("onnx", "onnxruntime"),
+)
