@@ -77,7 +77,7 @@ def bundle_files(
         files["threshold.json"] = _json(file.rule.model_dump())
     if shipment.trial and file.profile:
         files["classes.csv"] = _csv(_rows(db, class_score, shipment))
-        files["predictions.csv"] = _csv(_with_relative_paths(prediction_rows(db, shipment)))
+        files["predictions.csv"] = _csv(_with_relative_paths(prediction_rows(db, shipment, file.classes)))
         if looks := Profile.model_validate_json(store.fetch(file.profile).read_bytes()).appearance:
             files[APPEARANCE] = json.dumps(looks).encode()
 
@@ -248,7 +248,7 @@ def metrics(shipment: Shipment, warnings: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def prediction_rows(db: Database, shipment: Shipment) -> list[dict[str, Any]]:
+def prediction_rows(db: Database, shipment: Shipment, classes: Sequence[str]) -> list[dict[str, Any]]:
     """With what it takes to get the verdict's figures and bounds: the decisions, the leaks and the groups."""
     holdout, own = shipment.evidence.holdout, shipment.own
     assert holdout and own
@@ -257,7 +257,11 @@ def prediction_rows(db: Database, shipment: Shipment) -> list[dict[str, Any]]:
         place = {"seed": shipment.seed, "split": "test", **shipment.key._asdict()}
         logits = runs.artifact(db, shipment.evidence.run_id, "evaluate", "logits", **place)
         with np.load(Store(db).fetch(str(logits))) as arrays:
-            columns["decision"] = own.threshold.rule.apply(arrays["logits"])[1].tolist()
+            answers = own.threshold.rule.apply(arrays["logits"])
+        columns["decision"] = answers.decisions.tolist()
+        if own.threshold.rule.inspects:
+            named = np.array(classes)[answers.named]
+            columns["defect"] = np.where(answers.decisions == "pass", "", named).tolist()
     columns["leaked"] = holdout.leaked.astype(int).tolist()
     if holdout.units is not None:
         columns["group"] = holdout.units.tolist()

@@ -157,6 +157,11 @@ class Bundle:
                 raise ValueError("its model.onnx no longer gives the outputs in selftest/")
 
 
+def load(folder: str | os.PathLike[str]) -> Bundle:
+    """Open a bundle that `export` wrote, to `predict` with it. Raises InputError unless it is whole."""
+    return Bundle(folder)
+
+
 def labels_file(classes: list[str]) -> str:
     """A line break inside a name would shift every later label. The graph's metadata has the exact names."""
     return "".join(" ".join(name.splitlines()) + "\n" for name in classes)

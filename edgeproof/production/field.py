@@ -43,14 +43,17 @@ class Field:
     slices: Mapping[str, Array]
     decisions: Array | None = None  # None where the file has no rule
     picked: bool = False  # for being hard
+    named: Array | None = None  # the class that the rule names
 
     def answer(self, at: int) -> Answer:
+        decision = None if self.decisions is None else str(self.decisions[at])
         return Answer(
             path=self.paths[at],
             label=self.labels[at] or None,
             predicted=self.predicted[at],
             confidence=float(self.confidence[at]),
-            decision=None if self.decisions is None else str(self.decisions[at]),
+            decision=decision,
+            defect=self.named[at] if self.named is not None and decision in ("reject", "review") else None,
         )
 
 

@@ -55,6 +55,8 @@ class Answer(BaseModel):
     predicted: str
     confidence: float
     decision: str | None = None
+    defect: str | None = None
+    """The likeliest kind, for a part that an inspection does not pass."""
 
 
 class FieldFindings(BaseModel):
@@ -103,7 +105,8 @@ class FieldFindings(BaseModel):
 
 
 class FieldReport(FieldFindings):
-    format: int = 1
+    format: int = 2
+    """1 has no rows in the view `field_measures`."""
     edgeproof_version: str
     run_id: int
     photographs: str  # the folder or the manifest

@@ -95,7 +95,8 @@ def is_bundle(source: str) -> bool:
 def model_file(db: Database, shipment: Shipment, graph: str | None = None) -> ModelFile:
     """`graph` is for a shipment that its run did not measure: what the stage `convert` made."""
     if shipment.release:
-        return _with_ranges(db, shipment.release)
+        sizes = shipment.release.frame_sizes or _frame_sizes(db, shipment.release.run_id)  # in old releases
+        return _with_ranges(db, shipment.release.model_copy(update={"frame_sizes": sizes}))
     key, own, store = shipment.key, shipment.own, Store(db)
     run_id, protocol = shipment.evidence.run_id, shipment.evidence.protocol
     manifests = [str(runs.artifact(db, run_id, "audit", split)) for split in ("train", "val")]
@@ -132,7 +133,9 @@ def model_file(db: Database, shipment: Shipment, graph: str | None = None) -> Mo
     if own:
         file.top1 = own.top1.value
         file.rule, file.rates = (own.threshold.rule, own.threshold.test) if own.threshold else (None, None)
-        file.profile = _store_profile(store, prediction_rows(db, shipment), _appearance(db, shipment))
+        file.profile = _store_profile(
+            store, prediction_rows(db, shipment, file.classes), _appearance(db, shipment)
+        )
     return _with_ranges(db, file)
 
 

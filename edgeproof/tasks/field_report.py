@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Table
 
     from edgeproof.images.photographs import Photographs
+    from edgeproof.metrics.figures import Figure
     from edgeproof.production.field import Field
     from edgeproof.production.field_schema import FieldReport
     from edgeproof.study.model_file import ModelFile
@@ -102,15 +104,17 @@ def _field(job: Job, file: ModelFile, photographs: Photographs, unreadable: dict
     rows = [at for at, item in enumerate(photographs.images) if item.path not in unreadable]
     images, logits = [photographs.images[row] for row in rows], Outputs.read(job.input("logits")).logits
     predicted, confidence, _ = predict(logits, np.zeros(len(logits), np.int64))
+    answers, classes = file.rule.apply(logits) if file.rule else None, np.array(file.classes, object)
     return Field(
         paths=[item.path for item in images],
         labels=np.array([item.label for item in images], object),
-        predicted=np.array(file.classes, object)[predicted],
+        predicted=classes[predicted],
         confidence=confidence,
         looks=np.stack([*map(appearance, job.pack("pack").crops())]),
         units=units_of([item.sha256 for item in images], [photographs.groups[row] for row in rows]),
         slices={name: np.array(cells, object)[rows] for name, cells in photographs.slices.items()},
-        decisions=file.rule.apply(logits).decisions if file.rule else None,
+        decisions=answers.decisions if answers else None,
+        named=classes[answers.named] if answers else None,
         picked=photographs.picked,
     )
 
@@ -128,8 +132,31 @@ def _rows(report: FieldReport, field: Field) -> dict[Table, Any]:
     return {
         tables.field_score: [report.model_dump(include=set(tables.field_score.c.keys())) | rates],
         tables.field_part: parts,
+        tables.field_measure: [
+            dict.fromkeys(set(tables.field_measure.c.keys()) - {"result_id"}) | {"position": at} | row
+            for at, row in enumerate(_measures(report))
+        ],
         tables.field_prediction: (field.answer(at).model_dump() for at in range(len(field.paths))),
     }
+
+
+def _measures(report: FieldReport) -> Iterator[dict[str, Any]]:
+    def ends(column: str, figure: Figure | None) -> dict[str, float]:
+        names = column, f"{column}_low", f"{column}_high"
+        return dict(zip(names, (figure.value, figure.low, figure.high), strict=True)) if figure else {}
+
+    if report.top1 is not None:
+        row = {"kind": "rate", "measure": "top1", "test": report.test_top1, "flagged": report.clearly_worse}
+        top1 = {"field": report.top1, "field_low": report.top1_low, "field_high": report.top1_high}
+        yield row | top1 | ends("change", report.change)
+    for rate in report.rates:
+        row = {"kind": "rate", "measure": rate.metric, "test": rate.test, "flagged": rate.clearly_worse}
+        yield row | ends("field", rate.field) | ends("change", rate.change)
+    for decision, share in report.decisions.items():
+        yield {"kind": "decision", "measure": decision, "field": share, "flagged": False}
+    for shift in report.shifts:
+        row = {"kind": "drift", "class_name": shift.name, "change": shift.distance, "flagged": shift.drifted}
+        yield row | shift.model_dump(include={"measure", "test", "field"}) | {"change_high": shift.at_most}
 
 
 STAGE = StageKind(

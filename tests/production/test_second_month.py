@@ -28,7 +28,6 @@ KEYS = {
     "name": "shelf",
     "configs": [{"name": "quick", "epochs": 8, "image_size": 32, "augment": "none", "batch_size": 12}],
     "targets": [{"name": "cpu", "precisions": ["int8"], "timing": QUICK_TIMING, "threads": 1}],
-    "baseline": "production",
     "requirements": {"max_class_drop": 0.3},
 }
 
@@ -89,7 +88,7 @@ def test_the_story(month, command):
     for name in OLD:
         add_class(data, name)
     month.first, verdict = month.run()
-    assert verdict.qualifies and any("Nothing is in production" in note.text for note in verdict.notes)
+    assert verdict.qualifies
     released = command("promote", "shelf", "--json")
     assert outputs(month.first) == (1, OLD)
     assert released["sha256"] == hashlib.sha256((bundle / "model.onnx").read_bytes()).hexdigest()
@@ -134,7 +133,7 @@ def test_the_story(month, command):
     (message,) = month.messages
     assert message["title"] == f"shelf: {target.decision.headline}"
     assert "/runs/flow-run/" in message["message"]
-    assert "recommends no new file" in command("promote", "shelf", status=2)
+    assert "recommends nothing" in command("promote", "shelf", status=2)
     assert "kiwi" in command("report", "shelf", "--html", month.folder / "kept.html")
 
     for file in misfiled:
@@ -155,7 +154,12 @@ def test_the_story(month, command):
         {"release": n, "run_id": month.first, "in_production": n == 3, "sha256": released["sha256"]}
         for n in (1, 3)
     ]
-    assert "already" in command("promote", month.first)
+    assert "already, as release 3" in command("promote", month.first)
+    # The study's name means its file in production. The withdrawn one leaves only by its id, and says so.
+    assert outputs("shelf") == (3, OLD) and command("export", "--to", bundle, "--json")["release"] == 3
+    assert command("export", month.mended, "--to", month.folder / "withdrawn", "--json")["withdrawn"]
+    readme = (month.folder / "withdrawn/README.md").read_text()
+    assert "no longer in production" in readme and "promoted to production" not in readme
     assert not any(SECRET.encode() in file.read_bytes() for file in month.folder.glob("home/edgeproof.db*"))
 
 
@@ -202,13 +206,14 @@ def test_dark_photographs_are_drift_and_their_list_can_be_filled_in(month, comma
     command("report", found["run_id"], "--html", month.folder / "field.html")
     page = (month.folder / "field.html").read_text("utf-8")
     assert page.count("<img") > 48 and "=1<b>" not in page
-    assert command("export", "--to", month.folder / "latest", "--json")["run_id"] == month.mended
 
     header, *todo = csv.reader((field / "todo.csv").read_text("utf-8").splitlines())
     filled = [[path, OLD[int(path[2]) if path[2] != "=" else 0], guess] for path, _, guess in todo[:30]]
     (field / "todo.csv").write_text("\n".join(map(";".join, [header, *filled, *todo[30:]])), "utf-8")
     _, report = score(month.first, field / "todo.csv", month.machine)
     assert (report.n_images, report.n_labelled) == (48, 30)
+    assert (report.drifted, report.change, report.tone) == (False, None, "open")
+    assert "picked for being hard" in report.headline
     assert report.top1 == pytest.approx(sum(label == guess for _, label, guess in filled) / 30)
     assert "exists" in command("score", "shelf", field, "--to-label", field / "todo.csv", status=2)
     shutil.rmtree(bundle)

@@ -34,6 +34,21 @@ field_part = Table(
     Column("clearly_worse", Boolean, nullable=False),
 )
 
+field_measure = Table(
+    "ep_field_measure",
+    metadata,
+    result_id(),
+    Column("position", Integer, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("kind", "measure")),
+    Column("class_name", Text),
+    Column("field", Double, nullable=False),
+    *(
+        Column(name, Double)
+        for name in ("field_low", "field_high", "test", "change", "change_low", "change_high")
+    ),
+    Column("flagged", Boolean, nullable=False),
+)
+
 field_prediction = Table(
     "ep_field_prediction",
     metadata,
@@ -43,4 +58,5 @@ field_prediction = Table(
     Column("predicted", Text, nullable=False),
     Column("confidence", Double, nullable=False),
     Column("decision", Text),
+    Column("defect", Text),
 )

@@ -69,7 +69,25 @@ def _explanations() -> None:
 
 
 def _decisions_in_the_field() -> None:
-    op.add_column("ep_field_prediction", sa.Column("decision", sa.Text(), nullable=True))
+    op.create_table(
+        "ep_field_measure",
+        sa.Column("result_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("kind", "measure")),
+        sa.Column("class_name", sa.Text(), nullable=True),
+        sa.Column("field", sa.Double(), nullable=False),
+        *(
+            sa.Column(name, sa.Double(), nullable=True)
+            for name in ("field_low", "field_high", "test", "change", "change_low", "change_high")
+        ),
+        sa.Column("flagged", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["ep_result.result_id"], name=op.f("fk_ep_field_measure_result_id")
+        ),
+        sa.PrimaryKeyConstraint("result_id", "position", name=op.f("pk_ep_field_measure")),
+    )
+    for name in ("decision", "defect"):
+        op.add_column("ep_field_prediction", sa.Column(name, sa.Text(), nullable=True))
     op.add_column("ep_field_score", sa.Column("drift_ruled_out", sa.Boolean(), nullable=True))
     for name in ("missed", "false_rejects", "answered"):
         op.add_column("ep_field_score", sa.Column(name, sa.Double(), nullable=True))
