@@ -27,7 +27,7 @@ def codes(verdict):
 def test_every_view_has_the_account_and_the_page_and_card_have_every_reason():
     verdict = Verdict.model_validate_json(build_verdict(search_evidence()).model_dump_json())
     shown = printed(verdict)
-    assert shown.index(verdict.targets[0].decision.headline) < shown.index(verdict.search.account)
+    assert shown.index(verdict.targets[0].decision.headline) > shown.index(verdict.search.account)
     for view in (markdown.render(verdict), html.render(verdict, {})):
         assert verdict.search.account in view and "A finalist." in view
         assert all(one.reason in view for one in verdict.search.tried if not one.finalist)
