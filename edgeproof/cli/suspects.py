@@ -33,9 +33,14 @@ def find_suspects(audit: Audit, progress: Callable[[float, str], None]) -> list[
     ]
     likely, doubt = doubt_labels(describe_images(audit.root, items, progress), labels, _units(audit))
     return [
-        Suspect(one.path, one.label, str(classes[likely[at]]), one.split, round(float(doubt[at]), 3))
+        Suspect(
+            samples[at].path,
+            samples[at].label,
+            str(classes[likely[at]]),
+            samples[at].split,
+            round(float(doubt[at]), 3),
+        )
         for at in np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt > 0)]
-        for one in [samples[at]]
     ]
 
 
@@ -43,7 +48,7 @@ def print_suspects(audit: Audit, suspects: Sequence[Suspect]) -> None:
     out.print("", suspects_summary(audit, suspects), sep="\n", soft_wrap=True)
     if suspects:
         out.print()
-        rows = [(one.path, one.label, one.likely, f"{one.doubt:.2f}") for one in suspects[:SHOWN]]
+        rows = [(*suspect[:3], f"{suspect.doubt:.2f}") for suspect in suspects[:SHOWN]]
         print_table(("image", "label", "looks like", "doubt"), rows)
     if len(suspects) > SHOWN:
         out.print(f"and {len(suspects) - SHOWN:,} more: --html FILE shows them, --json lists them")
@@ -52,9 +57,12 @@ def print_suspects(audit: Audit, suspects: Sequence[Suspect]) -> None:
 def _units(audit: Audit) -> Array:
     """Copies, and the frames of one group, would share a wrong label and confirm it to each other."""
     samples = audit.samples
-    groups = Counter(label for label, group in {(one.label, one.group) for one in samples} if group)
-    place = {one.path: at for at, one in enumerate(samples)}
+    groups = Counter(label for label, group in {(image.label, image.group) for image in samples} if group)
+    place = {image.path: at for at, image in enumerate(samples)}
     copies = [(place[leak.path], place[leak.match]) for leak in audit.leaks if {*leak[:2]} <= place.keys()]
-    frames = [one.group and groups[one.label] >= FEWEST_GROUPS and (one.label, one.group) for one in samples]
-    units = units_of([one.pixels for one in samples], frames, pairs=copies)
+    frames = [
+        image.group and groups[image.label] >= FEWEST_GROUPS and (image.label, image.group)
+        for image in samples
+    ]
+    units = units_of([image.pixels for image in samples], frames, pairs=copies)
     return np.arange(len(samples)) if units is None else units

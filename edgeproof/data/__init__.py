@@ -1,1 +1,1 @@
-"""Dataset readers, decoding, preprocessing and the search for duplicates."""
+"""What users bring: readers of datasets and field photographs, the audit, and the search for copies."""

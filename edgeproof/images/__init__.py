@@ -1,1 +1,1 @@
-"""Decoding an image, and the lists and packs in which images travel between stages."""
+"""From an image file or a video to a picture, and the lists and packs in which pictures travel."""

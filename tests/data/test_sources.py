@@ -58,3 +58,11 @@ def test_across_given_splits_they_are_leaks_unless_most_names_recur(tmp_path):
     write(tmp_path, distinct(*(f"test/a/{exported(photo, 1)}" for photo in range(8)), first_seed=50))
     result = audited(tmp_path, val_fraction=0)
     assert (result.leaks, "recur by chance" in result.warnings[0]) == ([], True)
+
+
+def test_long_names_do_not_recur_by_chance(tmp_path):
+    stems = [f"0a1b2c3{photo}___Leaf {photo}" for photo in range(8)]
+    names = [f"train/a/{stem}.jpg" for stem in stems] + [
+        f"test/a/{stem}_new30degFlipLR.jpg" for stem in stems
+    ]
+    assert audited(write(tmp_path, distinct(*names)), val_fraction=0).n_leaked == 8

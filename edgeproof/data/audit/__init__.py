@@ -1,1 +1,1 @@
-"""The audit: read a dataset, make the splits that it lacks, and find what leaks between them."""
+"""The audit: read every image, make the missing splits, and find leaks and shortcuts. `run` has the steps."""

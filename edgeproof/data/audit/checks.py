@@ -1,10 +1,13 @@
-"""What may mislead in a dataset, though it stops no run."""
+"""Checks on the audited images as a whole: what may mislead, and what leaves nothing to learn or test."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from edgeproof.data.audit.records import DatasetImage, Finding
-from edgeproof.data.readers.listing import SPLITS, naming
+from edgeproof.data.readers.listing import SPLITS, Entry, Listing, class_names, naming, require_classes
+from edgeproof.data.readers.masks import Masks
+from edgeproof.errors import InputError
 
 FEW_IMAGES = {"train": 10, "test": 10}
 
@@ -83,3 +86,40 @@ def validation_size(samples: Sequence[DatasetImage], moved: int, minimum: int, c
             "No validation image is left to choose an epoch or a seed on. "
             'Set "min_val_images" under "dataset" in the study file to take some from train.'
         )
+
+
+def masks_fit(folder: Path, listing: Listing) -> list[str]:
+    masks = Masks(folder, listing.root)
+    if not (count := sum(bool(masks.files(entry.path, entry.label)) for entry in listing.entries)):
+        raise InputError(
+            f"dataset.masks: no file in {folder} is named as an image is. Give the mask of crack/7.jpg a "
+            "name such as crack/7.png or crack/7_mask.png."
+        )
+    return [f"{count:,} of the {len(listing.entries):,} images have a mask. Masks are never trained on."]
+
+
+def remaining_classes(
+    samples: Sequence[DatasetImage],
+    findings: Sequence[Finding],
+    had_train: bool,
+    pinned: Sequence[str],
+    least: int,
+) -> list[str]:
+    """The class map, from the images that are left."""
+    left_out = sum(finding.kind not in ("label_conflict", "copy_in_train") for finding in findings)
+    note = f"\nThat is after {left_out:,} unreadable or leaking images were left out." if left_out else ""
+    present = {sample.split for sample in samples}
+    if had_train and "train" not in present:
+        raise InputError(f"No training image is left.{note}")
+    if "test" not in present:
+        raise InputError(
+            "No image is left to test on. Add images, or a test split. To make one, a class needs at least "
+            f"two images that are neither copies of one another nor in one group.{note}\n"
+            'Frames of a fixed camera count as copies, unless "split_by" under "dataset" says otherwise.'
+        )
+    try:
+        entries = [Entry(*sample[:3]) for sample in samples]
+        require_classes(entries, pinned, least)
+        return class_names(entries, pinned)
+    except InputError as error:
+        raise InputError(f"{error}{note}") from None

@@ -76,6 +76,9 @@ class Finder:
             named = (match for match in sorted(self._named[query]) if match in self._given.get(split, ()))
             yield from ((query, match, BY_NAME) for match in named)
 
+    def pairs_in_train(self, queries: Collection[str]) -> Iterator[tuple[str, str]]:
+        return ((query, match) for query, match, _ in self.copies(queries, "train"))
+
     def _alike(self, queries: Collection[str], split: str) -> Iterator[tuple[str, str, float]]:
         if not queries or split not in self._members:
             return

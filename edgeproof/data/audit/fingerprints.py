@@ -5,24 +5,32 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 from PIL import Image
 
 from edgeproof.data.copies.pictures import SIDE, Floats, Pixels
 from edgeproof.data.copies.thumbnail import Thumbnail, thumbnail
-from edgeproof.data.readers.listing import printable
+from edgeproof.data.readers.listing import path_key, printable
 from edgeproof.errors import StageError
 from edgeproof.images import decode
 from edgeproof.study.camera import Camera
+from edgeproof.system import settings
+from edgeproof.system.hashing import hash_json
 
 Progress = Callable[[float, str], None]
 
+CACHE_VERSION = 9
+"""Raise it when decoding, the thumbnails or the search would give another answer."""
+CACHE_DAYS = 60
+"""The cache of a dataset that has not been audited for this long is deleted."""
 MAX_THREADS = 8
 FILES_AT_ONCE = 512
 THREADS_FROM_BYTES = 8192
@@ -211,3 +219,28 @@ def _values(region: NDArray[Any]) -> tuple[bool, int, int, str]:
     if deep:
         low, high = np.quantile(region, (0.001, 0.999), method="nearest")  # a sensor has dead and hot pixels
     return deep, int(low), int(high), kind
+
+
+@contextmanager
+def open_cache(dataset: Path, role: str = "") -> Iterator[sqlite3.Connection]:
+    """Its lock also guards the dataset's stored splits."""
+    path = settings.home() / "audit" / f"{hash_json([path_key(dataset), CACHE_VERSION])[:16]}{role}.db"
+    path.parent.mkdir(exist_ok=True)
+    path.touch()
+    for other in path.parent.glob("*.db"):
+        with suppress(FileNotFoundError):  # Another audit may be tidying too.
+            if time.time() - other.stat().st_mtime > CACHE_DAYS * 86_400:
+                for file in path.parent.glob(f"{other.stem}.*"):
+                    file.unlink()
+    with (
+        FileLock(path.with_suffix(".lock")),
+        closing(sqlite3.connect(path, check_same_thread=False)) as connection,
+    ):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA synchronous = NORMAL")
+            yield connection
+        except sqlite3.DatabaseError as error:
+            raise StageError(
+                f"The audit's cache {path} cannot be used: {error}. It is safe to delete."
+            ) from None

@@ -12,7 +12,7 @@ from edgeproof.errors import InputError
 from edgeproof.images.decode import on_disk, taken_at
 from edgeproof.study.dataset import Dataset
 
-ADVICE = (
+_ADVICE = (
     'Say which frames belong together, with "split_by" under "dataset" in the study file (--split-by for '
     "`edgeproof audit`):\n"
     "  group  by a manifest's group column, or by the folders inside each class, such as one for each day\n"
@@ -84,3 +84,15 @@ def _times(root: Path, samples: Sequence[DatasetImage]) -> tuple[dict[str, Any],
 def _natural(path: str) -> str:
     """A key by which frame9 comes before frame10."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), path)
+
+
+def for_fixed_camera(
+    dataset: Dataset, samples: Sequence[DatasetImage], draws_test: bool
+) -> tuple[Dataset, str]:
+    """How to go on where nearly all images are copies of one another, and a warning that says so."""
+    seen = "Nearly all the images look like copies of one another, as frames of a fixed camera do."
+    if not draws_test:
+        return dataset, f'{seen} If the splits were recorded apart, set "split_by" under "dataset".'
+    if len({sample.group for sample in samples} - {""}) > 1:
+        return dataset.model_copy(update={"split_by": "group"}), f"{seen} So they are split by group."
+    raise InputError(f"{seen} A random split of them would flatter every score.\n{_ADVICE}")

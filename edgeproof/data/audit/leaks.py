@@ -1,9 +1,9 @@
 """Pair each test and validation image with its copies."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from edgeproof.data.audit.finder import BY_NAME
+from edgeproof.data.audit.finder import BY_NAME, Finder
 from edgeproof.data.audit.records import DatasetImage, Leak
 from edgeproof.data.readers.listing import SPLITS
 
@@ -11,13 +11,13 @@ MAX_MATCHES = 10
 """Of one picture's files in one split. A thousand blank frames would otherwise make a million pairs."""
 
 
-def pair_up(samples: Sequence[DatasetImage], near: Iterable[tuple[str, str, float]]) -> list[Leak]:
-    """Every pair across two splits or within the test split. `near` has pairs of pixel hashes."""
+def pair_up(samples: Sequence[DatasetImage], finder: Finder) -> list[Leak]:
+    """Every pair across two splits or within the test split."""
     files: dict[tuple[str, str], list[DatasetImage]] = defaultdict(list)
     for sample in samples:
         files[sample.pixels, sample.split].append(sample)
     similar: dict[str, dict[str, float]] = defaultdict(dict)
-    for first, second, similarity in near:
+    for first, second, similarity in _near_duplicates(samples, finder):
         similar[first][second] = similar[second][first] = max(similarity, similar[first].get(second, 0))
 
     leaks: dict[tuple[str, str], Leak] = {}
@@ -53,7 +53,9 @@ def outranked(samples: Sequence[DatasetImage]) -> dict[DatasetImage, DatasetImag
     return {sample: keeper for sample in samples if (keeper := keepers[sample.pixels]).split != sample.split}
 
 
-def val_copied_from_train(samples: Sequence[DatasetImage], pairs: Sequence[Leak]) -> dict[DatasetImage, str]:
+def unfit_for_validation(
+    samples: Sequence[DatasetImage], pairs: Sequence[Leak], learned: Collection[str]
+) -> dict[DatasetImage, str]:
     """The validation images that have a copy in train, or an image of their group, each with the reason."""
     in_train = {sample.path for sample in samples if sample.split == "train"}
     closest = {
@@ -61,6 +63,8 @@ def val_copied_from_train(samples: Sequence[DatasetImage], pairs: Sequence[Leak]
         for leak in reversed(pairs)
         if leak.split == "val" and leak.match in in_train
     }
+    seen = "a copy of production's training image"
+    closest = {s.path: seen for s in samples if s.split == "val" and s.sha256 in learned} | closest
     return {s: closest[s.path] for s in samples if s.split == "val" and s.path in closest}
 
 
@@ -86,3 +90,11 @@ def _leak(sample: DatasetImage, match: DatasetImage, similarity: float) -> Leak:
         similarity=None if similarity == BY_NAME else similarity,
         leaked=sample.split == "test" and match.split != "test",
     )
+
+
+def _near_duplicates(samples: Sequence[DatasetImage], finder: Finder) -> Iterator[tuple[str, str, float]]:
+    """The finder knows the splits as the dataset brings them, so its "train" includes those made from it."""
+    test, val = ({sample.pixels for sample in samples if sample.split == split} for split in ("test", "val"))
+    yield from finder.copies(test | val, "train")
+    yield from finder.copies(test, "val")
+    yield from finder.copies(test, "test")

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
+from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.records import DatasetImage
 from edgeproof.data.audit.units import Pair
 from edgeproof.data.readers.listing import split_named
@@ -75,3 +76,32 @@ def _unedited(stem: str) -> str:
             return stem[: words[at].start()].rstrip(" _-.(")
     prefix = re.match(r"[A-Za-z]+\d*(?: of)?[ _-]", stem)
     return stem[prefix.end() :] if prefix and edits[0] else ""
+
+
+def link_by_name(samples: Sequence[DatasetImage], given: Mapping[str, set[str]], finder: Finder) -> list[str]:
+    """Count files that are named after one photograph as copies. Gives a warning where names mislead."""
+    certain = set(same_source(list(filter(_is_distinctive, samples))))
+    finder.link_by_name(certain)
+    pairs = [pair for pair in same_source(samples) if pair not in certain]
+    train = given.get("train", set())
+    held_out = set().union(*given.values()) - train
+    across = {(a, b) for pair in pairs for a, b in (pair, pair[::-1]) if a in held_out and b in train}
+    named = {picture for picture, _ in across}
+    # Where each split's photographs were numbered from 1, most names recur, and yet the pictures differ.
+    if len(named) > max(5, len(held_out) / 2):
+        confirmed = {query for query, match, _ in finder.copies(named, "train") if (query, match) in across}
+        if len(confirmed) < len(named) / 10:
+            finder.link_by_name(p for p in pairs if any(set(p) <= split for split in given.values()))
+            return [
+                f"{len(named):,} validation and test images are named after the same photograph as a "
+                "training image. Hardly any looks like it, so their names are taken to recur by chance."
+            ]
+    finder.link_by_name(pairs)
+    return []
+
+
+def _is_distinctive(sample: DatasetImage) -> bool:
+    stem = sample.path.rpartition("/")[2].rpartition(".")[0]
+    return (
+        not _ROBOFLOW.fullmatch(stem) and len((_unedited(stem) or stem).rstrip("0123456789")) >= DISTINCTIVE
+    )

@@ -1,14 +1,19 @@
 """Hold test and validation images out of the training images: seeded, stratified, and kept between audits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from edgeproof.data.audit.records import DatasetImage
+from edgeproof.data.audit.records import DatasetImage, Finding
 from edgeproof.data.audit.units import Pair, Search, group_links, joined, labels_by_picture
+from edgeproof.data.readers.listing import path_key
 from edgeproof.errors import InputError
+from edgeproof.study.dataset import Dataset
+from edgeproof.system import settings
+from edgeproof.system.hashing import hash_json
+from edgeproof.system.writing import replace_file
 
 SET_ASIDE = "set_aside"
 
@@ -27,11 +32,6 @@ class StoredSplits(BaseModel):
             raise InputError(
                 f"{path} is damaged. Restore it, or delete it to draw the splits afresh."
             ) from None
-
-    def write(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".new").write_text(self.model_dump_json(), encoding="utf-8")
-        path.with_suffix(".new").replace(path)
 
     def recall(self, samples: Sequence[DatasetImage]) -> dict[str, str]:
         """The split of each picture seen before. An image keeps its split if renamed, or if edited."""
@@ -139,3 +139,46 @@ def _choose(
         ):
             take(counts)
             yield members
+
+
+History = Callable[[str], StoredSplits | None]
+"""Finds an earlier audit's draw by its name. Where it has none, this machine's own record is used."""
+
+
+class Draws:
+    """The records of which images were held out. Other settings get another name, and a draw of their own."""
+
+    def __init__(self, dataset: Dataset, history: History) -> None:
+        self._folder = settings.home() / "splits" / hash_json(path_key(dataset.path))[:16]
+        self._dataset, self._history = dataset, history
+        self.made: dict[str, bytes] = {}
+
+    def name(self, kind: str, sizes: object) -> str:
+        dataset = self._dataset
+        grouping = [] if dataset.split_by == "copies" else [dataset.split_by, dataset.block_size]
+        return f"{kind}-{hash_json([sizes, dataset.split_seed, *grouping])[:8]}"
+
+    def read(self, name: str) -> StoredSplits:
+        return self._history(name) or StoredSplits.read(self._folder / f"{name}.json")
+
+    def write(self, name: str, draw: StoredSplits) -> None:
+        self.made[name] = draw.model_dump_json().encode()
+        replace_file(self._folder / f"{name}.json", self.made[name])
+
+
+def hold_out(
+    samples: Sequence[DatasetImage], fractions: Mapping[str, float], seed: int, draws: Draws, search: Search
+) -> tuple[list[DatasetImage], list[Finding]]:
+    """The images in their splits, and those that had to be set aside."""
+    name, pool = draws.name("splits", fractions), [sample for sample in samples if sample.split == "train"]
+    stored = draws.read(name)
+    assigned = assign(pool, stored.recall(pool), fractions, seed, search)
+    # A draw that failed to fill a split is not kept: the next one, with more images, starts afresh.
+    is_kept = set(assigned.values()) >= set(fractions) or stored.splits
+    draws.write(name, stored.updated(pool, assigned) if is_kept else stored)
+    placed = [s._replace(split=assigned[s.pixels]) if s.split == "train" else s for s in samples]
+    why = "a copy or a group links it to images of two splits"
+    return (
+        [sample for sample in placed if sample.split != SET_ASIDE],
+        [Finding(sample.path, "set_aside", why) for sample in placed if sample.split == SET_ASIDE],
+    )

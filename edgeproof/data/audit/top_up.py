@@ -4,13 +4,39 @@ import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 
+from edgeproof.data.audit import leaks
 from edgeproof.data.audit.records import DatasetImage
+from edgeproof.data.audit.splits import Draws, StoredSplits
 from edgeproof.data.audit.units import Search, group_links, joined, labels_by_picture
+from edgeproof.study.dataset import Dataset
 
 MOST_OF_TRAIN = 0.2
 
 
 def top_up(
+    samples: Sequence[DatasetImage],
+    dataset: Dataset,
+    draws: Draws,
+    search: Search,
+    learned: Collection[str],
+) -> list[DatasetImage]:
+    """The training images that `min_val_images` moves to the validation split."""
+    dropped = leaks.outranked(samples) if dataset.on_leak == "drop" else {}
+    train, val = ([s for s in samples if s.split == name and s not in dropped] for name in ("train", "val"))
+    if not train:
+        return []
+    in_train = {sample.pixels for sample in train}
+    copied = in_train | {query for query, match in search({s.pixels for s in val}) if match in in_train}
+    barred = {sample.pixels for sample in samples if sample.sha256 in learned}
+    usable = Counter(s.label for s in val if s.pixels not in copied and s.pixels not in barred)
+    name = draws.name("top-up", dataset.min_val_images)
+    before = draws.read(name).recall(train)
+    moved = _pick(train, usable, dataset.min_val_images, before, dataset.split_seed, search, barred)
+    draws.write(name, StoredSplits().updated(train, dict.fromkeys(sorted(moved), "val")))
+    return [sample for sample in train if sample.pixels in moved]
+
+
+def _pick(
     train: Sequence[DatasetImage],
     val: Counter[str],
     minimum: int,
@@ -29,7 +55,7 @@ def top_up(
     searched: set[str] = set()
     # Only the chosen pictures need a search. Their copies join their units, which may change the choice.
     while True:
-        units = [unit for unit in joined(labels, links, seed) if not any(one in barred for one in unit)]
+        units = [unit for unit in joined(labels, links, seed) if not any(pixels in barred for pixels in unit)]
         moved = _choose(units, labels, val, minimum, moved_before)
         if not (unsearched := moved - searched):
             return moved

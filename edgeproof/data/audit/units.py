@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
+from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.records import DatasetImage
 
 Pair = tuple[str, str]
@@ -46,3 +47,14 @@ def labels_by_picture(samples: Sequence[DatasetImage]) -> dict[str, list[str]]:
     for sample in samples:
         labels[sample.pixels].append(sample.label)
     return dict(labels)
+
+
+def numbered(
+    samples: Sequence[DatasetImage], finder: Finder, given: Iterable[str], seed: int
+) -> dict[str, int]:
+    """Each image's unit, by its path. `given` names the splits that the dataset brings."""
+    pictures = {sample.pixels for sample in samples}
+    links = [(query, match) for split in given for query, match, _ in finder.copies(pictures, split)]
+    units = joined(pictures, [*links, *group_links(samples, pictures)], seed)
+    numbers = {pixels: number for number, unit in enumerate(units) for pixels in unit}
+    return {sample.path: numbers[sample.pixels] for sample in samples}

@@ -10,8 +10,9 @@ import numpy as np
 
 from edgeproof.data.audit import frames, units
 from edgeproof.data.audit.finder import Finder
-from edgeproof.data.audit.fingerprints import Fingerprints, Progress
+from edgeproof.data.audit.fingerprints import Fingerprints, Progress, open_cache
 from edgeproof.data.audit.records import DatasetImage, Finding
+from edgeproof.data.audit.scan import readable
 from edgeproof.data.copies.pictures import Floats, Pixels
 from edgeproof.data.readers.listing import Entry, Listing
 from edgeproof.data.readers.tree import list_images
@@ -46,7 +47,27 @@ def list_unknown(folder: Path, listing: Listing, every: int | None) -> list[Entr
     )[0]
 
 
-def divide(
+def audit_unknown(
+    dataset: Dataset,
+    entries: Sequence[Entry],
+    known: Sequence[DatasetImage],
+    fingerprints: Fingerprints,
+    progress: Progress,
+) -> Unknown:
+    if not (folder := dataset.unknown):
+        return Unknown([], [], [])
+    with open_cache(folder, "-unknown") as connection:
+        paths = [entry.path for entry in entries]
+        files = Fingerprints(connection).scan(folder, paths, fingerprints.last_camera(), progress)
+        found, unreadable = readable(folder, entries, files, dataset)
+        objects = _divide(found, known, dataset, connection, fingerprints, progress)
+    objects.findings.extend(finding._replace(path=str(folder / finding.path)) for finding in unreadable)
+    if unreadable:
+        objects.warnings.append(f"Pictures of unknown objects that cannot be read: {len(unreadable):,}.")
+    return objects
+
+
+def _divide(
     found: Sequence[DatasetImage],
     known: Sequence[DatasetImage],
     dataset: Dataset,

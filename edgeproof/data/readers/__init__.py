@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgeproof.data.readers import parquet, published, tables
-from edgeproof.data.readers.conventions import read_tree
+from edgeproof.data.readers.directory import read_tree
 from edgeproof.data.readers.folders import read_folders
 from edgeproof.data.readers.listing import (
     SPLITS,
@@ -16,7 +16,7 @@ from edgeproof.data.readers.listing import (
     require_classes,
     splits_to_make,
 )
-from edgeproof.data.readers.sheet import read_manifest
+from edgeproof.data.readers.manifests import read_manifest
 from edgeproof.data.readers.tree import walk
 from edgeproof.data.readers.videos import with_frames
 from edgeproof.data.shapes import SAMPLED, typical_aspect

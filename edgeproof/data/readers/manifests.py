@@ -20,7 +20,7 @@ MAX_SLICE_VALUES = 50
 
 def read_manifest(path: Path) -> Listing:
     """One file, which the user named. Its paths start from its own folder."""
-    reader = _Reader(path.parent, None)
+    reader = _ManifestReader(path.parent, None)
     reader.add(as_text(path.name), "train", folders_first=not split_named(path.stem))
     listing = reader.listing()
     if split_named(path.stem) and {entry.split for entry in listing.entries} == {"train"}:
@@ -36,7 +36,7 @@ def read_manifest(path: Path) -> Listing:
 
 def read_manifests(tree: Tree, splits: Mapping[str, str | None]) -> Listing:
     """Several files of one folder, each with its split, or with None if its images' folders give theirs."""
-    reader = _Reader(tree.root, tree)
+    reader = _ManifestReader(tree.root, tree)
     for name, split in splits.items():
         reader.add(name, split)
     listing = reader.listing()
@@ -45,7 +45,7 @@ def read_manifests(tree: Tree, splits: Mapping[str, str | None]) -> Listing:
     return listing
 
 
-class _Reader:
+class _ManifestReader:
     def __init__(self, root: Path, tree: Tree | None) -> None:
         self._root, self._tree = root, tree
         self._entries: dict[tuple[str, str], Entry] = {}

@@ -6,8 +6,8 @@ from edgeproof.data.readers import names
 from edgeproof.data.readers.files import split_of
 from edgeproof.data.readers.folders import read_folders
 from edgeproof.data.readers.listing import Listing, means_no_label, naming, plain_split_name, printable, some
+from edgeproof.data.readers.manifests import read_manifests
 from edgeproof.data.readers.masks import common_folder, find_masks
-from edgeproof.data.readers.sheet import read_manifests
 from edgeproof.data.readers.tables import LIST_SUFFIXES, SUFFIXES
 from edgeproof.data.readers.tree import Tree
 from edgeproof.errors import InputError
