@@ -7,7 +7,7 @@ from PIL import ImageOps
 
 from edgeproof.data.audit.records import DatasetImage
 from edgeproof.data.audit.run import audit
-from edgeproof.data.audit.top_up import top_up
+from edgeproof.data.audit.top_up import pictures_to_move
 from edgeproof.study.dataset import Dataset
 from edgeproof.system.hashing import hash_file
 from tests.data.images import audited, distinct, scene, splits_of, write
@@ -60,7 +60,7 @@ def moved(sizes, val, minimum, group=lambda index: ""):
         for label, n in sizes.items()
         for i in range(n)
     ]
-    return top_up(train, Counter(val), minimum, (), 0, lambda queries: ())
+    return pictures_to_move(train, Counter(val), minimum, (), 0, lambda queries: ())
 
 
 @pytest.mark.parametrize(

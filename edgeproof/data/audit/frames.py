@@ -91,8 +91,8 @@ def for_fixed_camera(
 ) -> tuple[Dataset, str]:
     """How to go on where nearly all images are copies of one another, and a warning that says so."""
     seen = "Nearly all the images look like copies of one another, as frames of a fixed camera do."
-    if not draws_test:
-        return dataset, f'{seen} If the splits were recorded apart, set "split_by" under "dataset".'
     if len({sample.group for sample in samples} - {""}) > 1:
         return dataset.model_copy(update={"split_by": "group"}), f"{seen} So they are split by group."
+    if not draws_test:
+        return dataset, f'{seen} If the splits were recorded apart, set "split_by" under "dataset".'
     raise InputError(f"{seen} A random split of them would flatter every score.\n{_ADVICE}")

@@ -31,12 +31,14 @@ def top_up(
     usable = Counter(s.label for s in val if s.pixels not in copied and s.pixels not in barred)
     name = draws.name("top-up", dataset.min_val_images)
     before = draws.read(name).recall(train)
-    moved = _pick(train, usable, dataset.min_val_images, before, dataset.split_seed, search, barred)
+    moved = pictures_to_move(
+        train, usable, dataset.min_val_images, before, dataset.split_seed, search, barred
+    )
     draws.write(name, StoredSplits().updated(train, dict.fromkeys(sorted(moved), "val")))
     return [sample for sample in train if sample.pixels in moved]
 
 
-def _pick(
+def pictures_to_move(
     train: Sequence[DatasetImage],
     val: Counter[str],
     minimum: int,
