@@ -23,7 +23,7 @@ CLOSE_CALL = 0.3
 OUTLINE = (0, 230, 255)
 
 
-class Gallery:
+class MapGallery:
     """`maps` is (images, classes, rows, columns), perhaps of the first images only. `masks` is by image."""
 
     def __init__(

@@ -16,7 +16,7 @@ import onnx
 from edgeproof.errors import StageError
 from edgeproof.quantize import placement
 from edgeproof.quantize.graph import Array, Graph, attribute
-from edgeproof.quantize.histogram import METHODS, Histogram, Range
+from edgeproof.quantize.histogram import METHODS, Ends, Histogram
 from edgeproof.quantize.layers import PRODUCTS, Layer, find_layers
 from edgeproof.quantize.session import open_session
 from edgeproof.quantize.simplify import simplify
@@ -29,7 +29,7 @@ _LEARNED_KEY = "learned_ranges"  # In the metadata of a model from quantization-
 @dataclass(frozen=True)
 class ActivationRanges:
     n_images: int
-    ranges: dict[str, dict[str, Range]]
+    ranges: dict[str, dict[str, Ends]]
     """By method, then by tensor."""
     channel_means: dict[str, list[float]]
     """Of each layer's input, by the layer's output tensor."""
@@ -43,7 +43,7 @@ class ActivationRanges:
     def load(cls, path: Path) -> ActivationRanges:
         stored = json.loads(path.read_bytes())
         ranges = {
-            method: {tensor: Range(*ends) for tensor, ends in by_tensor.items()}
+            method: {tensor: Ends(*ends) for tensor, ends in by_tensor.items()}
             for method, by_tensor in stored["ranges"].items()
         }
         return cls(stored["n_images"], ranges, stored["channel_means"], stored["macs"])
@@ -139,8 +139,8 @@ def _macs(node: onnx.NodeProto, shapes: dict[str, list[int]]) -> int:
     return math.prod(output) * data[0 if attribute(node, "transA", 0) else -1]
 
 
-def _ranges(histograms: dict[str, Histogram]) -> dict[str, dict[str, Range]]:
-    ranges: dict[str, dict[str, Range]] = {method: {} for method in METHODS}
+def _ranges(histograms: dict[str, Histogram]) -> dict[str, dict[str, Ends]]:
+    ranges: dict[str, dict[str, Ends]] = {method: {} for method in METHODS}
     for tensor, histogram in histograms.items():
         if not math.isfinite(histogram.high - histogram.low):
             raise StageError(
@@ -152,9 +152,9 @@ def _ranges(histograms: dict[str, Histogram]) -> dict[str, dict[str, Range]]:
     return ranges
 
 
-def _learned_ranges(model: onnx.ModelProto, layers: list[Layer]) -> dict[str, Range]:
+def _learned_ranges(model: onnx.ModelProto, layers: list[Layer]) -> dict[str, Ends]:
     stored = next((entry.value for entry in model.metadata_props if entry.key == _LEARNED_KEY), "{}")
-    learned = {tensor: Range(min(low, 0), max(high, 0)) for tensor, (low, high) in json.loads(stored).items()}
+    learned = {tensor: Ends(min(low, 0), max(high, 0)) for tensor, (low, high) in json.loads(stored).items()}
     if learned and not any(layer.input in learned for layer in layers):
         raise StageError(f'The model\'s "{_LEARNED_KEY}" metadata names the input of none of its layers.')
     return learned

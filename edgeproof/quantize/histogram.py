@@ -20,7 +20,7 @@ _EVEN_BINS = 2048
 _LEVELS = 128  # Of one sign, in INT8.
 
 
-class Range(NamedTuple):
+class Ends(NamedTuple):
     """The values that INT8 is to cover. It always holds zero, which padding and ReLU need exactly."""
 
     low: float
@@ -56,10 +56,10 @@ class Histogram:
         with np.errstate(over="ignore"):
             np.add.at(self._counts, flat.astype(np.float16).view(np.uint16), 1)
 
-    def ranges(self) -> dict[str, Range]:
+    def ranges(self) -> dict[str, Ends]:
         """The range that each method chooses."""
         positive, negative = self._counts[:_FP16_BINS], self._counts[0x8000:][:_FP16_BINS]
-        extremes = Range(self.low, self.high)
+        extremes = Ends(self.low, self.high)
         if not (positive[1:].any() or negative[1:].any()):
             return dict.fromkeys(METHODS, extremes)
         sides = BothSigns(Magnitudes(negative, -self.low), Magnitudes(positive, self.high))
@@ -100,15 +100,15 @@ class BothSigns(NamedTuple):
     negative: Magnitudes
     positive: Magnitudes
 
-    def within(self, limit: float) -> Range:
-        return Range(-min(limit, self.negative.largest), min(limit, self.positive.largest))
+    def within(self, limit: float) -> Ends:
+        return Ends(-min(limit, self.negative.largest), min(limit, self.positive.largest))
 
 
-def _minmax(sides: BothSigns) -> Range:
+def _minmax(sides: BothSigns) -> Ends:
     return sides.within(np.inf)
 
 
-def _percentile(sides: BothSigns) -> Range:
+def _percentile(sides: BothSigns) -> Ends:
     """Clips the largest 0.01% of all magnitudes."""
     magnitudes = np.cumsum(sides.negative.all_counts + sides.positive.all_counts)
     limit = float(_FP16_VALUES[np.searchsorted(magnitudes, magnitudes[-1] * PERCENTILE / 100)])
@@ -116,7 +116,7 @@ def _percentile(sides: BothSigns) -> Range:
     return sides.within(limit or np.inf)
 
 
-def _least_squares(sides: BothSigns) -> Range:
+def _least_squares(sides: BothSigns) -> Ends:
     """The two ends that together minimize the squared error of rounding and of clipping."""
     shares = np.geomspace(1 / 256, 1, 256)
     lows, highs = (side.largest * shares for side in sides)
@@ -124,10 +124,10 @@ def _least_squares(sides: BothSigns) -> Range:
     rounding = n_values * ((lows[:, None] + highs) / 255) ** 2 / 12
     error = rounding + sides.negative.clipping_error(lows)[:, None] + sides.positive.clipping_error(highs)
     low, high = np.unravel_index(error.argmin(), error.shape)
-    return Range(-float(lows[low]), float(highs[high]))
+    return Ends(-float(lows[low]), float(highs[high]))
 
 
-def _entropy(sides: BothSigns) -> Range:
+def _entropy(sides: BothSigns) -> Ends:
     """The limit at which INT8 loses the least information (Kullback-Leibler divergence).
 
     There must be many more bins than levels. With as many, each level is one bin, nothing seems to be lost,
@@ -169,7 +169,7 @@ def _divergences(counts: Array, kept: Array) -> Array:
     return np.where(inside >= 0.9 * total, divergence, np.inf)
 
 
-METHODS: dict[str, Callable[[BothSigns], Range]] = {
+METHODS: dict[str, Callable[[BothSigns], Ends]] = {
     "minmax": _minmax,
     "percentile": _percentile,
     "entropy": _entropy,

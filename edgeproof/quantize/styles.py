@@ -11,7 +11,7 @@ import onnx
 from edgeproof.quantize import placement
 from edgeproof.quantize.fp16 import FP16_MAX, to_fp16
 from edgeproof.quantize.graph import Array, Graph, Rewrite, attribute
-from edgeproof.quantize.histogram import Range
+from edgeproof.quantize.histogram import Ends
 from edgeproof.quantize.layers import Layer, output_axis
 from edgeproof.quantize.rules import check_tensorrt_rules
 from edgeproof.quantize.weights import Rounded
@@ -27,7 +27,7 @@ class Style(ABC):
     def place(self, graph: Graph, layers: Sequence[Layer]) -> placement.Placement: ...
 
     @abstractmethod
-    def grid(self, ends: Range) -> tuple[Array, Array]:
+    def grid(self, ends: Ends) -> tuple[Array, Array]:
         """An activation's scale and zero point."""
 
     @abstractmethod
@@ -58,7 +58,7 @@ class OnnxRuntimeStyle(Style):
     def place(self, graph: Graph, layers: Sequence[Layer]) -> placement.Placement:
         return placement.for_onnxruntime(graph, layers)
 
-    def grid(self, ends: Range) -> tuple[Array, Array]:
+    def grid(self, ends: Ends) -> tuple[Array, Array]:
         # Rounded down: a ReLU6 fuses only if the grid ends at 6 or before.
         scale = np.nextafter(np.float32(max((ends.high - ends.low) / 255, 1e-12)), np.float32(0))
         return np.array(scale), np.array(min(round(-ends.low / float(scale)), 255), np.uint8)
@@ -91,7 +91,7 @@ class TensorRTStyle(Style):
     def place(self, graph: Graph, layers: Sequence[Layer]) -> placement.Placement:
         return placement.for_tensorrt(graph, layers)
 
-    def grid(self, ends: Range) -> tuple[Array, Array]:
+    def grid(self, ends: Ends) -> tuple[Array, Array]:
         return _exact_in_fp16(np.array(ends.magnitude / 127)), np.zeros((), np.int8)
 
     def weight_limit(self, layer: Layer, weights: Array) -> int:

@@ -44,7 +44,7 @@ def _work(job: Job) -> Output:
 
     from edgeproof.db.info import Info
     from edgeproof.explain import robustness, truth
-    from edgeproof.explain.gallery import Gallery
+    from edgeproof.explain.gallery import MapGallery
     from edgeproof.explain.schema import Explanation
     from edgeproof.images.conditions import CONDITIONS, LEVELS, UNCHANGED
     from edgeproof.production.field_run import device_of
@@ -72,7 +72,7 @@ def _work(job: Job) -> Output:
         )
         survived = rows[survives]
     masks = dict(zip(rows.tolist(), marks["masks"], strict=True))
-    gallery = Gallery(scorer, [image.path for image in pack.images], crops, logits, maps, masks)
+    gallery = MapGallery(scorer, [image.path for image in pack.images], crops, logits, maps, masks)
 
     is_occlusion, short_side = "occlusion" in checks, min(sides(file.preprocessing.resize))
     found = Explanation(

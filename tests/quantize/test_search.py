@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from edgeproof.quantize.calibration import calibrate
 from edgeproof.quantize.fidelity import FidelityEstimator
-from edgeproof.quantize.histogram import Range
+from edgeproof.quantize.histogram import Ends
 from edgeproof.quantize.int8 import Quantizer
 from edgeproof.quantize.search import search
 from tests.quantize import nets
@@ -87,7 +87,7 @@ def test_a_layer_that_only_looks_fragile_goes_back_to_int8(quantize, fragile, mo
 
 
 def test_learned_ranges_come_first_and_give_way_if_they_fail(quantize, model, calibration):
-    narrow = {name: Range(low / 20, high / 20) for name, (low, high) in calibration.ranges["mse"].items()}
+    narrow = {name: Ends(low / 20, high / 20) for name, (low, high) in calibration.ranges["mse"].items()}
     learned = replace(calibration, ranges=calibration.ranges | {"learned": narrow})
     outcome = quantize(model, "onnxruntime", calibration=learned)
     assert [(t.method, t.collapsed) for t in outcome.trials] == [("learned", True), ("mse", False)]
