@@ -6,6 +6,7 @@ from edgeproof.cli import flags
 from edgeproof.cli.output import JsonFlag
 from edgeproof.errors import InputError
 from edgeproof.report.console import err
+from edgeproof.system.writing import write_file
 
 
 def find(
@@ -14,6 +15,9 @@ def find(
     *,
     needs: flags.RequirementFlags = flags.NONE,
     minutes: float = 60,
+    good: list[str] | None = None,
+    region: str | None = None,
+    folds: int | None = None,
     ssh: str | None = None,
     name: str | None = None,
     to: Path | None = None,
@@ -28,13 +32,19 @@ def find(
     data
         A folder of class folders, with or without train/ val/ test/, or any other form of dataset.
     minutes
-        The budget. A larger one goes on from a smaller one.
+        The budget, by the clock.
+    good
+        For an inspection, the class of the good parts. Repeat it for several. Every other class is a defect.
+    region
+        The part of each frame to look at, as X,Y,WIDTH,HEIGHT in pixels.
+    folds
+        Cross-validate in this many folds, so that every part is tested. They share the budget.
     ssh
         A Jetson to ship on, as user@host. Without it, this machine's CPU is the target.
     name
         The study's name. Without it, the dataset's.
     to
-        The study file to write. Without it, NAME.yaml.
+        The study file to write. Without it, NAME.yaml. A file that you have edited is never replaced.
     dry_run
         Write the study and check it, but run nothing.
     gate
@@ -45,19 +55,17 @@ def find(
     from edgeproof.cli.run import run
     from edgeproof.data.readers import outline
     from edgeproof.study.load import validate_study
-    from edgeproof.study.template import is_from_find, search_study, study_name
+    from edgeproof.study.writer import dataset_path, search_study, study_name
 
     limits, name = flags.requirements(needs), name or study_name(data)
     to = to or Path(f"{name}.yaml")
-    text = search_study(data, to, name, minutes, limits, ssh)
+    given = {"path": dataset_path(data, to), "good": good, "region": region, "folds": folds}
+    dataset = {key: value for key, value in given.items() if value is not None}
+    text = search_study(name, dataset, minutes, limits, ssh)
     outline(validate_study(YAML(typ="safe").load(text), "find", to.absolute().parent).dataset)
     try:
-        if to.exists() and not is_from_find(to.read_bytes()):
-            raise InputError(
-                f"{to} exists. Run it with `edgeproof run {to}`, or name another file with --to."
-            )
-        to.write_text(text, "utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {to}: {error.strerror}. Name another file with --to.") from None
+        write_file(to, text, "--to")
+    except InputError as error:
+        raise InputError(f"{error}{f' To run it as it is: edgeproof run {to}' * to.is_file()}") from None
     err.print(f"Wrote {to}.", soft_wrap=True)
     return run(to, dry_run=dry_run, gate=gate, json=json)

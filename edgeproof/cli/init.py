@@ -19,10 +19,10 @@ def init(data: Path, /, *, to: Path = Path("study.yaml"), needs: flags.Requireme
     """
     from edgeproof.data.readers import outline
     from edgeproof.study.dataset import Dataset
-    from edgeproof.study.template import starter_study
+    from edgeproof.study.writer import starter_study
 
     limits = flags.requirements(needs)
     found = outline(Dataset(path=data))
-    write_file(to, starter_study(data, to, len(found.classes), found.counts, limits), "--to")
+    write_file(to, starter_study(data, to, len(found.classes), found.counts, limits, found.aspect), "--to")
     out.print(f"Wrote {to}. Edit it, then: edgeproof run {to}", soft_wrap=True)
     return 0

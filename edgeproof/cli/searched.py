@@ -4,10 +4,12 @@ from pathlib import Path
 
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
+from edgeproof.errors import InputError
 from edgeproof.queries.verdicts import load_verdict
 from edgeproof.report.console import err
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.study.winner import is_winner_study, winner_study
+from edgeproof.study.writer import winner_study
+from edgeproof.system.writing import write_file
 
 
 def write_winner(run_id: int, study: Path) -> None:
@@ -20,10 +22,8 @@ def write_winner(run_id: int, study: Path) -> None:
     best = verdict.targets[0].recommended or verdict.targets[0].candidates[0]
     path = study.with_name(f"{study.stem}-winner.yaml")
     try:
-        if path.exists() and not is_winner_study(path.read_bytes()):
-            raise FileExistsError(0, "it is a file of yours")
-        path.write_text(winner_study(protocol, best.model, best.config, best.precision), "utf-8")
-    except OSError as error:
-        err.print(f"{path} was not written: {error.strerror}.", soft_wrap=True)
+        write_file(path, winner_study(protocol, best.model, best.config, best.precision))
+    except InputError as error:
+        err.print(f"The winner's study was not written. {error}", soft_wrap=True)
     else:
         err.print(f"Wrote {path}, a plain study that reproduces {best.label}.", soft_wrap=True)

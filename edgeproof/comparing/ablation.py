@@ -1,14 +1,12 @@
 """The study that varies, one at a time, the settings in which two runs differ."""
 
-import io
 from typing import Any
-
-from ruamel.yaml import YAML
 
 from edgeproof.comparing.diff import counterparts
 from edgeproof.errors import InputError
 from edgeproof.study.config import Config
 from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.study.writer import study_text
 from edgeproof.verdict.settings import changed_settings, config_settings
 
 SEEDS = 3
@@ -44,10 +42,9 @@ def one_at_a_time(a: ResolvedStudy, b: ResolvedStudy) -> str:
     study["seeds"] = list(dict.fromkeys([*b.seeds, *range(SEEDS)]))[: max(SEEDS, len(b.seeds))]
     if configs:
         study["configs"] = configs
-    text = io.StringIO()
-    text.write("# Each config differs from its -before config in the one setting that it is named after.\n")
-    YAML().dump(study, text)
-    return text.getvalue()
+    return study_text(
+        study, "Each config differs from its -before config in the one setting that it is named after."
+    )
 
 
 def _config(name: str, keys: dict[str, Any]) -> dict[str, Any]:

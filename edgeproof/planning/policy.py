@@ -34,6 +34,7 @@ class Ended:
     seconds: float = 0  # of the attempt that made its result, in whichever run
     info: Mapping[str, Any] = field(default_factory=dict)
     error: str | None = None
+    started: float = 0  # when that attempt began, in seconds on the database's clock
     result_id: int | None = None
 
 

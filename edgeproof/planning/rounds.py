@@ -1,5 +1,6 @@
 """Calling a run's policy, and storing what it decided."""
 
+from datetime import timezone
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -59,33 +60,28 @@ def next_round(connection: Connection, run_id: int, default_pool: str | None) ->
 
 def read_findings(connection: Connection, run_id: int) -> Findings:
     found = connection.execute(
-        select(stage, result.c.info, attempt.c.seconds)
+        select(stage, result.c.info, attempt.c.seconds, attempt.c.started_at)
         .outerjoin(result, result.c.result_id == stage.c.result_id)
         .outerjoin(attempt, attempt.c.attempt_id == result.c.attempt_id)
         .where(stage.c.run_id == run_id, stage.c.state.in_((*stages.ENDED, "blocked")))
         .order_by(stage.c.stage_id)
     ).all()
-    return Findings(
-        {
-            Goal(row.kind, Place.of(row)): Ended(
-                row.stage_id,
-                row.state,
-                _seconds(connection, row.kind, row.result_id, row.seconds),
-                row.info or {},
-                row.error,
-                row.result_id,
+    findings = {}
+    for row in found:
+        if row.kind in KINDS and not stage_kind(row.kind).sees_test_scores:
+            is_repeat = row.result_id is not None and not stage_kind(row.kind).reusable
+            made = (_first_attempt(connection, row.result_id) if is_repeat else None) or row
+            started = made.started_at.replace(tzinfo=timezone.utc).timestamp() if made.started_at else 0
+            ended = Ended(
+                row.stage_id, row.state, made.seconds or 0, row.info or {}, row.error, started, row.result_id
             )
-            for row in found
-            if row.kind in KINDS and not stage_kind(row.kind).sees_test_scores
-        }
-    )
+            findings[Goal(row.kind, Place.of(row))] = ended
+    return Findings(findings)
 
 
-def _seconds(connection: Connection, kind: str, result_id: int | None, seconds: float | None) -> float:
+def _first_attempt(connection: Connection, result_id: int) -> Any:
     """The audit runs anew each time. It counts as when it first gave these outputs, so a repeat is alike."""
-    if result_id is None or stage_kind(kind).reusable:
-        return seconds or 0
     mine = select(output.c.sha256).where(output.c.result_id == result_id)
     first = select(func.min(output.c.result_id)).where(output.c.sha256.in_(mine)).scalar_subquery()
-    query = select(attempt.c.seconds).join(result, result.c.attempt_id == attempt.c.attempt_id)
-    return connection.scalar(query.where(result.c.result_id == first)) or 0
+    query = select(attempt).join(result, result.c.attempt_id == attempt.c.attempt_id)
+    return connection.execute(query.where(result.c.result_id == first)).first()

@@ -56,6 +56,9 @@ def _of_config(protocol: ResolvedStudy, model: str, config: Config, trainable: b
     if config.trains(weights) and not trainable:
         key = "epochs" if config.epochs else "qat_epochs"
         yield f"{key}: the dataset has no training images. Add a train split, or write `{key}: 0`."
+    for key in ("continue_from", "distill_from"):
+        if protocol.search and getattr(config, key):
+            yield f"{key}: a search trains each model from its own weights. Remove the key, or `search`."
     if config.continue_from and weights.sizes == "built":
         earlier = protocol.config(config.continue_from)
         if earlier.training_view(weights).image_size != config.training_view(weights).image_size:

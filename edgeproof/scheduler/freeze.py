@@ -6,9 +6,11 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from edgeproof.db import workers
 from edgeproof.db.connect import connect
 from edgeproof.errors import InputError, StageError
 from edgeproof.production.releases import after_release, in_production, is_warm, warm_weights
+from edgeproof.scheduler import shares
 from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.application import NO_OPENCV, has_opencv
@@ -70,6 +72,8 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
             mistakes.append(str(error))
     if not mistakes:
         keys = dict(study) | {"configs": [config.filled() for config in study.configs]}
+        if study.search and study.search.side_by_side == "auto":
+            keys["search"] = study.search.model_copy(update={"side_by_side": _n_trainers(study, machine)})
         protocol = ResolvedStudy(**keys, weights=weights, production=production)
         if not (mistakes := foresee(protocol, dataset)):
             return protocol
@@ -90,6 +94,15 @@ def _aspect_of_region(study: Study) -> float:
     from edgeproof.data.shapes import typical_aspect
 
     return typical_aspect(study.dataset, [])
+
+
+def _n_trainers(study: Study, machine: Machine) -> int:
+    if study.pool:
+        with connect().read() as connection:
+            return max(len(workers.live(connection, study.pool)), 1)
+    with suppress(StageError):  # without PyTorch, nothing is trained
+        return machine.trainer().gpus or max(shares.cores() // shares.MOST_TRAINING_THREADS, 1)
+    return 1
 
 
 def git_commit(folder: Path) -> str | None:

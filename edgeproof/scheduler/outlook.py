@@ -9,6 +9,7 @@ from edgeproof.db import attempts, runs, workers
 from edgeproof.db.connect import Database
 from edgeproof.db.plans import PlannedStage
 from edgeproof.db.tables.audit import AuditInfo
+from edgeproof.db.tables.search import NetworkProfile
 from edgeproof.errors import EdgeproofError
 from edgeproof.planning import keys
 from edgeproof.planning.facts import Facts, Registered
@@ -22,12 +23,11 @@ from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system.file_cache import remembered
 from edgeproof.system.processes import this_boot
 from edgeproof.tasks import audit, stage_kind
-from edgeproof.tasks.costs import COSTS, Workload
+from edgeproof.tasks.costs import COSTS, SECONDS_PER_STAGE, Workload
 from edgeproof.tasks.stage import Place
 
 Outputs = dict[str, Mapping[str, str] | None]  # by stage name, the hashes of its outputs; None if it must run
 BUSY_SHARE = 0.85  # of the cores, over a run: some stages must wait for others
-SECONDS_PER_STAGE = 0.3
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,7 @@ class Expected:
 
     def __str__(self) -> str:
         if self.n_bytes is None:
-            return (
-                f"The search takes at most about {duration(self.seconds)}, less what earlier runs have done."
-            )
+            return f"The search takes about {duration(self.seconds)}, less what earlier runs have done."
         rest = "" if self.is_whole else ", not counting other machines and your own ONNX files"
         return f"Expect about {duration(self.seconds)} and {decimal(self.n_bytes)} of disk{rest}."
 
@@ -87,19 +85,18 @@ def _workload(
     weights, config = protocol.weights[str(place.model)], protocol.config(place.config)
     if weights.library == "onnx":
         return None
-    question = [
-        weights.model_dump(mode="json"),
-        config.preprocessing(weights).input_shape,
-        config.mixed_precision,
-    ]
+    # Only the keys that shape the cost, so that configs which differ in others share one profile.
+    keys = config.model_dump(mode="json", include={"mixed_precision", "frozen_layers", "freeze_backbone"})
+    keys |= {"name": "profile", "image_size": config.training_view(weights).image_size}
+    question = [weights.model_dump(mode="json"), keys]
     try:
         found = remembered(
-            [this_boot(), machine.version("torch"), question],
-            lambda: machine.call("probe_network", *question),
+            ["profile", this_boot(), machine.version("torch"), question],
+            lambda: machine.call("profile_network", *question, gpu=0 if machine.trainer().gpus else None),
         )
     except EdgeproofError:
         return None  # its own stages will say what is wrong
-    return Workload(protocol, place, counts, **found)
+    return Workload(protocol, place, counts, NetworkProfile(**found))
 
 
 def _stored(db: Database, planned: PlannedStage, known: Outputs, machine: Machine) -> dict[str, str] | None:

@@ -46,7 +46,10 @@ def options(stage: StageRow, protocol: ResolvedStudy, machine: Facts) -> list[Sh
     if kind.runs_on == "target" and RUNTIMES[str(stage.runtime)].loads_cuda:
         return [Share(1, holds="GPU 0")]
     if kind.cores != "training":
-        return [Share(cores() if kind.cores == "all" else 1)]
+        is_alone = (
+            protocol.search and kind.sees_test_scores
+        )  # A search has few finalists, and waits for them.
+        return [Share(cores() if kind.cores == "all" or is_alone else 1)]
     with suppress(StageError):  # without a PyTorch that works, the stage itself fails and says so
         if gpus := machine.trainer().gpus:
             return [Share(max(1, cores() // (gpus + 1)), gpu, f"GPU {gpu}") for gpu in range(gpus)]
@@ -66,8 +69,10 @@ def training_threads(protocol: ResolvedStudy) -> int:
     wanted = protocol.limits.training_threads
     if isinstance(wanted, int):
         return wanted
-    if wanted == "all" or protocol.search:  # a search's trainings mostly wait for each other
+    if wanted == "all":
         return cores()
+    if protocol.search:  # A pool's workers each have a machine of their own.
+        return max(cores() // (1 if protocol.pool else protocol.search.n_trainers), 1)
     return min(max(cores() // 2, 1), MOST_TRAINING_THREADS)
 
 

@@ -18,9 +18,9 @@ from edgeproof.db.connect import connect
 from edgeproof.db.store import Store
 from edgeproof.errors import StageError
 from edgeproof.scheduler.child import Listener
+from edgeproof.study.config import Config
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.paths import nearest_path
-from edgeproof.study.preprocessing import as_size
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system.hashing import hash_file
 from edgeproof.system.memory import keep_freed_memory
@@ -121,13 +121,11 @@ def resolve_weights(parent: Listener, model: Mapping[str, Any]) -> Any:
     return resolve(Model.model_validate(model)).model_dump(mode="json")
 
 
-def probe_network(parent: Listener, spec: Any, shape: list[int], mixed_precision: Any) -> Any:
-    from edgeproof.models.networks import NetworkSpec
-    from edgeproof.training.untrained import probe
+def profile_network(parent: Listener, weights: Any, config: Any) -> Any:
+    from edgeproof.training.untrained import profile
 
-    channels, height, width = shape
-    network = NetworkSpec.of(Weights.model_validate(spec), as_size((height, width)), ["one", "other"])
-    return probe(network, (channels, height, width), mixed_precision)
+    _use(1, None)
+    return profile(Weights.model_validate(weights), Config.model_validate(config))
 
 
 def _use(threads: int | None, gpu: int | None) -> None:

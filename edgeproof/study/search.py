@@ -1,29 +1,58 @@
 """The `search` section, and what a search tries where the study does not say."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from edgeproof.study.section import Section
 
-# Convolutional networks, which TensorRT runs well in every precision, in the order in which they are tried.
-# The first is cheap and dependable, so that even a short search ends with a sound model. Each one's licence
-# allows commercial use: `edgeproof weights NAME` shows it.
+
+@dataclass(frozen=True)
+class CatalogueModel:
+    weights: str
+    lr: float
+    # Some networks gain more from fine-tuning than others, so a probe's errors are multiplied by this.
+    probe_factor: float = 1.0
+
+
+# In the order in which they are tried. Each one's licence allows commercial use: `edgeproof weights NAME`.
 CATALOGUE = {
-    "resnet18": "timm:resnet18.a1_in1k",
-    "mobilenetv4-s": "timm:mobilenetv4_conv_small.e2400_r224_in1k",
-    "resnet50": "timm:resnet50.a1_in1k",
-    "efficientnet-b0": "timm:efficientnet_b0.ra_in1k",
-    "mobilenetv4-m": "timm:mobilenetv4_conv_medium.e500_r224_in1k",
-    "convnext-nano": "timm:convnext_nano.in12k_ft_in1k",
+    "convnext-t": CatalogueModel("timm:convnext_tiny.in12k_ft_in1k", 2e-4, 0.85),
+    "efficientnet-b0": CatalogueModel("timm:efficientnet_b0.ra_in1k", 1e-3, 0.95),
+    "mobilenetv3-l": CatalogueModel("timm:mobilenetv3_large_100.ra_in1k", 7e-4),
+    "dinov2-s": CatalogueModel("timm:vit_small_patch14_dinov2.lvd142m", 4e-5, 1.2),
+    "resnet18": CatalogueModel("timm:resnet18.a1_in1k", 1.5e-3),
+    "mobilenetv4-s": CatalogueModel("timm:mobilenetv4_conv_small.e2400_r224_in1k", 7e-4),
+    "resnet50": CatalogueModel("timm:resnet50.a1_in1k", 1e-3),
 }
 OPEN_CONFIG = "search"  # the name of the config that stands for "any recipe"
-VALIDATION_IMAGES = 300  # with fewer, one standard error of a score near 85% is over two points
+OPEN_RECIPE = {
+    "epochs": 100,
+    "schedule": "cosine",
+    "warmup_epochs": 8,
+    "frozen_layers": 0.3,
+    "fit_head": True,
+    "color_jitter": 0.2,
+    "interpolation": "bilinear",  # it resizes a camera's frame in half the time of bicubic
+}
+VALIDATION_IMAGES = 200
 
 
 class Search(Section):
     minutes: float = Field(60, gt=0, le=100_000)
-    """The budget. It is counted in the recorded seconds of the stages, reused ones included."""
+    """The budget, by the clock. Work that an earlier run did counts as long as it took then."""
+    side_by_side: PositiveInt | Literal["auto"] = "auto"
+    """How many models train at once. `auto` is one for each GPU, each worker of the pool, or 8 cores."""
+
+    @property
+    def n_trainers(self) -> int:
+        """A run's start settles `auto`."""
+        return 1 if self.side_by_side == "auto" else self.side_by_side
+
+
+def in_catalogue(weights: str) -> CatalogueModel | None:
+    return next((model for model in CATALOGUE.values() if model.weights == weights), None)
 
 
 def with_search_defaults(keys: dict[str, Any]) -> dict[str, Any]:
@@ -33,6 +62,6 @@ def with_search_defaults(keys: dict[str, Any]) -> dict[str, Any]:
         keys = keys | {"dataset": {"min_val_images": VALIDATION_IMAGES} | dataset}
     return keys | {
         "models": keys.get("models")
-        or [{"name": name, "weights": weights} for name, weights in CATALOGUE.items()],
-        "configs": keys.get("configs") or [{"name": OPEN_CONFIG, "epochs": 500, "color_jitter": 0.2}],
+        or [{"name": name, "weights": model.weights} for name, model in CATALOGUE.items()],
+        "configs": keys.get("configs") or [{"name": OPEN_CONFIG, **OPEN_RECIPE}],
     }

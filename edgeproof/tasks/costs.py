@@ -1,16 +1,24 @@
-"""What each kind of stage should take in time and disk, from a short probe of its network on this machine.
+"""What each kind of stage should take in time and disk, from a profile of its network.
 
-The factors were fitted to ResNets on ONNX Runtime. They are for telling minutes from hours.
+A search divides its budget by these, and any other study is told what to expect. The factors are rough.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from edgeproof.db.tables.search import NetworkProfile
+from edgeproof.study.config import Config
 from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.study.runtimes import RUNTIMES
+from edgeproof.study.target import Target
+from edgeproof.tasks.fine_tune import TIMED_VALIDATION_IMAGES
 from edgeproof.tasks.stage import Place
 
 DECODE_SECONDS = 0.004  # for one photograph
+FEED_SECONDS = 0.001  # to augment one
+TENSORRT_BUILD_SECONDS = 115.0  # on an Orin Nano, 30 to 200 s are usual
+VERDICT_SECONDS, SECONDS_PER_STAGE = 5.0, 0.3
 # An engine's time for one image, against PyTorch's on one core.
 ENGINE = {"fp32": 0.7, "fp16": 0.7, "int8": 0.4}
 
@@ -25,9 +33,25 @@ class Workload:
     protocol: ResolvedStudy
     place: Place
     counts: dict[str, int]  # images, by split
-    infer: float  # seconds for one image, on one core
-    train: float  # core-seconds for one image, forwards and backwards
-    weights_bytes: int
+    profile: NetworkProfile
+    timed_seconds: float | None = None  # of one image on the target, where that is known
+
+    @property
+    def config(self) -> Config:
+        return self.protocol.config(self.place.config)
+
+    @property
+    def infer(self) -> float:
+        return self.profile.infer
+
+    @property
+    def weights_bytes(self) -> int:
+        return self.profile.weights_bytes
+
+    @property
+    def seconds_to_train_on_one(self) -> float:
+        """By the clock. On a GPU, other processes prepare the batches."""
+        return self.profile.train + FEED_SECONDS * (not self.profile.is_on_gpu)
 
     @property
     def image_bytes(self) -> int:
@@ -40,7 +64,7 @@ class Workload:
 
     @property
     def engine_seconds(self) -> float:
-        return self.infer * ENGINE[self.place.precision or "fp32"]
+        return self.timed_seconds or self.infer * ENGINE[self.place.precision or "fp32"]
 
     @property
     def is_first_seed(self) -> bool:
@@ -54,36 +78,32 @@ def _pack(load: Workload) -> Cost:
 
 
 def _fine_tune(load: Workload) -> Cost:
-    config = load.protocol.config(load.place.config).filled()
-    n_train, n_val = load.counts["train"] * config.train_fraction, load.counts["val"]
-    # Random crops are taken from decoded copies with twice the crop's shorter side.
-    decoded = (
-        load.image_bytes * (n_train * (4 if (config.crop_area or 1) < 1 else 1) + n_val) * load.is_first_seed
-    )
-    decoding = (n_train + n_val) * DECODE_SECONDS * load.is_first_seed
-    if config.freeze_backbone and not config.recipe(load.place.model).augmentation.changes_images:
-        seconds = (n_train + n_val) * load.infer * load.is_first_seed
+    recipe, threads = load.config.recipe(load.place.model), load.profile.threads
+    if not recipe.epochs:
+        return Cost(3, load.weights_bytes)
+    n_train, n_val = load.counts["train"] * recipe.train_fraction, load.counts["val"]
+    # Random crops are taken from larger copies.
+    room = min(1 / recipe.augmentation.crop_area, 4)
+    decoded = load.image_bytes * (n_train * room + n_val) * load.is_first_seed
+    seconds = (n_train + n_val) * DECODE_SECONDS * load.is_first_seed
+    if recipe.freeze_backbone and not recipe.augmentation.changes_images:
+        seconds += (n_train + n_val) * load.infer * load.is_first_seed
     else:
-        per_image = (load.infer if config.freeze_backbone else load.train) + 0.001
-        seconds = config.epochs * (
-            min(n_train, config.epoch_images or n_train) * per_image + n_val * load.infer
-        )
-        seconds += min(n_train, 512) * load.infer  # batch norm is measured again
-    return Cost(
-        3 + bool(config.epochs) * (seconds + decoding), load.weights_bytes + bool(config.epochs) * decoded
-    )
+        images = min(n_train, recipe.epoch_images or n_train)
+        seconds += recipe.epochs * (images * load.seconds_to_train_on_one * threads + n_val * load.infer)
+    if recipe.minutes:
+        seconds = min(seconds, 60 * recipe.minutes * threads)
+    return Cost(seconds + around_training(load), load.weights_bytes + decoded)
 
 
 def _qat(load: Workload) -> Cost:
-    epochs = load.protocol.config(load.place.config).qat_epochs
-    return Cost(3 + 2 * epochs * load.counts["train"] * load.train, load.weights_bytes)
+    images = load.config.qat_epochs * load.counts["train"]
+    return Cost(3 + 2 * images * load.profile.train * load.profile.threads, load.weights_bytes)
 
 
 def _unless_shared(load: Workload, seconds: float) -> Cost:
     """The seeds of a frozen backbone share this work."""
-    return Cost(
-        1 + seconds * (load.is_first_seed or not load.protocol.config(load.place.config).freeze_backbone)
-    )
+    return Cost(1 + seconds * (load.is_first_seed or not load.config.freeze_backbone))
 
 
 def _score(load: Workload) -> Cost:
@@ -107,8 +127,40 @@ COSTS: dict[str, Callable[[Workload], Cost]] = {
     "calibrate": lambda load: _unless_shared(load, 2 + 2 * load.n_calibration * load.infer),
     "quantize": lambda load: Cost(3 + 3 * min(load.counts["val"], 256) * load.infer, load.weights_bytes / 4),
     "wrap": lambda load: Cost(1 + min(load.counts["val"], 2000) * load.engine_seconds, load.weights_bytes),
-    "build": lambda load: Cost(0.3 + load.weights_bytes / 6e7),
+    "build": lambda load: Cost(
+        0.3 + load.weights_bytes / 6e7 + build_seconds(load.protocol.target(load.place.target))
+    ),
     "validate": _score,
     "evaluate": _score,
     "benchmark": _benchmark,
 }
+
+
+def build_seconds(target: Target) -> float:
+    """What TensorRT's search for kernels adds to each build."""
+    return TENSORRT_BUILD_SECONDS * RUNTIMES[target.runtime].loads_cuda
+
+
+def around_training(load: Workload) -> float:
+    """The seconds of a `fine_tune` that its `minutes` leave out: loading, the last validations and saving."""
+    passes = 2 * min(load.counts["val"], TIMED_VALIDATION_IMAGES) + 128
+    per_image = load.profile.train / 2 if load.profile.is_on_gpu else load.infer / load.profile.threads
+    return 4 + load.weights_bytes / 4e7 + passes * per_image
+
+
+def closing_seconds(files: Sequence[Workload]) -> float:
+    """From one training's weights to the verdict on these files of it. The stages wait for each other."""
+    steps: list[tuple[str, Workload, str | None]] = [("export", files[0], None)]
+    if files[0].config.qat_epochs:
+        steps.append(("qat", files[0], None))
+    if files[0].protocol.requirements.fp32_kept is not None:
+        steps.append(("reference", files[0], None))
+    for load in files:
+        kinds = ["calibrate", "quantize"] * (load.place.precision == "int8")
+        kinds += [*["wrap"] * bool(load.protocol.application), "build", "benchmark"]
+        steps += [(kind, load, None) for kind in kinds]
+        steps += [("validate", load, "val"), ("evaluate", load, "test")]
+    return VERDICT_SECONDS + sum(
+        SECONDS_PER_STAGE + COSTS[kind](replace(load, place=replace(load.place, split=split))).core_seconds
+        for kind, load, split in steps
+    )

@@ -13,12 +13,18 @@ from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    import numpy as np
+    from numpy.typing import NDArray
     from torch import nn
 
     from edgeproof.models.networks import NetworkSpec
+    from edgeproof.models.start import Start
     from edgeproof.tasks.job import Job
 
 LIBRARIES = ("torch", "torchvision", "timm", "pillow", "numpy")
+TIMED_VALIDATION_IMAGES = 600  # about the most that a training by the clock spends its time on
 CHECKPOINT_SHARE = 0.02  # of a training's time
 
 
@@ -57,6 +63,8 @@ def train(
     params = training_params(job.protocol, job.place, recipe)
     images, val = (Manifest.read(job.input(split)) for split in ("train", "val"))
     images = share_of(images, recipe.train_fraction)
+    if recipe.minutes and len(val.images) > TIMED_VALIDATION_IMAGES:
+        val = share_of(val, TIMED_VALIDATION_IMAGES / len(val.images))
     data = TrainingData(job.image_folder, images, val, params["view"], takes_any_size=not spec.image_size)
     teacher = (load_network(job.input("teacher"))[0], params["teacher_view"]) if recipe.distillation else None
     job.progress(0, "decoding")
@@ -93,8 +101,11 @@ def train(
         "ran_out": loop.history.ran_out,
         "moves": [move for move in MOVES if getattr(loop.recipe.augmentation, move)],
     }
+    files = {"weights": path}
+    if loop.val_logits is not None:
+        files["logits"] = validation_logits(job, val, loop.val_logits.numpy())
     return Output(
-        files={"weights": path},
+        files=files,
         rows={
             tables.training: [summary],
             tables.epoch: [epoch.model_dump(exclude={"val_score"}) for epoch in loop.history.epochs],
@@ -126,11 +137,33 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     }
 
 
-def _work(job: Job) -> Output:
-    from edgeproof.models.labels import all_outputs
-    from edgeproof.models.networks import NetworkSpec, load_network, save_tensors
+def start_of(job: Job, classes: list[str]) -> tuple[Start, NetworkSpec]:
+    """The job's network before any training."""
+    from edgeproof.models.networks import NetworkSpec
     from edgeproof.models.start import starting_network
     from edgeproof.models.warm import warm_start
+
+    config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
+    spec = NetworkSpec.of(weights, config.training_view(weights).image_size, classes)
+    seed, will_train = job.place.seed or 0, config.epochs > 0
+    if weights.origin == "production":
+        return warm_start(job.artifacts.fetch(str(weights.sha256)), spec, seed, will_train=will_train), spec
+    return starting_network(weights, spec, seed, will_train=will_train), spec
+
+
+def validation_logits(job: Job, images: Manifest, logits: NDArray[np.float32]) -> Path:
+    """In the form in which `validate` keeps an engine's."""
+    import numpy as np
+
+    file, column = job.scratch / "logits.npz", {name: at for at, name in enumerate(images.classes)}
+    labels, paths, hashes = zip(*((column[i.label], i.path, i.sha256) for i in images.images), strict=True)
+    np.savez(file, logits=logits, label=labels, paths=paths, sha256=hashes)
+    return file
+
+
+def _work(job: Job) -> Output:
+    from edgeproof.models.labels import all_outputs
+    from edgeproof.models.networks import load_network, save_tensors
 
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
     if config.continue_from:
@@ -147,12 +180,7 @@ def _work(job: Job) -> Output:
     classes = Manifest.read(job.input("train")).classes
     if weights.is_users and not config.trains(weights):
         classes = all_outputs(classes, weights)
-    spec = NetworkSpec.of(weights, config.training_view(weights).image_size, classes)
-    seed, will_train = job.place.seed or 0, config.epochs > 0
-    if weights.origin == "production":
-        start = warm_start(job.artifacts.fetch(str(weights.sha256)), spec, seed, will_train=will_train)
-    else:
-        start = starting_network(weights, spec, seed, will_train=will_train)
+    start, spec = start_of(job, classes)
     if config.epochs:
         recipe, scratch = config.recipe(job.place.model), weights.origin == "random"
         if weights.origin == "production":  # its last layer already knows the earlier classes
@@ -172,7 +200,7 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="fine_tune",
-    version=3,
+    version=4,
     scope=("model", "config", "seed"),
     work=_work,
     inputs=_inputs,

@@ -1,28 +1,31 @@
 """A network with random weights, to learn what it costs before it is trained."""
 
-import time
 import timeit
-from typing import Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from edgeproof.models.networks import NetworkSpec
+from edgeproof.study.config import Config
+from edgeproof.study.model import Weights
 from edgeproof.training import hardware
+from edgeproof.training.depthwise import speed_up_depthwise
 from edgeproof.training.norms import measure_norms, norm_layers
+from edgeproof.training.optimize import freeze_first_layers
 
 
 @torch.no_grad()
 def untrained_network(
-    spec: NetworkSpec, shape: tuple[int, int, int]
+    spec: NetworkSpec, photographs: NDArray[np.float32]
 ) -> tuple[nn.Module, NDArray[np.float32]]:
-    """The network, and the random images that its norms were measured on.
+    """The network, and the random images that its norms were measured on, beside the photographs.
 
-    On those, its activations are of a trained network's size, so that it can be checked and quantized. On
-    photographs, an untrained EfficientNet's grow a thousandfold, and their rounding errors with them.
+    On both, its activations are then of a trained network's size, so that it can be checked, quantized and
+    timed. Otherwise an untrained EfficientNet's grow a thousandfold on photographs, and overflow in FP16.
     """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
@@ -30,49 +33,44 @@ def untrained_network(
         for layer in norm_layers(network):
             # Some start at zero, and a builder may drop a branch that gives only zeros.
             layer.reset_parameters()
-        noise = torch.randn(16, *shape)
-        measure_norms(network, [noise])
-    return network, noise.numpy()
+        noise = torch.randn(4, *photographs.shape[1:])
+        if norm_layers(network):
+            measure_norms(network, [torch.cat([noise, torch.from_numpy(photographs)])])
+    return network.eval(), noise.numpy()
 
 
-@torch.no_grad()
-def cost_of(network: nn.Module, images: NDArray[np.float32]) -> tuple[int, float]:
-    """The multiply-accumulates and the seconds that one image takes."""
-    batch = torch.from_numpy(images)
+def profile(weights: Weights, config: Config) -> dict[str, float]:
+    """The fields of a `NetworkProfile`."""
+    view, device, threads = config.training_view(weights), hardware.training_device(), torch.get_num_threads()
+    with torch.random.fork_rng(devices=[]):
+        network = NetworkSpec.of(weights, view.image_size, ["one", "other"]).build()
+        images = torch.randn(32 if device.type == "cuda" else 8, *view.input_shape)
+    network = network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    images = images.contiguous(memory_format=torch.channels_last)
     with FlopCounterMode(display=False) as counter:
-        network(batch)
-    start = time.thread_time()
-    network(batch)
-    return counter.get_total_flops() // (2 * len(batch)), (time.thread_time() - start) / len(batch)
+        network(images[:1])
+    with torch.no_grad(), threadpool_limits(1):
+        infer = min(timeit.repeat(lambda: network(images[:2]), number=1, repeat=2)) / 2
 
-
-def probe(
-    spec: NetworkSpec, shape: tuple[int, int, int], mixed_precision: bool | Literal["auto"]
-) -> dict[str, float]:
-    """The seconds for one image on one core, to infer and to train, and the size of the weights."""
-    torch.set_num_threads(1)
-    device, batch = (
-        hardware.training_device(),
-        torch.randn(8, *shape).contiguous(memory_format=torch.channels_last),
-    )
-    network = spec.build().to(memory_format=torch.channels_last)
-    with torch.no_grad():
-        infer = min(timeit.repeat(lambda: network.eval()(batch), number=1, repeat=2)) / len(batch)
-    network, batch, dtype = (
-        network.train().to(device),
-        batch.to(device),
-        hardware.arithmetic(device, mixed_precision),
-    )
+    freeze_first_layers(network, 1 if config.freeze_backbone else config.frozen_layers)
+    if device.type == "cpu":
+        speed_up_depthwise(network)
+    network, images = network.train().to(device), images.to(device)
+    dtype = hardware.arithmetic(device, config.mixed_precision)
 
     def step() -> None:
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            loss = network(batch).sum()
+            loss = network(images).sum()
         loss.backward()
         loss.item()  # waits for a GPU, and so for the backward pass that was queued before it
 
-    train = min(timeit.repeat(step, number=1, repeat=2)) / len(batch)
+    with torch.random.fork_rng(devices=[]):
+        train = min(timeit.repeat(step, number=1, repeat=3)) / len(images)
     return {
+        "macs": counter.get_total_flops() // 2,
         "infer": infer,
         "train": train,
-        "weights_bytes": sum(4 * one.numel() for one in network.parameters()),
+        "threads": threads,
+        "is_on_gpu": device.type == "cuda",
+        "weights_bytes": sum(4 * parameter.numel() for parameter in network.parameters()),
     }

@@ -23,7 +23,7 @@ class Search(BaseModel):
     target: str
     minutes: float
     ran_out: bool
-    """Whether the budget stopped it. Otherwise it had nothing more to try."""
+    """Whether the budget ended its best training early, so that more time would probably help."""
     account: str
     """How it ended, and whether more time or more photographs would help."""
     tried: list[Tried]

@@ -195,10 +195,10 @@ def test_a_promoted_file_that_misses_in_another_application_is_not_written(folde
 
 
 @pytest.mark.slow
-def test_a_search_times_sketches_that_take_the_applications_frames(folder, machine):
+def test_a_search_times_untrained_graphs_that_take_the_applications_frames(folder, machine):
     (folder / "search").mkdir()
     keys = {"targets": [CPU | {"precisions": ["fp32"]}], "configs": [CONFIG | {"epochs": 1, "lr": 0.003}]}
     keys |= {"name": "found", "search": {"minutes": 60}, "requirements": {"p99_ms": 5000}}
     run_id = run_study(write_study(folder / "search", folder / "data", application="opencv", **keys), machine)
     done = rows(f"SELECT kind FROM stages WHERE run_id = {run_id} AND state = 'done'")
-    assert {"probe", "wrap", "evaluate"} <= {row["kind"] for row in done}
+    assert {"quick_benchmark", "wrap", "evaluate"} <= {row["kind"] for row in done}

@@ -13,13 +13,12 @@ import traceback
 from importlib.util import find_spec
 from pathlib import Path
 
-from tests.gpu.studies import NotRun, Studies
-
 from edgeproof.doctor import engines
 from edgeproof.errors import EdgeproofError
 from edgeproof.runtimes.jetson.board import Board
 from edgeproof.scheduler.machine import check_gpus
 from edgeproof.version import __version__
+from tests.gpu.studies import NotRun, Studies
 
 CHECKOUT = Path(__file__).parents[2]
 OK, FAILED, NOT_RUN = "ok", "FAILED", "not run"

@@ -61,9 +61,15 @@ KEYS = {
     "targets": [{"name": "cpu", "precisions": ["int8"], "timing": QUICK_TIMING, "threads": 1}],
     "calibration": {"images": 24, "method": "minmax"},
 }
-EXTRA_GOALS = [Goal("qat", Place("net", "q", 0)), Goal("retime", ENGINE), Goal("probe", ENGINE)]
+EXTRA_GOALS = [
+    Goal("qat", Place("net", "q", 0)),
+    Goal("retime", ENGINE),
+    Goal("quick_benchmark", ENGINE),
+    Goal("profile", ENGINE),
+    Goal("objective", Place("net", "q")),
+]
 # Their numbers are times, or hang on INT8's kernels, which differ from one CPU to the next.
-TIMED, SCORED = ("benchmark", "retime", "probe"), ("validate", "evaluate", "predict")
+TIMED, SCORED = ("benchmark", "retime", "quick_benchmark", "profile"), ("validate", "evaluate", "predict")
 
 
 def run_every_kind(folder, dataset):

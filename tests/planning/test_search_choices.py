@@ -1,124 +1,141 @@
+"""A search's strategy, in a made-up world with noisy scores and timings."""
+
 import pytest
 from ruamel.yaml import YAML
 
 from edgeproof.scheduler.foresee import foresee
 from edgeproof.study.load import validate_study
-from edgeproof.study.winner import winner_study
+from edgeproof.study.writer import winner_study
 from edgeproof.verdict.evidence import Evidence, Key
 from edgeproof.verdict.judge import baseline_on
-from tests.planning.world import World
-from tests.verdict.synthetic import released
+from tests.planning.world import BOARD, Net, World
 
-MODELS = {"mid": (1, 0.88), "small": (0.2, 0.80), "large": (2.3, 0.94)}
-INT8_ONLY = [{"name": "cpu", "precisions": ["int8"]}]
-
-
-@pytest.mark.parametrize("minutes", [5, 15, 60, 200])
-def test_the_budget_holds_and_is_used(minutes):
-    run = World(MODELS).search(minutes, requirements={"p99_ms": 30})
-    assert 0.6 * 60 * minutes < run.seconds <= 60 * minutes
-    assert 1 <= len(run.finalists) == len(run.places("evaluate")) <= 3
-    assert not run.places("reference")
+MODELS = {"large": Net(12, 0.06), "mid": Net(2, 0.12), "small": Net(1, 0.2)}
+FAST = {"requirements": {"p99_ms": 30}}
+SEEDS = range(3)
 
 
-@pytest.mark.parametrize("minutes", range(10, 130, 10))
-def test_the_end_of_the_budget_goes_to_the_leader(minutes):
-    run = World({"mid": MODELS["mid"], "small": MODELS["small"]}).search(minutes, requirements={"top1": 0.95})
-    steps = [place for place in run.places("fine_tune") if "-at-" not in place.config]
-    assert "used its" in run.last.summary and run.finalists[0].config.startswith(steps[-1].config)
+@pytest.mark.parametrize("minutes", [10, 20, 60])
+def test_most_of_the_budget_goes_to_training_and_it_ends_on_time(minutes):
+    for seed in SEEDS:
+        run = World(MODELS, seed).search(minutes, **FAST)
+        assert run.seconds == pytest.approx(60 * minutes, rel=0.1)
+        assert run.training_seconds > (0.75 if minutes == 10 else 0.8) * 60 * minutes
+        assert len(run.finalists) == len(run.places("evaluate")) == 1 and run.finalists[0].p99_ms <= 30
+        assert not run.places("reference")
 
 
-def test_a_repeat_computes_nothing_and_a_larger_budget_goes_on():
+@pytest.mark.parametrize("build_seconds", [30, 80, 140, 200])
+def test_a_quarter_of_an_hour_on_a_board_with_slow_builds_trains_for_ten_minutes(build_seconds):
+    for seed in SEEDS:
+        run = World(MODELS, seed, build_seconds=build_seconds).search(15, targets=BOARD, **FAST)
+        assert run.training_seconds > 600 and run.seconds == pytest.approx(900, rel=0.11)
+        assert [candidate.precision for candidate in run.finalists] == ["fp16"]
+        assert all(c.p99_ms is None for c in run.candidates.values() if c.reason)  # none is made up
+
+
+def test_a_board_is_timed_before_training_where_the_limit_is_in_doubt():
+    run = World(MODELS, build_seconds=100).search(30, targets=BOARD, requirements={"p99_ms": 3})
+    assert 1 <= len(run.places("build_untrained")) <= 2 and run.finalists[0].p99_ms <= 3
+
+
+@pytest.mark.parametrize("order", [("large", "mid"), ("mid", "large")])
+def test_the_better_model_wins_through_the_noise_and_every_other_candidate_has_a_reason(order):
+    runs = [World({name: MODELS[name] for name in order}, seed).search(10, **FAST) for seed in range(5)]
+    assert [run.finalists[0].model for run in runs] == ["large"] * 5
+    assert "linear probe" in runs[0].reasons("mid")
+
+
+def test_small_defects_get_a_large_input_and_small_pictures_a_small_one():
+    run = World(MODELS, side=1000, detail=400).search(60, **FAST)
+    assert run.size(run.finalists[0]) > 256
+    run = World(MODELS, side=32).search(60, **FAST)
+    assert run.size(run.finalists[0]) == 128
+
+
+def test_a_repeat_computes_nothing_and_a_larger_budget_reuses_the_timings():
     world = World(MODELS)
-    first = world.search(15)
-    assert world.search(15).computed == [] and world.search(15).finalists == first.finalists
-    longer = world.search(60)
-    trained_anew = [goal.place for goal in longer.computed if goal.kind == "fine_tune"]
-    steps = [goal.place for goal in first.computed if goal.kind == "fine_tune"]
-    assert set(steps[:-1]) <= set(longer.places("fine_tune")) - set(trained_anew)
-    assert longer.finalists[0].val_top1 > first.finalists[0].val_top1
+    first, again = world.search(10, **FAST), world.search(10, **FAST)
+    assert again.computed == [] and again.finalists == first.finalists
+    timed = {goal.place for goal in world.search(30, **FAST).computed if goal.kind == "quick_benchmark"}
+    assert not timed & set(first.places("quick_benchmark"))
 
 
-def test_the_better_model_takes_the_lead_and_every_other_candidate_has_a_reason():
-    run = World(MODELS).search(200)
-    assert {one.model for one in run.finalists} == {"large"}
-    assert {place.model for place in run.places("fine_tune")} == set(MODELS)
-    assert "on the validation images" in run.reasons("small")
-    assert any("lower-lr" in place.config for place in run.places("fine_tune"))
+def test_a_long_search_compares_short_trainings_first():
+    run = World({"a": Net(2, 0.12), "b": Net(2, 0.11)}, side=224).search(45, **FAST)
+    rungs = [place.config.rpartition("-")[2] for place in run.places("fine_tune")]
+    assert rungs == ["short", "short", "full"] and "After fine-tuning" in run.last.summary
 
 
-def test_a_later_model_that_learns_faster_catches_up_before_the_leader_goes_on():
-    run = World({"first": (1, 0.85), "dull": (1, 0.7), "later": (0.9, 0.9)}).search(60)
-    trained = [place.model for place in run.places("fine_tune")]
-    assert "first" not in trained[trained.index("later") :] and run.finalists[0].model == "later"
+def test_rivals_train_side_by_side_on_several_trainers():
+    run = World(MODELS).search(10, trainers=3, **FAST)
+    trainings = [[goal for goal in asked.goals if goal.place.seed is not None] for asked in run.rounds]
+    assert len(next(filter(None, trainings))) == 3
+    assert run.training_seconds > 2 * 600 and run.seconds < 660 and run.finalists[0].model == "large"
 
 
 def test_nothing_that_is_too_slow_is_trained():
-    world = World(MODELS)
-    configs = [{"name": f"at{size}", "image_size": size, "epochs": 7} for size in (96, 160, 224)]
-    run = world.search(600, configs=configs, targets=INT8_ONLY, requirements={"p99_ms": 2.9})
-    trained = {
-        (place.model, run.protocol.config(place.config).image_size) for place in run.places("fine_tune")
-    }
-    assert trained == {("mid", 96), ("small", 96), ("small", 160)}
-    assert "Timed before training" in run.reasons("large")
+    configs = [{"name": f"at{size}", "image_size": size, "epochs": 7} for size in (96, 224)]
+    run = World(MODELS).search(600, configs=configs, requirements={"p99_ms": 5})
+    trained = {(place.model, run.size(place)) for place in run.places("fine_tune")}
+    assert trained == {("mid", 96), ("small", 96)} and "By a timing before training" in run.reasons("large")
 
 
-def test_a_configs_epochs_bound_its_line_and_the_search_stops_early():
-    run = World({"mid": MODELS["mid"]}).search(600, configs=[{"name": "few", "epochs": 7, "lr": 0.001}])
-    steps = [run.protocol.config(place.config) for place in run.places("fine_tune")]
-    assert [step.epochs for step in steps if not step.train_size] == [1, 2, 4]
-    assert "stopped early" in run.last.summary
+def test_a_configs_keys_are_honoured_or_refused():
+    keys = {"epochs": 7, "lr": 0.001, "epoch_images": 100, "flip": False, "balance_classes": False}
+    run = World({"mid": MODELS["mid"]}).search(600, configs=[{"name": "few", **keys}])
+    assert keys.items() <= run.protocol.config(run.finalists[0].config).model_dump().items()
+    assert not run.last.ran_out and "More time" not in run.last.summary
+
+    later = [{"name": "a"}, {"name": "b", "continue_from": "a", "distill_from": "mid/a"}]
+    protocol = run.protocol.model_copy(
+        update={"configs": World(MODELS).search(5, configs=later).protocol.configs}
+    )
+    assert [line.partition(":")[0] for line in foresee(protocol, None)] == [
+        "configs[1].continue_from",
+        "configs[1].distill_from",
+    ]
 
 
-def test_a_baseline_is_the_studys_own_config_and_never_a_step_of_the_search():
-    configs = [{"name": "as-is", "epochs": 1}, {"name": "tune", "epochs": 40}]
+def test_a_baseline_is_the_studys_own_config_and_never_a_training_of_the_search():
+    configs = [{"name": "as-is", "epochs": 1, "image_size": 64}, {"name": "tune", "epochs": 40}]
     run = World({"mid": MODELS["mid"]}).search(15, configs=configs, baseline="mid")
-    planned = [Key(*one.key) for one in run.finalists]
+    planned = [Key(*candidate.key) for candidate in run.finalists]
     evidence = Evidence(1, run.protocol, "", None, None, planned, {})
     assert planned[0].config != "as-is" == baseline_on(evidence, "cpu").config
     assert foresee(run.protocol, None) == []
-    (mistake,) = foresee(World(MODELS).search(1, baseline="mid").protocol, None)
+    (mistake,) = foresee(World(MODELS).search(5).protocol.model_copy(update={"baseline": "mid"}), None)
     assert "epochs: 0" in mistake
 
 
-def test_a_model_that_is_too_slow_teaches_one_that_is_not():
-    world = World({"small": (0.2, 0.80), "huge": (30, 0.97)})
-    run = world.search(900, requirements={"top1": 0.9, "p99_ms": 3})
-    winner = run.finalists[0]
-    teacher, _, config = run.protocol.config(winner.config).distill_from.partition("/")
-    assert (winner.model, teacher) == ("small", "huge") and "only as a teacher" in run.reasons("huge")
-    assert "fastest that is accurate enough" in run.last.summary
-    assert "More photographs would probably help" in run.last.summary
-
-    promoted = run.protocol.model_copy(update={"production": {"cpu": released(["a", "b"])}})
-    text = winner_study(promoted, winner.model, winner.config, winner.precision)
-    plain = validate_study(YAML(typ="safe").load(text), "winner", None)
-    assert plain.search is None and plain.only == [f"small/{winner.config}"]
-    assert [one.filled() for one in plain.configs] == [run.protocol.config(one.name) for one in plain.configs]
-    assert config in [one.name for one in plain.configs]
-
-
-@pytest.mark.parametrize(("keeps", "tries_qat"), [(0.999, False), (0.95, True)])
-def test_qat_is_tried_where_int8_is_needed_and_loses_too_much(keeps, tries_qat):
-    configs = [{"name": "few", "epochs": 7}]
-    run = World(MODELS, int8_keeps=keeps).search(600, configs=configs, targets=INT8_ONLY)
-    best = max(run.finalists, key=lambda one: one.val_top1)
-    assert bool(run.places("qat")) == tries_qat == best.config.endswith("-qat")
-
-
-@pytest.mark.parametrize("kind", ["fetch", "sketch", "fine_tune", "export", "build"])
+@pytest.mark.parametrize(
+    "kind", ["fetch", "profile", "export_untrained", "linear_probe", "fine_tune", "build"]
+)
 def test_the_search_goes_on_without_a_model_that_fails(kind):
-    run = World(MODELS, broken=((kind, "large"),)).search(120)
-    assert {one.model for one in run.finalists} == {"mid"}
+    run = World(MODELS, broken=((kind, "large"),)).search(15, **FAST)
+    assert {candidate.model for candidate in run.finalists} == {"mid"}
     assert ("could not be downloaded" if kind == "fetch" else "It broke.") in run.reasons("large")
-    assert {goal for goal, one in run.ended.items() if one.state != "done"} == set(run.last.forgiven)
+    assert {goal for goal, ended in run.ended.items() if ended.state != "done"} == set(run.last.forgiven)
 
 
-def test_a_file_that_its_full_timing_rules_out_is_no_finalist():
-    run = World(MODELS, tail=3).search(60, requirements={"p99_ms": 30})
-    assert run.finalists and all(one.p99_ms <= 30 for one in run.finalists)
-    assert "Timed in full" in " ".join(map(run.reasons, MODELS))
+def test_a_file_that_its_full_timing_rules_out_goes_on_at_a_smaller_size_and_its_study_repeats_that():
+    run = World(MODELS, tail=2).search(20, **FAST)
+    (winner,) = run.finalists
+    assert winner.p99_ms <= 30 and "Timed in full" in run.reasons(winner.model)
+    text = winner_study(run.protocol, winner.model, winner.config, winner.precision)
+    plain = validate_study(YAML(typ="safe").load(text), "winner", None)
+    assert plain.search is None and plain.only == [f"{winner.model}/{winner.config}"]
+    assert [config.filled() for config in plain.configs] == [
+        run.protocol.config(c.name) for c in plain.configs
+    ]
+    assert plain.configs[1].continue_from == plain.configs[0].name
+
+
+def test_int8_is_planned_where_nothing_else_is_fast_enough_and_never_ships_collapsed():
+    needs = {"requirements": {"p99_ms": 1.5}}
+    assert [candidate.precision for candidate in World(MODELS).search(10, **needs).finalists] == ["int8"]
+    run = World(MODELS, int8_keeps=0.5).search(10, targets=[{"name": "cpu", "precisions": ["int8"]}])
+    assert not run.finalists and "collapsed" in run.reasons("large")
 
 
 def test_where_nothing_is_fast_enough_it_says_what_came_nearest():
@@ -127,13 +144,25 @@ def test_where_nothing_is_fast_enough_it_says_what_came_nearest():
     assert "The fastest that it timed was small in INT8" in run.last.summary
 
 
-def test_preferring_speed_ships_a_fast_step_that_clears_the_floor():
-    needs = {"requirements": {"top1": 0.7}}
-    accurate, fast = (World(MODELS).search(120, prefer=wish, **needs) for wish in ("accuracy", "speed"))
-    assert min(one.p99_ms for one in fast.finalists) < min(one.p99_ms for one in accurate.finalists) / 2
-    assert all(one.val_top1 > 0.7 for one in fast.finalists)
+def test_preferring_speed_also_judges_a_lighter_model():
+    run = World(MODELS).search(20, prefer="speed", requirements={"top1": 0.7})
+    assert min(c.p99_ms for c in run.finalists) < max(c.p99_ms for c in run.finalists) / 4
+    assert run.seconds == pytest.approx(1200, rel=0.1)
 
 
-def test_preferring_speed_keeps_the_most_accurate_step_where_top1_cannot_tell_what_qualifies():
-    needs = {"requirements": {"macro_top1": 0.85}}
-    assert World(MODELS).search(120, prefer="speed", **needs).finalists[0].val_top1 > 0.85
+def test_every_fold_is_within_the_budget():
+    run = World(MODELS).search(30, dataset={"path": "/data", "folds": 3}, **FAST)
+    assert run.protocol.config(run.finalists[0].config).minutes < 10 and run.seconds < 1.1 * 1800
+
+
+def test_the_account_names_the_judged_file_with_one_p99_and_the_real_causes():
+    run = World({"mid": Net(2, 0.3)}, side=2000).search(5, **FAST)
+    (winner,), account = run.finalists, run.last.summary
+    assert f"mid at {run.size(winner)} px in FP32" in account and f"p99 of {winner.p99_ms:.3g} ms" in account
+    assert "crack (9)" in account and "`dataset.region`" in account
+    assert run.last.ran_out and "More time would probably help" in account
+
+
+def test_a_budget_that_is_too_small_says_so_before_any_work():
+    short, long = (World(MODELS).search(minutes).rounds[0].summary for minutes in (1, 10))
+    assert "too short" in short and "too short" not in long

@@ -69,7 +69,7 @@ def searched(tmp_path_factory, shared_dataset):
     folder = tmp_path_factory.mktemp("search")
     with pytest.MonkeyPatch.context() as patch, Machine() as machine:
         patch.setenv("EDGEPROOF_HOME", str(folder / "home"))
-        Traps(tmp_path_factory.mktemp("traps"), patch).set("sketch broken", "bug")
+        Traps(tmp_path_factory.mktemp("traps"), patch).set("export_untrained broken", "bug")
         study = write_study(folder, shared_dataset, **KEYS)
         run_id = run_study(study, machine)
         yield study, run_id, machine
@@ -85,11 +85,13 @@ def test_it_ships_a_finalist_and_says_why_the_others_were_dropped(searched):
     reasons = rows(
         f"SELECT model, reason FROM planned_candidates WHERE run_id = {run_id} AND reason IS NOT NULL"
     )
-    assert len(reasons) == 3 and all(
+    assert len(reasons) == 2 and all(
         ("a planted bug" in row["reason"]) == (row["model"] == "broken") for row in reasons
     )
     assert (
-        stages.read(connect(), rows("SELECT stage_id FROM stages WHERE kind = 'sketch'")[0]["stage_id"]).state
+        stages.read(
+            connect(), rows("SELECT stage_id FROM stages WHERE kind = 'export_untrained'")[0]["stage_id"]
+        ).state
         == "dropped"
     )
 
@@ -97,8 +99,8 @@ def test_it_ships_a_finalist_and_says_why_the_others_were_dropped(searched):
 def test_the_verdict_holds_all_that_was_tried(searched):
     _, run_id, _ = searched
     search = load_verdict(connect(), run_id).search
-    assert [one.finalist for one in search.tried].count(True) == 1 and len(search.tried) == 4
-    assert "stopped early" in search.account and not search.ran_out
+    assert [one.finalist for one in search.tried].count(True) == 1 and len(search.tried) == 3
+    assert "It trained for 7 epochs" in search.account and not search.ran_out
 
 
 def test_where_nothing_is_fast_enough_the_terminal_says_that_none_qualifies(
@@ -137,25 +139,54 @@ def test_scrambled_test_labels_change_no_finalist_and_train_nothing(searched, da
     assert {name.split()[0] for name in computed(scrambled)} == {"audit", "pack", "evaluate", "verdict"}
 
 
-@pytest.mark.slow
-def test_a_search_that_is_stopped_in_every_round_ends_as_an_undisturbed_one(searched, tmp_path, monkeypatch):
-    study, run_id, _ = searched
-    expected = finalists(run_id)
-    monkeypatch.setenv("EDGEPROOF_HOME", str(tmp_path / "home"))
-    with Machine() as machine:
-        while (attempt := run_one_round(study, machine))[1] == "interrupted":
-            assert attempt[0] < 20
-    assert attempt[0] >= 5 and attempt[1] == "done" and finalists(attempt[0]) == expected
+def test_a_search_that_is_interrupted_resumes_and_repeats_no_work(searched, shared_dataset, tmp_path):
+    study, first, machine = searched
+    keys = KEYS | {"models": KEYS["models"][1:], "seeds": [1]}  # another seed, so it has to train again
+    study, run_ids = write_study(tmp_path, shared_dataset, **keys), []
+    while (attempt := run_one_round(study, machine))[1] == "interrupted":
+        run_ids.append(attempt[0])
+        assert len(run_ids) < 5
+    work = [name for run_id in (*run_ids, attempt[0]) for name in computed(run_id) if "/" in name]
+    assert run_ids and attempt[1] == "done" and len(work) == len(set(work))
+    assert [name.split()[0] for name in work].count("fine_tune") == 1
+    assert finalists(attempt[0])[0]["candidate"] == finalists(first)[0]["candidate"]
 
 
-def test_find_writes_a_study_and_never_overwrites_the_users(shared_dataset, tmp_path, monkeypatch, capsys):
+def test_find_keeps_a_links_name_and_never_replaces_an_edited_study(
+    shared_dataset, tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("edgeproof.cli.run.run", lambda study, **flags: 0)
-    command = ["find", str(shared_dataset), "--name", "shelf", "--top1", "0.9", "--p99-ms", "30", "--minutes"]
+    (tmp_path / "shelf").symlink_to(shared_dataset)
+    command = [
+        "find",
+        "shelf",
+        "--good",
+        "apple",
+        "--max-missed",
+        "0.1",
+        "--region",
+        "0,0,32,32",
+        "--folds",
+        "3",
+        "--p99-ms",
+        "30",
+        "--minutes",
+    ]
     assert main([*command, "5"]) == main([*command, "15"]) == 0
-    study = load_study(tmp_path / "shelf.yaml")
-    assert (study.search.minutes, study.requirements.top1, study.requirements.p99_ms) == (15, 0.9, 30)
-    assert len(study.models) > 3 and study.dataset.min_val_images
-    (tmp_path / "shelf.yaml").write_text("name: mine")
-    assert main([*command, "5"]) == main(["find", str(shared_dataset), "--top1", "90"]) == 2
-    assert "such as 0.9" in capsys.readouterr().err and (tmp_path / "shelf.yaml").read_text() == "name: mine"
+    study, text = load_study(file := tmp_path / "shelf.yaml"), file.read_text()
+    assert (study.search.minutes, study.requirements.max_missed, study.requirements.p99_ms) == (15, 0.1, 30)
+    assert (study.dataset.good, study.dataset.region, study.dataset.folds) == (["apple"], (0, 0, 32, 32), 3)
+    assert len(study.models) > 3 and study.dataset.min_val_images and "path: ./shelf" in text
+
+    file.write_text(edited := text.replace("p99_ms: 30", "p99_ms: 20"))
+    assert main([*command, "5", "--dry-run"]) == main(["find", "shelf", "--top1", "90"]) == 2
+    assert "such as 0.9" in capsys.readouterr().err and file.read_text() == edited
+
+
+def test_an_edited_winners_study_is_kept(searched, tmp_path):
+    write_winner(searched[1], tmp_path / "mine.yaml")
+    file = tmp_path / "mine-winner.yaml"
+    file.write_text(edited := file.read_text().replace("seeds: [0]", "seeds: [0, 1, 2]"))
+    write_winner(searched[1], tmp_path / "mine.yaml")
+    assert file.read_text() == edited and "[0, 1, 2]" in edited

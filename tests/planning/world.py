@@ -1,7 +1,13 @@
-"""A made-up world in which stages end at once, so that a search can be tested with no training."""
+"""A made-up world with a clock of its own, so that a search can be tested with no training.
+
+Its scores and timings are noisy, and its stages take other times than the search expects.
+"""
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from edgeproof.planning.plan import stages_for
 from edgeproof.planning.policies import policy_for
@@ -14,101 +20,135 @@ from edgeproof.tasks import stage_kind
 from edgeproof.tasks.stage import Place
 
 VIEW = Preprocessing(image_size=224, resize=256, interpolation="bilinear", mean=(0, 0, 0), std=(1, 1, 1))
-N_TRAIN = 1500
+COUNTS = {"train": 1500, "val": 200, "test": 400}
+BOARD = [{"name": "orin", "runtime": "tensorrt", "ssh": "me@orin"}]
+
+
+class Net(NamedTuple):
+    ms: float  # in FP32 on the CPU, at 100 px. INT8 takes half of that, and the board a tenth.
+    error: float  # the share of mistakes that it tends to
 
 
 @dataclass
 class World:
-    """`models` gives each model's cost and the accuracy that it tends to. INT8 is twice as fast as FP32."""
-
     models: dict
+    seed: int = 0
+    side: int = 300  # of the pictures
+    detail: int = 100  # the size below which mistakes grow
     broken: tuple = ()  # pairs of a kind of stage and a model
     int8_keeps: float = 1.0
     tail: float = 1.2  # a full timing's p99 over its p50
+    build_seconds: float = 2
     store: dict = field(default_factory=dict)
+    now: float = 0
 
-    def search(self, minutes, **keys):
+    def search(self, minutes, trainers=1, **keys):
         protocol = ResolvedStudy(
             name="shelf",
-            dataset="/data",
-            search={"minutes": minutes},
+            dataset=keys.pop("dataset", "/data"),
+            search={"minutes": minutes, "side_by_side": trainers},
             models=[{"name": name, "weights": f"timm:{name}"} for name in self.models],
             weights={
-                name: Weights(name=name, architecture=name, origin="library", preprocessing=VIEW)
+                name: Weights(
+                    name=name, architecture=name, origin="library", preprocessing=VIEW, frame_aspect=1
+                )
                 for name in self.models
             },
             **keys,
         )
-        run, keys = Run(protocol), {}
-        for _ in range(500):
+        self.now += 3600
+        run, keys, began = Run(protocol), {}, self.now - 10
+        for _ in range(100):
             shown = {
-                goal: one for goal, one in run.ended.items() if not stage_kind(goal.kind).sees_test_scores
+                goal: end for goal, end in run.ended.items() if not stage_kind(goal.kind).sees_test_scores
             }
-            run.last = policy_for(protocol).decide(run.protocol, Findings(shown))
+            run.rounds.append(policy_for(protocol).decide(run.protocol, Findings(shown)))
             run.protocol = run.protocol.with_configs(run.last.configs)
-            run.candidates |= {one.key: one for one in run.last.candidates}
-            new = [one for one in stages_for(run.protocol, run.last.goals, None) if one.name not in keys]
+            run.candidates |= {candidate.key: candidate for candidate in run.last.candidates}
+            new = [
+                stage for stage in stages_for(run.protocol, run.last.goals, None) if stage.name not in keys
+            ]
             if not new:
+                run.seconds = self.now + 5 - began
                 return run
+            free = [self.now] * trainers
             for stage in new:
                 sources = [keys[edge.source] for edge in stage.inputs.values()]
-                goal = Goal(stage.kind, Place(*(getattr(stage, part) for part in vars(Place()))))
+                goal = Goal(stage.kind, Place.of(stage))
                 key = keys[stage.name] = all(sources) and hash_json([stage.kind, stage.params, sources])
                 if not key or (stage.kind, stage.model) in self.broken:
                     run.ended[goal] = Ended(0, "failed" if key else "blocked", error=key and "It broke.")
                     keys[stage.name] = None
                     continue
                 if key not in self.store:
-                    seconds, info = self.outcome(run.protocol, goal.kind, goal.place)
-                    self.store[key] = Ended(0, "done", seconds, info, result_id=len(self.store))
+                    rng = np.random.default_rng([self.seed, int(key[:8], 16)])
+                    seconds, info = self.outcome(run, goal.kind, goal.place, rng)
+                    trainer = free.index(min(free))
+                    start = (
+                        free[trainer] + 0.3 if stage_kind(goal.kind).cores == "training" else self.now + 0.3
+                    )
+                    self.store[key] = Ended(0, "done", seconds, info, started=start)
+                    if goal.kind != "objective":  # which waits for a training, and takes no trainer
+                        free[trainer] = start + seconds
+                        self.now = max(free)
                     run.computed.append(goal)
                 run.ended[goal] = self.store[key]
         raise AssertionError("The search does not end.")
 
-    def ms(self, protocol, place):
-        size = protocol.preprocessing(place.model, place.config).image_size
-        return self.models[place.model][0] * (size / 100) ** 2 * (2.5 if place.precision == "int8" else 5)
-
-    def score(self, protocol, model, name):
-        config, seen = protocol.config(name), 0
-        step = config
-        while step:
-            seen += step.epochs * (step.epoch_images or N_TRAIN * step.train_fraction)
-            step = step.continue_from and protocol.config(step.continue_from)
-        best = (
-            self.models[model][1] + 0.03 * bool(config.distill_from) + 0.05 * math.log2(config.train_fraction)
+    def score(self, run, place, rng):
+        config = run.protocol.config(place.config)
+        trained = run.ended.get(Goal("fine_tune", place).narrowed()) if place.seed is not None else None
+        epochs = trained.info["epochs"] + 10 * bool(config.continue_from) if trained else 0.1
+        error = (
+            self.models[place.model].error * (1 + epochs**-0.3) / 2 * max(self.detail / config.image_size, 1)
         )
-        return best - 0.3 / (seen / N_TRAIN) ** 0.7
+        value = 1 - rng.binomial(COUNTS["val"], min(error, 0.9)) / COUNTS["val"]
+        value *= self.int8_keeps if place.precision == "int8" else 1
+        return {
+            "value": value,
+            "error": math.sqrt(value * (1 - value) / COUNTS["val"]),
+            "label": "mean recall",
+            "loss": 3 * error * rng.lognormal(0, 0.08),
+            "top1": value,
+            "recalls": {"good": 0.99, "crack": 2 * value - 0.99},
+            "training_parts": {"good": 240, "crack": 9},
+        }
 
-    def outcome(self, protocol, kind, place):
+    def outcome(self, run, kind, place, rng):
+        """Its seconds and its facts."""
         if kind == "audit":
-            counts = {"train": N_TRAIN, "val": 300, "test": 1500}
-            return 10, {"classes": ["a", "b"], "counts": counts, "made": [], "n_leaked": 0, "short_side": 300}
+            sizes = [(self.side, self.side)] * 3
+            facts = {"classes": ["good", "crack"], "made": [], "n_leaked": 0, "short_side": self.side}
+            return 12, facts | {"counts": COUNTS, "sizes": sizes}
         if kind in ("fetch", "pack"):
-            return 1, {}
-        ms, config = self.ms(protocol, place), protocol.config(place.config)
-        if kind == "sketch":
-            fp32_ms = self.ms(protocol, Place(place.model, place.config))
-            return 3, {"macs": int(fp32_ms * 7e7), "cpu_seconds": fp32_ms / 500}
-        if kind in ("probe", "benchmark", "retime"):
-            p99 = ms * (1.2 if kind == "probe" else self.tail)
-            timing = {"p50_ms": ms, "p99_ms": p99, "p99_low_ms": 0.99 * p99, "p99_high_ms": 1.01 * p99}
+            return 0.5, {}
+        if kind == "objective":
+            return 0.1, self.score(run, place, rng)
+        config, luck = run.protocol.config(place.config.partition("@")[0]), rng.lognormal(0, 0.1)
+        cpu_ms = self.models[place.model].ms * (0.1 + 0.9 * (config.image_size / 100) ** 2)
+        ms = cpu_ms / (10 if place.target == "orin" else 1) / (2 if place.precision == "int8" else 1)
+        if kind == "profile":
+            costs = {"infer": cpu_ms / 500, "train": cpu_ms * luck / 600, "macs": int(cpu_ms * 6e7)}
+            return 2, costs | {"threads": 2, "is_on_gpu": False, "weights_bytes": 2e7}
+        if kind in ("quick_benchmark", "benchmark", "retime"):
+            is_quick = kind == "quick_benchmark"
+            p50, p99 = (ms * luck**0.5, 1.2 * ms * luck) if is_quick else (ms, ms * self.tail)
+            timing = {"p50_ms": p50, "p99_ms": p99, "p99_low_ms": 0.99 * p99, "p99_high_ms": 1.01 * p99}
             rest = {"preprocess_p99_ms": 1, "images_per_s": 1000 / ms, "engine_bytes": 10**6}
-            return ms * (0.1 if kind == "probe" else 1), timing | rest
+            return 2 + ms * (0.1 if is_quick else 1.1), timing | rest
         if kind == "fine_tune":
-            seconds = config.epochs * (config.epoch_images or N_TRAIN * config.train_fraction) * ms / 250
-            score = self.score(protocol, place.model, place.config)
-            return seconds + 6, {"val_top1": score, "lr": 0.002, "epoch_seconds": seconds}
-        kept = 1 if config.qat_epochs else self.int8_keeps
-        if kind == "quantize":
-            layers = {"method": "mse", "equalized_layers": [], "float_layers": [], "int8_share": 1}
-            return ms, layers | {"estimated_fp32_kept": kept, "collapsed": False}
-        if kind == "validate":
-            score = self.score(protocol, place.model, place.config) * (
-                kept if place.precision == "int8" else 1
-            )
-            return 0.6 * ms, {"n_images": 300, "top1": score, "loss": 1 - score}
-        return {"evaluate": 3 * ms, "calibrate": 2 * ms}.get(kind, 3), {}
+            per_epoch = COUNTS["train"] * cpu_ms * luck / 550
+            seconds = min(config.epochs * per_epoch, 60 * (config.minutes or math.inf))
+            course = {"epochs": seconds / per_epoch, "ran_out": seconds < config.epochs * per_epoch}
+            return seconds + 6 + cpu_ms / 2, course | {
+                "lr": 0.002,
+                "epoch_seconds": seconds,
+                "moves": ["flip"],
+            }
+        if kind.startswith("build"):
+            return self.build_seconds, {}
+        seconds = {"linear_probe": 1 + cpu_ms / 3, "validate": 1 + ms / 4, "evaluate": 1 + ms / 2}
+        return seconds.get(kind, 2 * cpu_ms if kind in ("calibrate", "quantize") else 2) * luck, {}
 
 
 @dataclass
@@ -117,18 +157,26 @@ class Run:
     ended: dict = field(default_factory=dict)
     candidates: dict = field(default_factory=dict)
     computed: list = field(default_factory=list)
-    last: object = None
+    rounds: list = field(default_factory=list)
+    seconds: float = 0  # by the world's clock
+
+    @property
+    def last(self):
+        return self.rounds[-1]
 
     @property
     def finalists(self):
-        return [one for one in self.candidates.values() if not one.reason]
+        return [candidate for candidate in self.candidates.values() if not candidate.reason]
 
     @property
-    def seconds(self):
-        return sum({one.result_id: one.seconds for one in self.ended.values()}.values())
+    def training_seconds(self):
+        return sum(ended.seconds for goal, ended in self.ended.items() if goal.kind == "fine_tune")
+
+    def size(self, candidate):
+        return self.protocol.config(candidate.config).image_size
 
     def places(self, kind):
         return [goal.place for goal in self.ended if goal.kind == kind]
 
     def reasons(self, model):
-        return " ".join(one.reason or "" for one in self.candidates.values() if one.model == model)
+        return " ".join(c.reason or "" for c in self.candidates.values() if c.model == model)

@@ -1,98 +1,136 @@
-"""What a search says: the best so far, why each candidate was dropped, and what more would bring."""
+"""What a search says: what was best and why, why each candidate was dropped, and what would help."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from edgeproof.db.plans import PlannedCandidate
-from edgeproof.planning.search.climb import Climb
-from edgeproof.planning.search.lines import Line, Step
-from edgeproof.study.preprocessing import in_pixels
+from edgeproof.db.tables.audit import AuditInfo
+from edgeproof.db.tables.search import ValidationScore
+from edgeproof.planning.search.budget import START_SECONDS, Budget
+from edgeproof.planning.search.finals import Finalist
+from edgeproof.planning.search.search import PLENTY, Search
+from edgeproof.planning.search.speed import n_pixels
+from edgeproof.planning.search.trials import Rung, Trial
+from edgeproof.tasks import costs
+from edgeproof.tasks.objective import aims
+
+GOOD_ENOUGH = 0.95  # where no requirement asks for more, a score that calls for no advice
+FEW_PARTS, WEAK_RECALL, MOST_CLASSES = 50, 0.8, 3
+LEAST_OVERHEAD = 60.0  # seconds, to audit a small dataset, and to time, export and judge one model
+MOVES = {"flip": "mirrored", "vertical_flip": "flipped upside down", "turns": "turned"}
 
 
-def so_far(climb: Climb) -> str:
-    if climb.leader is None:
-        return "Timing the first model before it is trained."
-    return f"Best so far: {_described(climb.leader.best)}."
+def at_the_start(budget: Budget) -> str:
+    said = f"A search of {budget.seconds / 60:g} minutes."
+    overhead = START_SECONDS + LEAST_OVERHEAD + costs.build_seconds(budget.target)
+    if budget.seconds < 2 * overhead:
+        said += (
+            f" That is too short for a useful model: all but training takes {overhead / 60:.1f} minutes or"
+            f" more. Give it at least {math.ceil(3 * overhead / 60)}."
+        )
+    return said
 
 
-def at_the_end(climb: Climb, n_finalists: int) -> str:
-    leader, minutes = climb.leader, climb.ledger.budget / 60
-    if leader is None:
-        timed = [one for one in climb.ledger.candidates.values() if one.p99_ms and not one.val_top1]
-        if fastest := min(timed, key=lambda one: one.p99_ms or 0, default=None):
-            return (
-                f"The search trained nothing. The fastest that it timed was {fastest.model} in"
-                f" {fastest.precision.upper()} ({fastest.config}). {fastest.reason}"
-                " Relax the limit, or list smaller `models`."
-            )
-        return "The search trained nothing: no model could be downloaded and built."
-    why = (
-        f"used its {minutes:g}-minute budget"
-        if climb.ran_out
-        else "stopped early, because more steps gained nothing"
-    )
-    count = len(climb.trainer.trained)
-    said = [
-        f"The search {why}. It trained {count} step{'s' * (count > 1)}.",
-        f"The best is {_described(leader.best)}.",
-    ]
-    if count == 1 and climb.ran_out:
-        said.append("One step shows little: give it more `minutes`.")
-    if not n_finalists:
-        said.append("None of its best models gave a file that meets the limits.")
-    if climb.falls_short(leader):
-        said += _outlook(climb, leader)
+def needs_more_time(search: Search, finalists: Sequence[Finalist]) -> bool:
+    """Whether the clock ended the best training while it still had much to learn."""
+    trials = [finalist.trial for finalist in finalists] or search.trained()
+    return any(trial.training.info.ran_out and trial.training.info.epochs < PLENTY for trial in trials[:1])
+
+
+def at_the_end(search: Search, finalists: Sequence[Finalist]) -> str:
+    if not finalists:
+        return _without_a_file(search)
+    best, lighter = finalists[0], [file for file in finalists if file.trial is not finalists[0].trial]
+    said = [f"The search's most accurate model is {_described(best)}.", *_why(search, best)]
+    said += [f"It also trained a lighter one: {_described(file)}." for file in lighter[:1]]
+    floors = [need.limit for need in aims(search.budget.protocol) if not need.metric.is_ceiling]
+    if best.score.value - best.score.error < (max(floors, default=0) or GOOD_ENOUGH):
+        said += _advice(search, best, needs_more_time(search, finalists))
     return " ".join(said)
 
 
-def with_reasons(climb: Climb, candidates: Sequence[PlannedCandidate]) -> list[PlannedCandidate]:
+def with_reasons(search: Search, candidates: Sequence[PlannedCandidate]) -> list[PlannedCandidate]:
     reasons = {}
-    for line in climb.lines:
-        for step in line.steps:
-            reasons[step.model, step.config.name] = _reason(climb, line, step)
-    for step in climb.trainer.trained:
-        if step.config.continue_from and not step.config.train_fraction < 1:
-            parent = step.model, step.config.continue_from
-            if not reasons[parent].startswith("Its training went on"):
-                reasons[parent] = f"Its training went on as {step.config.name}."
-    return [replace(one, reason=one.reason or reasons[one.model, one.config]) for one in candidates]
+    for trial in search.trials:
+        for rung, training in trial.trainings.items():
+            score = f"{_scored(training.score)}, and a balanced loss of {training.score.loss:.2f}"
+            if rung == Rung.FULL:
+                fate = "Another file was preferred."
+            else:
+                fate = (
+                    "It was then trained in full." if Rung.FULL in trial.trainings else "Another did better."
+                )
+            reasons[trial.model, training.config.name] = f"It had {score}. {fate}"
+    return [
+        replace(candidate, reason=candidate.reason or reasons[candidate.model, candidate.config])
+        for candidate in candidates
+    ]
 
 
-def _reason(climb: Climb, line: Line, step: Step) -> str:
-    if line.role == "teacher":
-        return f"It was trained only as a teacher: {step.speed.fault}."
-    if line.role == "half":
-        return "It had half the photographs, to show what more of them would bring."
-    assert climb.leader  # This line has steps.
-    if step is climb.leader.best:
-        return "Other files were preferred to it."
-    return f"It scored {step.score:.1%} on the validation images, and the best {climb.leader.best.score:.1%}."
-
-
-def _outlook(climb: Climb, leader: Line) -> Iterator[str]:
-    """From the two learning curves: over the leader's steps, and from half the photographs to all."""
-    floor = climb.ledger.protocol.requirements.top1 or 0
-    accurate = [step for step in climb.trainer.trained if step.score >= floor and step.speed.fault]
-    if fastest := min(accurate, key=lambda step: step.speed.p99_ms, default=None):
-        yield f"The fastest that is accurate enough, but misses a limit, is {_described(fastest)}."
-    if len(leader.steps) > 1:
-        gain = leader.steps[-1].score - max(step.score for step in leader.steps[:-1])
-        verdict = "would probably help" if gain > climb.ledger.protocol.min_gain else "is unlikely to help"
-        yield f"More time {verdict}: the last step changed the score by {100 * gain:+.1f} points."
-    for half in (line for line in climb.lines if line.role == "half" and line.steps):
-        whole = next(
-            line
-            for line in climb.lines
-            if (line.model, line.base, line.variant) == (half.model, half.base, "")
-        )
-        level = min(len(half.steps), len(whole.steps)) - 1
-        gain = whole.steps[level].score - half.steps[level].score
-        verdict = "would probably help" if gain > climb.margin else "are not shown to help"
-        yield f"More photographs {verdict}: all of them score {100 * gain:+.1f} points against half."
-
-
-def _described(step: Step) -> str:
+def _without_a_file(search: Search) -> str:
+    candidates = list(search.budget.candidates.values())
+    if any(trial.trainings for trial in search.trials):
+        return "None of the search's best models gave a file that meets the limits."
+    timed = [candidate for candidate in candidates if candidate.p99_ms]
+    if search.trials or not timed:
+        reasons = [f" {candidate.model}: {candidate.reason}" for candidate in candidates if candidate.reason]
+        return "The search trained nothing." + "".join(reasons[-1:])
+    fastest = min(timed, key=lambda candidate: candidate.p99_ms or 0)
     return (
-        f"{step.model} at {in_pixels(step.speed.size)} ({step.config.name}), with {step.score:.1%} on the"
-        f" validation images and a p99 of about {step.speed.p99_ms:.3g} ms"
+        f"The search trained nothing. The fastest that it timed was {fastest.model} in"
+        f" {fastest.precision.upper()} ({fastest.config}). {fastest.reason}"
+        " Relax the limit, or list smaller `models`."
     )
+
+
+def _why(search: Search, best: Finalist) -> Iterator[str]:
+    rivals = [trial for trial in search.trials if trial.network is not best.trial.network and trial.probe]
+    if beaten := [trial for trial in rivals if trial.trainings and not trial.has_failed]:
+        yield f"After fine-tuning, it did better there than {_listed(list(map(str, beaten)))}."
+    elif others := [trial for trial in rivals if not trial.has_failed]:
+        yield (
+            "Going by their frozen features and their speed of training, it promised more than"
+            f" {_listed(list(map(str, others)))}."
+        )
+    info = best.training.info
+    moves = f", also on pictures that were {_listed([MOVES[move] for move in info.moves])}" * bool(info.moves)
+    yield f"It trained for {info.epochs:.3g} epochs in {info.epoch_seconds / 60:.2g} minutes{moves}."
+
+
+def _advice(search: Search, best: Finalist, more_time: bool) -> Iterator[str]:
+    score = best.score
+    weak = sorted(
+        (name for name, recall in score.recalls.items() if recall < WEAK_RECALL),
+        key=score.recalls.__getitem__,
+    )
+    if scarce := [name for name in weak if score.training_parts.get(name, 0) < FEW_PARTS][:MOST_CLASSES]:
+        counts = _listed([f"{name} ({score.training_parts.get(name, 0)})" for name in scarce])
+        yield f"Photographs of more parts would help. It is weak on classes with few to learn from: {counts}."
+    if (shrunk := _reduction(best.trial, search.data)) >= 2:
+        cure = "relax the limit on speed" if best.trial.is_held_back else "give it more time" * more_time
+        yield (
+            f"It sees the pictures {shrunk:.0f} times smaller than they are, which can hide small details."
+            f" If the part fills only some of the frame, set `dataset.region`.{f' Or {cure}.' * bool(cure)}"
+        )
+    if more_time:
+        yield "More time would probably help, because the budget ended its training early."
+
+
+def _reduction(trial: Trial, data: AuditInfo) -> float:
+    return math.sqrt((math.prod(data.sizes[1]) if data.sizes else data.short_side**2) / n_pixels(trial.size))
+
+
+def _described(file: Finalist) -> str:
+    return (
+        f"{file.trial} in {str(file.place.precision).upper()}, with {_scored(file.score)} on the validation"
+        f" images and a p99 of {file.p99_ms:.3g} ms"
+    )
+
+
+def _scored(score: ValidationScore) -> str:
+    return f"{score.value:.1%} ({score.label})"
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

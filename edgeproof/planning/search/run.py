@@ -1,64 +1,56 @@
 """One replay of the search, from the audit to its finalists."""
 
 from dataclasses import replace
-from functools import partial
 
 from edgeproof.db.plans import PlannedCandidate
 from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.planning.judging import grid_candidates, judging
 from edgeproof.planning.policy import Findings, Goal, Round
 from edgeproof.planning.search import account
-from edgeproof.planning.search.climb import Climb
-from edgeproof.planning.search.finals import MOST_FINALISTS, choose_finalists, closing_price
-from edgeproof.planning.search.ledger import Ledger, Pending
-from edgeproof.planning.search.lines import Trainer
+from edgeproof.planning.search.budget import Budget, Pending
+from edgeproof.planning.search.finals import MOST_FINALISTS, choose_finalists
+from edgeproof.planning.search.search import Search
 from edgeproof.study.resolved import ResolvedStudy
 
 
 def decide(protocol: ResolvedStudy, findings: Findings) -> Round:
-    ledger = Ledger(protocol, findings)
-    data = findings.info(Goal("audit"), AuditInfo)
+    budget, data = Budget(protocol, findings), findings.info(Goal("audit"), AuditInfo)
     if data is None:
-        return Round(f"A search of {ledger.budget / 60:g} minutes.", [Goal("audit")])
-    ledger.need(Goal("audit"))
-    climb = Climb(Trainer(ledger, data), partial(closing_price, ledger, data))
-    given = _given(protocol)
+        return Round(account.at_the_start(budget), [Goal("audit")])
+    budget.need(Goal("audit"))
+    search, given, target = Search(budget, data), _given(protocol), budget.target.name
     try:
-        climb.run()
+        search.run()
         files = choose_finalists(
-            climb, max(1, MOST_FINALISTS - sum(one.target == ledger.target.name for one in given))
+            search, max(1, MOST_FINALISTS - sum(file.target == target for file in given))
         )
     except Pending as pending:
-        candidates = list(ledger.candidates.values())
-        return Round(
-            account.so_far(climb), pending.goals, candidates, ledger.protocol.added_configs, ledger.failed
-        )
+        candidates = list(budget.candidates.values())
+        return Round(search.doing, pending.goals, candidates, budget.protocol.added_configs, budget.failed)
 
-    chosen = [
-        ledger.candidates[str(f.place.model), str(f.place.config), ledger.target.name, str(f.place.precision)]
-        for f in files
-    ]
-    dropped = account.with_reasons(climb, [one for one in ledger.candidates.values() if one not in chosen])
+    places = [file.place for file in files]
+    chosen = [budget.candidates[str(at.model), str(at.config), target, str(at.precision)] for at in places]
+    others = [candidate for candidate in budget.candidates.values() if candidate not in chosen]
     elsewhere = [
-        replace(best, target=target.name, precision=precision, val_top1=None, p99_ms=None)
+        replace(best, target=other.name, precision=precision, val_top1=None, p99_ms=None)
         for best in chosen[:1]
-        for target in protocol.targets[1:]
-        for precision in target.precisions
+        for other in protocol.targets[1:]
+        for precision in other.precisions
     ]
     finalists = [*chosen, *elsewhere, *given]
     # Finalists are scored once each. PyTorch's own score is added only where a requirement rests on it.
     goals = judging(
-        ledger.protocol, findings, finalists, with_reference=protocol.requirements.fp32_kept is not None
+        budget.protocol, findings, finalists, with_reference=protocol.requirements.fp32_kept is not None
     )
     # Failed stages are forgiven, unless the search found no file at all: then the run fails.
-    forgiven = ledger.failed if chosen or not ledger.failed else []
+    forgiven = budget.failed if chosen else []
     return Round(
-        account.at_the_end(climb, len(chosen)),
+        account.at_the_end(search, files),
         goals,
-        [*dropped, *finalists],
-        ledger.protocol.added_configs,
+        [*account.with_reasons(search, others), *finalists],
+        budget.protocol.added_configs,
         forgiven,
-        climb.ran_out,
+        account.needs_more_time(search, files),
     )
 
 
@@ -66,12 +58,14 @@ def _given(protocol: ResolvedStudy) -> list[PlannedCandidate]:
     """The baseline and the user's own ONNX files are judged as they are, beside what the search finds."""
     baseline = (protocol.baseline or "").split("/")
     firsts: dict[tuple[str, str], PlannedCandidate] = {}
-    for one in grid_candidates(protocol):
-        is_baseline = baseline == [one.model] or baseline[:2] + baseline[3:] == [
-            one.model,
-            one.config,
-            one.precision,
+    for candidate in grid_candidates(protocol):
+        is_baseline = baseline == [candidate.model] or baseline[:2] + baseline[3:] == [
+            candidate.model,
+            candidate.config,
+            candidate.precision,
         ]
-        if is_baseline or protocol.weights[one.model].library == "onnx":
-            firsts.setdefault((one.model, one.target), replace(one, seeds=one.seeds[:1]))
+        if is_baseline or protocol.weights[candidate.model].library == "onnx":
+            firsts.setdefault(
+                (candidate.model, candidate.target), replace(candidate, seeds=candidate.seeds[:1])
+            )
     return list(firsts.values())

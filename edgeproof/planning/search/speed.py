@@ -1,83 +1,125 @@
-"""Learning, before any training, whether a network can be fast and small enough on the target."""
+"""How fast a network will be on the target, from as few timings as will do.
 
-from dataclasses import dataclass
+Latency hardly depends on the weights, and grows in step with the pixels. So an untrained network is timed at
+one or two sizes, and other sizes are interpolated. Where a build takes minutes, a cautious rule of thumb
+stands in until a limit is in doubt.
+"""
 
-from edgeproof.db.tables.search import ProbeInfo, SketchInfo
+import math
+from dataclasses import dataclass, field
+
+from edgeproof.db.tables.search import NetworkProfile, QuickTiming
 from edgeproof.planning.policy import Goal
-from edgeproof.planning.search.ledger import Ledger
+from edgeproof.planning.search.budget import Budget
 from edgeproof.study.config import Config
+from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Size, in_pixels
 from edgeproof.study.requirements import Requirements
 from edgeproof.tasks.stage import Place
 
 # A brief timing says little about the tail, so p99 is taken to lie between these multiples of the median.
-TAIL = (1.1, 1.5)
-# Moving data costs time too. It is counted as this many multiply-accumulates for each input pixel.
-MACS_PER_PIXEL = 15_000
+TAIL = (1.25, 1.5)
+# Of the time at the one size that was timed, the share that does not shrink with the input.
+FIXED_SHARE = 0.15
+# For TensorRT before any timing: about three times NVIDIA's published FP16 times for an Orin Nano.
+BOARD_MS, BOARD_MS_PER_GMAC, BOARD_PREPROCESS_MS = 3.0, 1.2, 12.0
+BYTES_PER_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
 
 
 @dataclass(frozen=True)
 class Speed:
-    """One network at one size, in the first precision that meets the limits, or else in its fastest."""
+    p50_ms: float  # of the network alone
+    p99_ms: float  # as the requirement counts it
+    images_per_s: float
+    engine_bytes: float
+    is_timed: bool  # False where it rests on the rule of thumb
 
-    size: Size
-    precision: str
-    p50_ms: float
-    p99_ms: float
-    engine_bytes: int
-    effort: float  # of one image, in multiply-accumulates; unlike seconds, it is the same in every run
-    cpu_seconds: float
-    fault: str | None  # the limit that it misses
-    too_slow_in: tuple[str, ...]  # precisions
+    def fault(self, needs: Requirements) -> str | None:
+        """The limit that it misses."""
+        if needs.p99_ms and self.p99_ms > needs.p99_ms:
+            return f"its p99 would be about {self.p99_ms:.3g} ms, over the limit of {needs.p99_ms:g}"
+        if needs.images_per_s and self.images_per_s < 1.1 * needs.images_per_s:
+            return f"its {self.images_per_s:.0f} images a second are not safely above {needs.images_per_s:g}"
+        if needs.size_mb and self.engine_bytes > needs.size_mb * 1e6:
+            return f"its {self.engine_bytes / 1e6:.3g} MB are over {needs.size_mb:g} MB"
+        return None
+
+
+def n_pixels(size: Size) -> int:
+    return math.prod(sides(size))
 
 
 def size_name(size: Size) -> str:
     return in_pixels(size).replace(" ", "")
 
 
-def measure(ledger: Ledger, model: str, base: Config, size: Size) -> Speed | None:
-    """None if it cannot be exported or built. Whatever is ruled out is noted as a dropped candidate."""
-    config = ledger.add_config(base, f"{base.name}-untrained-{size_name(size)}", image_size=size)
-    height, width = ledger.protocol.preprocessing(model, config.name).shape
-    found: list[Speed] = []
-    for precision in ledger.target.precisions:
-        place = Place(model, config.name, None, ledger.target.name, precision)
-        probe, sketch = (
-            ledger.get(Goal("probe", place), ProbeInfo),
-            ledger.get(Goal("sketch", place), SketchInfo),
-        )
-        if probe is None or sketch is None:
-            reason = f"It could not be built or timed: {ledger.cause(Goal('probe', place))}"
-            ledger.note(model, config.name, precision, reason=reason)
-            continue
-        p99_ms = min(max(probe.p99_ms, TAIL[0] * probe.p50_ms), TAIL[1] * probe.p50_ms)
-        p99_ms += probe.preprocess_p99_ms * ledger.protocol.requirements.include_preprocessing
-        fault = _fault(probe, p99_ms, ledger.protocol.requirements)
-        effort, slow = sketch.macs + MACS_PER_PIXEL * height * width, tuple(one.precision for one in found)
-        found.append(
-            Speed(
-                size,
-                precision,
-                probe.p50_ms,
-                p99_ms,
-                probe.engine_bytes,
-                effort,
-                sketch.cpu_seconds,
-                fault,
-                slow,
+@dataclass(eq=False)
+class Network:
+    """One model with one of the study's configs, in the precision that the search plans for."""
+
+    budget: Budget
+    model: str
+    base: Config
+    precision: str
+    first_size: Size  # at which it is profiled
+    profile: NetworkProfile | None = None
+    timings: dict[int, QuickTiming] = field(default_factory=dict)  # by the number of pixels
+
+    def at(self, size: Size) -> Config:
+        """Its config for an input of that size, untrained."""
+        is_set = self.base.image_size or self.base.train_size or self.base.resize
+        changes = {} if is_set else {"image_size": size}
+        return self.budget.add_config(self.base, f"{self.base.name[:40]}-{size_name(size)}", **changes)
+
+    def profiling(self) -> Goal:
+        return Goal("profile", Place(self.model, self.at(self.first_size).name))
+
+    def timing(self, size: Size) -> Goal:
+        place = Place(self.model, self.at(size).name, None, self.budget.target.name, self.precision)
+        return Goal("quick_benchmark", place)
+
+    def time(self, size: Size) -> bool:
+        """Returns whether it could be built and timed."""
+        if found := self.budget.get(self.timing(size), QuickTiming):
+            self.timings[n_pixels(size)] = found
+            self.note(
+                size, p99_ms=self.speed(size).p99_ms, reason="It was timed untrained, to choose a size."
             )
+        else:
+            self.note(size, reason=f"It could not be built or timed: {self.budget.cause(self.timing(size))}")
+        return found is not None
+
+    def note(self, size: Size, **facts: object) -> None:
+        self.budget.note(self.model, self.at(size).name, self.precision, **facts)
+
+    def costs(self, size: Size) -> NetworkProfile:
+        assert self.profile
+        return self.profile.scaled(n_pixels(size) / n_pixels(self.first_size))
+
+    def speed(self, size: Size) -> Speed:
+        with_preprocessing = self.budget.protocol.requirements.include_preprocessing
+        if not self.timings:
+            costs = self.costs(size)
+            ms = (BOARD_MS + BOARD_MS_PER_GMAC * costs.macs / 1e9) * (2 if self.precision == "fp32" else 1)
+            n_bytes = 1.2 * costs.weights_bytes * BYTES_PER_WEIGHT[self.precision] / 4
+            return Speed(
+                ms, ms + BOARD_PREPROCESS_MS * with_preprocessing, 1000 / ms, n_bytes, is_timed=False
+            )
+
+        pixels = n_pixels(size)
+        nearest, *others = sorted(self.timings, key=lambda timed: abs(math.log(timed / pixels)))
+        timing, growth = self.timings[nearest], pixels / nearest - 1
+        slope = 1 - FIXED_SHARE * (growth < 0)
+        if others:
+            measured = (self.timings[others[0]].p50_ms / timing.p50_ms - 1) / (others[0] / nearest - 1)
+            # Two brief timings are noisy, so their slope is believed only as far as that is safe.
+            slope = min(max(measured, 0.8 if growth > 0 else 0.3), 1.2 if growth > 0 else slope)
+        factor = 1 + slope * growth
+        tail = min(max(timing.p99_ms / timing.p50_ms, TAIL[0]), TAIL[1])
+        # Most of preprocessing is reading the camera's frame, whose size is the same.
+        preprocess = min(timed.preprocess_p99_ms for timed in self.timings.values()) * (
+            1 + 0.15 * max(growth, 0)
         )
-        if fault is None:
-            return found[-1]
-        ledger.note(model, config.name, precision, p99_ms=p99_ms, reason=f"Timed before training: {fault}.")
-    return min(found, key=lambda speed: speed.p99_ms, default=None)
-
-
-def _fault(probe: ProbeInfo, p99_ms: float, needs: Requirements) -> str | None:
-    if needs.p99_ms and p99_ms > needs.p99_ms:
-        return f"its p99 of about {p99_ms:.3g} ms is over {needs.p99_ms:g} ms"
-    if needs.images_per_s and probe.images_per_s < needs.images_per_s:
-        return f"its {probe.images_per_s:.0f} images a second are fewer than {needs.images_per_s:g}"
-    if needs.size_mb and probe.engine_bytes > needs.size_mb * 1e6:
-        return f"its {probe.engine_bytes / 1e6:.3g} MB are over {needs.size_mb:g} MB"
-    return None
+        p50_ms = timing.p50_ms * factor
+        p99_ms = p50_ms * tail + preprocess * with_preprocessing
+        return Speed(p50_ms, p99_ms, timing.images_per_s / factor, timing.engine_bytes, is_timed=True)

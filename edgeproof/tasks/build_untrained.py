@@ -1,4 +1,4 @@
-"""sketch_build: an engine from a sketch, for `probe` to time."""
+"""build_untrained: an engine with random weights, for `quick_benchmark` to time."""
 
 from dataclasses import replace
 
@@ -7,8 +7,8 @@ from edgeproof.tasks.stage import Input
 
 STAGE = replace(
     build.STAGE,
-    name="sketch_build",
+    name="build_untrained",
     scope=("model", "config", "target", "precision"),
     work=lambda job: replace(build.STAGE.work(job), rows={}),  # the view `engines` is for those that can ship
-    inputs=lambda protocol, place: {"graph": Input("sketch", place, "onnx")},
+    inputs=lambda protocol, place: {"graph": Input("export_untrained", place, "onnx")},
 )

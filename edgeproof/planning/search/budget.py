@@ -1,7 +1,7 @@
-"""What a search has asked for and spent.
+"""What a search has asked for, and the time that it has spent.
 
 The search is written as if it ran each stage itself. In fact it is replayed from its beginning in every
-round: `need` returns at once for stages that have ended, and raises `Pending` at the first that has not. So
+round: `need` returns at once for stages that have ended, and raises `Pending` at the first that have not. So
 the same findings always lead to the same choices, whether they were computed now, before a crash or in an
 earlier run.
 """
@@ -16,35 +16,46 @@ from edgeproof.study.config import Config
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import stage_kind
 
-# What no stage's seconds include: starting the run, and Prefect's record of each stage.
-START_SECONDS, SECONDS_PER_STAGE = 10.0, 0.7
+START_SECONDS = 12.0  # before the first stage: imports, the list of images, and resolving the weights
+LONGEST_PAUSE = 20.0  # between two stages. A longer one was an interruption, or the time between two runs.
 
 
 class Pending(Exception):
-    """The search cannot go on before these stages have ended."""
+    """The search cannot go on before these stages have ended. They may run side by side."""
 
     def __init__(self, goals: tuple[Goal, ...]) -> None:
         self.goals = goals
 
 
-class Ledger:
+class Budget:
     def __init__(self, protocol: ResolvedStudy, findings: Findings) -> None:
         assert protocol.search
         self.protocol, self.findings = protocol.model_copy(update={"added_configs": []}), findings
         self.target = protocol.targets[0]
-        self.budget, self.spent = 60 * protocol.search.minutes, START_SECONDS
+        self.seconds, self.n_trainers = 60 * protocol.search.minutes, protocol.search.n_trainers
         self.candidates: dict[tuple[str, ...], PlannedCandidate] = {}
         self.failed: list[Goal] = []
         self._seen: set[Goal] = set()
-        self._charged: set[int | None] = set()
+        self._spans: set[tuple[float, float]] = set()
+
+    @property
+    def spent(self) -> float:
+        """The time on the clock while the stages so far were computed, in whichever run that was."""
+        total, spans = START_SECONDS, sorted(self._spans)
+        until = spans[0][0] if spans else 0
+        for start, end in spans:
+            total += max(end - (start if start - until > LONGEST_PAUSE else until), 0)
+            until = max(until, end)
+        return total
 
     @property
     def left(self) -> float:
-        return self.budget - self.spent
+        return self.seconds - self.spent
 
     def add_config(self, base: Config, name: str, **changes: Any) -> Config:
         config = base.model_copy(update={"name": name, **changes})
-        self.protocol = self.protocol.with_configs([config])
+        if name not in [added.name for added in self.protocol.added_configs]:
+            self.protocol = self.protocol.with_configs([config])
         return config
 
     def note(self, model: str, config: str, precision: str, **facts: Any) -> None:
@@ -63,11 +74,6 @@ class Ledger:
         self.need(goal)
         return self.findings.info(goal, shape)
 
-    def seconds(self, goal: Goal) -> float:
-        """A training that was resumed counts in full, though its last attempt ran only some epochs."""
-        ended = self.findings.ended(goal)
-        return max(ended.seconds, ended.info.get("epoch_seconds", 0)) if ended else 0
-
     def cause(self, goal: Goal) -> str:
         """Why a stage has no result: the first line of its own error, or of one that it waited for."""
         ended = self.findings.ended(goal)
@@ -80,15 +86,15 @@ class Ledger:
         if goal in self._seen or (ended := self.findings.ended(goal)) is None:
             return
         self._seen.add(goal)
-        self.spent += SECONDS_PER_STAGE
-        if ended.state != "done":
-            self.failed.append(goal)  # its seconds would differ from run to run, so they do not count
-        elif ended.result_id not in self._charged:
-            self._charged.add(ended.result_id)
-            self.spent += self.seconds(goal)
+        if ended.state == "done":
+            # A training that was resumed counts in full, though its last attempt ran only some epochs.
+            end = ended.started + ended.seconds
+            self._spans.add((end - max(ended.seconds, ended.info.get("epoch_seconds", 0)), end))
+        else:
+            self.failed.append(goal)  # its time would differ from run to run, so it does not count
         for source in self._sources(goal):
             self._charge(source)
 
     def _sources(self, goal: Goal) -> list[Goal]:
         inputs = stage_kind(goal.kind).inputs(self.protocol, goal.place).values()
-        return [Goal(one.kind, one.place).narrowed() for one in inputs]
+        return [Goal(source.kind, source.place).narrowed() for source in inputs]

@@ -1,14 +1,20 @@
-"""sketch: an untrained network's graph. Latency hardly depends on the weights, so it is timed first."""
+"""export_untrained: a network's graph with random weights, which a search times before it trains it."""
 
+from dataclasses import replace
 from typing import Any
 
-from edgeproof.db.tables.search import SketchInfo
 from edgeproof.images.manifest import Manifest
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks import export
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
+
+
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
+    # Other photographs would give other weights, and the same speed.
+    sample = Input("pack", replace(place, split="sample"), "pack", keyed=False)
+    return {"classes": Input("audit", Place(), "train"), "sample": sample}
 
 
 def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
@@ -29,13 +35,12 @@ def _work(job: Job) -> Output:
     from edgeproof.quantize.int8 import to_int8
     from edgeproof.training.export import export_network
     from edgeproof.training.inference import Inference
-    from edgeproof.training.untrained import cost_of, untrained_network
+    from edgeproof.training.untrained import untrained_network
 
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
     preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
     spec = NetworkSpec.of(weights, preprocessing.image_size, Manifest.read(job.input("classes")).classes)
-    network, noise = untrained_network(spec, preprocessing.input_shape)
-    images = noise[: export.CHECKED_IMAGES]
+    network, images = untrained_network(spec, next(job.pack("sample").batches(export.CHECKED_IMAGES)))
     inference = Inference(network, preprocessing.image_size, config.test_flip, config.test_scales)
     graph = export_network(inference, spec, preprocessing, images).model
     if style := _params(job.protocol, job.place).get("int8"):
@@ -45,16 +50,15 @@ def _work(job: Job) -> Output:
         graph = wrapped(
             to_fp16(graph) if job.place.precision == "fp16" else graph, preprocessing, 2
         )  # not 1, which a runtime skips
-    macs, seconds = cost_of(network, images)
-    return Output(files={"onnx": graph.SerializeToString()}, info=SketchInfo(macs=macs, cpu_seconds=seconds))
+    return Output(files={"onnx": graph.SerializeToString()})
 
 
 STAGE = StageKind(
-    name="sketch",
-    version=2,
+    name="export_untrained",
+    version=1,
     scope=("model", "config", "target", "precision"),
     work=_work,
-    inputs=lambda protocol, place: {"classes": Input("audit", Place(), "train")},
+    inputs=_inputs,
     params=_params,
     libraries=export.STAGE.libraries,
 )

@@ -1,9 +1,9 @@
-"""probe: a brief timing of a sketch, so that a search never trains what is too slow."""
+"""quick_benchmark: a brief timing of an untrained network, so that a search trains nothing too slow."""
 
 from dataclasses import replace
 from typing import Any
 
-from edgeproof.db.tables.search import ProbeInfo
+from edgeproof.db.tables.search import QuickTiming
 from edgeproof.db.tables.timing import EngineInfo
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.target import Timing
@@ -19,7 +19,9 @@ def _timing(protocol: ResolvedStudy, place: Place) -> Timing:
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     inputs = benchmark.STAGE.inputs(protocol, place).items()
-    return {role: replace(one, kind="sketch_build") if one.kind == "build" else one for role, one in inputs}
+    return {
+        role: replace(source, kind=source.kind.replace("build", "build_untrained")) for role, source in inputs
+    }
 
 
 def _params(protocol: ResolvedStudy, place: Place) -> Any:
@@ -29,12 +31,12 @@ def _params(protocol: ResolvedStudy, place: Place) -> Any:
 def _work(job: Job) -> Output:
     timed = benchmark.time_engine(job, _timing(job.protocol, job.place))
     size = job.info("engine", EngineInfo).engine_bytes
-    return Output(info=ProbeInfo(**timed.info.model_dump(exclude={"warnings"}), engine_bytes=size))
+    return Output(info=QuickTiming(**timed.info.model_dump(exclude={"warnings"}), engine_bytes=size))
 
 
 STAGE = replace(
     benchmark.STAGE,
-    name="probe",
+    name="quick_benchmark",
     scope=("model", "config", "target", "precision"),
     work=_work,
     inputs=_inputs,

@@ -1,0 +1,335 @@
+"""Which models are tried, at which sizes, and which of them gets the time.
+
+This is successive halving (Li et al., "A System for Massively Parallel Hyperparameter Tuning", 2020) with a
+first rung that costs seconds. A few hundred validation images cannot rank many short trainings, and a long
+training gains more than a luckier choice would. So most of the budget goes into one training on each trainer.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+from edgeproof.db.info import Info
+from edgeproof.db.tables.audit import AuditInfo
+from edgeproof.db.tables.search import NetworkProfile, ValidationScore
+from edgeproof.db.tables.training import TrainingInfo
+from edgeproof.metrics.declared.accuracy import TOP1
+from edgeproof.planning.policy import Goal
+from edgeproof.planning.search.budget import Budget
+from edgeproof.planning.search.speed import Network, n_pixels, size_name
+from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly, errors, ranked
+from edgeproof.study.config import Config
+from edgeproof.study.preprocessing import Size, times
+from edgeproof.study.search import OPEN_CONFIG, in_catalogue
+from edgeproof.tasks import costs
+from edgeproof.tasks.objective import aims
+from edgeproof.tasks.stage import Place
+
+# Of a square with the input's area.
+SIDES = (*range(32, 320, 16), *range(320, 641, 32))
+FIRST_SIDE, USUAL_SIDE, SMALL_SIDE = 128, 224, 64
+MOST_ENLARGED = 4
+SECONDS_PER_MODEL = 240  # of the budget, for each model that is compared. Comparing one takes some 15.
+SHORT_SHARE, MOST_SHORT = 0.06, 3  # of the time for training, for each turn of short trainings
+SHORTEST_TRAINING = 10.0
+# A training's errors fall as this power of its length, until it has had PLENTY of epochs.
+LEARNING_POWER, PLENTY = 0.15, 30
+
+
+class Search:
+    def __init__(self, budget: Budget, data: AuditInfo) -> None:
+        self.budget, self.data, self.needs = budget, data, budget.protocol.requirements
+        self.trials: list[Trial] = []
+        self.doing = "Measuring what the first models cost."
+        # A network needs about this many images, repeats included, to adapt at all.
+        self.enough_images = min(max(6 * data.counts["train"], 4000), 12_000)
+        self._wants_speed = budget.protocol.prefer != "accuracy"
+        topics = {need.metric.topic for need in self.needs.listed}
+        self._has_limits = bool(topics & {"speed", "size"}) or self._wants_speed
+
+    def run(self) -> None:
+        self._open()
+        self._probe()
+        if self._is_time_for_short_trainings():
+            self._train_briefly()
+        self._train_in_full()
+
+    # Models and sizes
+
+    def _open(self) -> None:
+        """Make trials of the first models that can be had and can meet the limits."""
+        precisions = self.budget.target.precisions
+        floats = [name for name in ("fp16", "fp32") if name in precisions]
+        # INT8 is a last resort: it takes minutes to calibrate, and some networks lose accuracy in it.
+        passes = [(name, SMALL_SIDE) for name in floats[:1]] + [("int8", 0)] * ("int8" in precisions)
+        for precision, least_side in [*passes, *((name, 0) for name in floats[:1])]:
+            if not self.trials:
+                self._open_in(precision, least_side)
+
+    def _open_in(self, precision: str, least_side: int) -> None:
+        protocol = self.budget.protocol
+        waiting = [
+            Network(self.budget, model.name, config, precision, self._first_size(model.name, config))
+            for model, config in product(protocol.models, protocol.configs)
+            if config.epochs and protocol.weights[model.name].library != "onnx"
+            if protocol.only is None or f"{model.name}/{config.name}" in protocol.only
+        ]
+        wanted = (
+            max(int(self.budget.seconds * self.budget.n_trainers / SECONDS_PER_MODEL), 2) + self._wants_speed
+        )
+        while waiting and (room := wanted - len({trial.network for trial in self.trials})) > 0:
+            if self.trials and self.budget.spent > 0.15 * self.budget.seconds + 30:
+                return
+            networks, waiting = self._profiled(waiting[:room]), waiting[room:]
+            for network in sorted(networks, key=lambda network: network.costs(network.first_size).macs):
+                self._add_trials(network, least_side)
+
+    def _profiled(self, networks: list[Network]) -> list[Network]:
+        """Those that can be downloaded and built. Where builds are quick, they are timed as well."""
+        budget, able = self.budget, []
+        are_timed = self._has_limits and not builds_slowly(networks[0])
+        fetches = {
+            network: Goal("fetch", Place(network.model))
+            for network in networks
+            if budget.protocol.weights[network.model].origin == "library"
+        }
+        timings = [network.timing(network.first_size) for network in networks if are_timed]
+        budget.need(*fetches.values(), *(network.profiling() for network in networks), *timings)
+        for network in networks:
+            network.profile = budget.get(network.profiling(), NetworkProfile)
+            if network in fetches and budget.get(fetches[network], Info) is None:
+                network.note(network.first_size, reason="Its weights could not be downloaded.")
+            elif network.profile is None:
+                network.note(
+                    network.first_size, reason=f"It could not run: {budget.cause(network.profiling())}"
+                )
+            elif not are_timed or network.time(network.first_size):
+                able.append(network)
+        return able
+
+    def _add_trials(self, network: Network, least_side: int) -> None:
+        sizes = self._sizes(network.model, network.base)
+        least = min(least_side**2, n_pixels(sizes[-1]))
+        trial = self._largest(network)
+        if builds_slowly(network) and not (self.trials or (trial and n_pixels(trial.size) >= least)):
+            # The rule of thumb is cautious, so only a timing may rule a model out.
+            if not network.time(network.first_size):
+                return
+            trial = self._largest(network)
+        if trial is None or n_pixels(trial.size) < least:
+            size = next(size for size in sizes if n_pixels(size) >= least)
+            speed = network.speed(size)
+            how = (
+                "By a timing before training" if speed.is_timed else "Going by its arithmetic, with no timing"
+            )
+            p99_ms = speed.p99_ms if speed.is_timed else None
+            network.note(size, p99_ms=p99_ms, reason=f"{how}, {speed.fault(self.needs)}.")
+            return
+        self.trials.append(trial)
+        # Pixels beyond the usual help where details are small. Elsewhere they only cost epochs.
+        usual = [size for size in sizes if n_pixels(size) <= 1.1 * USUAL_SIDE**2][-1:]
+        self.trials += [
+            Trial(network, size, self.data) for size in usual if 1.6 * n_pixels(size) < n_pixels(trial.size)
+        ]
+
+    def _sizes(self, model: str, base: Config) -> list[Size]:
+        """Those that the pictures can fill, smallest first. A config that sets its size keeps it."""
+        weights = self.budget.protocol.weights[model]
+        if base.image_size or base.train_size or base.resize:
+            return [base.preprocessing(weights).image_size]
+        own = math.sqrt(math.prod(self.data.sizes[1])) if self.data.sizes else self.data.short_side
+        most = max(own, min(MOST_ENLARGED * own, USUAL_SIDE), SMALL_SIDE)
+        return list(dict.fromkeys(weights.input_size(side) for side in SIDES if side <= most))
+
+    def _first_size(self, model: str, base: Config) -> Size:
+        sizes = self._sizes(model, base)
+        return min(sizes, key=lambda size: abs(n_pixels(size) - FIRST_SIDE**2))
+
+    def _largest(self, network: Network) -> Trial | None:
+        """At the largest size that meets the limits, and at which it can be trained for long enough."""
+        trials = [Trial(network, size, self.data) for size in self._sizes(network.model, network.base)]
+        small = [trial for trial in trials if n_pixels(trial.size) <= 1.1 * SMALL_SIDE**2] or trials[:1]
+        affordable = [trial for trial in trials if trial in small or self.images(trial) >= self.enough_images]
+        fast = [trial for trial in affordable if not trial.speed.fault(self.needs)]
+        if not fast:
+            return None
+        fast[-1].is_held_back = fast[-1] is not affordable[-1]
+        return fast[-1]
+
+    # Time
+
+    def precisions(self, trial: Trial) -> list[str]:
+        """The files to make of it. A lower precision is only ever faster or smaller."""
+        lower = self._wants_speed and "int8" in self.budget.target.precisions
+        return list(dict.fromkeys([trial.network.precision, *["int8"] * lower]))
+
+    def seconds_for(self, trial: Trial) -> float:
+        """For its training, if it were the only one left on its trainer. Every fold trains it again."""
+        folds = self.budget.protocol.dataset.folds or 1
+        turns = 1 + math.ceil((folds - 1) / self.budget.n_trainers)
+        return (self.budget.left - turns * trial.closing_seconds(self.precisions(trial))) / turns
+
+    def images(self, trial: Trial) -> float:
+        return trial.images_in(self.seconds_for(trial))
+
+    # Rungs
+
+    def _probe(self) -> None:
+        if len(self.trials) < 2:
+            return
+        self.doing = f"Comparing the frozen features of {', '.join(map(str, self.trials))}."
+        goals = [
+            Goal("objective", Place(trial.model, trial.network.at(trial.size).name)) for trial in self.trials
+        ]
+        self.budget.need(*goals)
+        for trial, goal in zip(self.trials, goals, strict=True):
+            trial.probe = self.budget.get(goal, ValidationScore)
+            if trial.probe:
+                reason = "It was compared by a linear probe on its frozen features."
+                trial.network.note(trial.size, val_top1=trial.probe.top1, p99_ms=_timed(trial), reason=reason)
+            else:
+                trial.has_failed = True
+                trial.network.note(trial.size, reason=f"Its probe failed: {self.budget.cause(goal)}")
+
+    def _forecast(self, trial: Trial) -> float:
+        """Its errors after training, up to a factor that all trials share."""
+        weights = self.budget.protocol.weights[trial.model]
+        listed = in_catalogue(weights.name)
+        plenty = PLENTY * min(self.data.counts["train"], 2000)
+        hurry = max(plenty / self.images(trial), 1) ** LEARNING_POWER
+        return (errors(trial.probe) if trial.probe else 1) * (listed.probe_factor if listed else 1) * hurry
+
+    def waiting(self) -> list[Trial]:
+        """Those with no full training, most promising first."""
+        left = [trial for trial in self.trials if not trial.has_failed and Rung.FULL not in trial.trainings]
+        untrained = [trial for trial in left if not trial.trainings]
+        return [*ranked([trial for trial in left if trial.trainings]), *sorted(untrained, key=self._forecast)]
+
+    def _is_time_for_short_trainings(self) -> bool:
+        """Only if a short one shows something, and the long one has time to spare."""
+        waiting = self.waiting()
+        return (
+            len(waiting) > self.budget.n_trainers
+            and SHORT_SHARE * self.images(waiting[0]) >= self.enough_images / 4
+        )
+
+    def _train_briefly(self) -> None:
+        waiting, n_trainers = self.waiting(), self.budget.n_trainers
+        hopeful = [trial for trial in waiting if self._forecast(trial) < 1.5 * self._forecast(waiting[0])]
+        if len(hopeful) > n_trainers:
+            seconds = SHORT_SHARE * self.seconds_for(waiting[0])
+            self.train(hopeful[: MOST_SHORT * n_trainers], Rung.SHORT, seconds)
+
+    def _train_in_full(self) -> None:
+        """The best on each trainer. If they reach their last epoch early, the next get what is left."""
+        while waiting := self.waiting():
+            trained = self.trained()
+            seconds = min(map(self.seconds_for, [waiting[0], *trained[:1]]))
+            if trained and (
+                trained[0].training.info.ran_out or waiting[0].images_in(seconds) < self.enough_images
+            ):
+                break
+            if not trained and self._wants_speed:
+                seconds = (seconds - waiting[0].closing_seconds(self.precisions(waiting[0]))) / 2
+            rivals = waiting[: self.budget.n_trainers]
+            if confirmed := [trial for trial in rivals if self._confirm_speed(trial)]:
+                if not self._wants_speed:
+                    seconds = min(map(self.seconds_for, [*confirmed, *trained[:1]]))
+                self.train(confirmed, Rung.FULL, seconds)
+                if self._wants_speed:
+                    break
+        if self._wants_speed and self.trained():
+            self._train_a_lighter_one(self.trained()[0])
+
+    def _train_a_lighter_one(self, best: Trial) -> None:
+        """For `prefer: speed` or `size`. The verdict then ships it, if it meets the requirements too."""
+        options = [
+            Trial(trial.network, min(trial.size, trial.network.first_size, key=n_pixels), self.data)
+            for trial in self.trials
+            if not trial.has_failed
+        ]
+        lightest = min(options, key=self.price)
+        if self.price(lightest) < 0.8 * self.price(best):
+            self.trials.append(lightest)
+            self.train(
+                [lightest],
+                Rung.FULL,
+                self.seconds_for(lightest) - best.closing_seconds(self.precisions(best)),
+            )
+
+    def price(self, trial: Trial) -> float:
+        """What `prefer` would have less of."""
+        return trial.speed.engine_bytes if self.budget.protocol.prefer == "size" else trial.speed.p50_ms
+
+    def trained(self) -> list[Trial]:
+        return ranked(
+            [trial for trial in self.trials if Rung.FULL in trial.trainings and not trial.has_failed]
+        )
+
+    def _confirm_speed(self, trial: Trial) -> bool:
+        """Time a trial that is near a limit. Its size may then change. Returns whether any size will do."""
+        network = trial.network
+        is_near = any(0.7 < n_pixels(trial.size) / timed < 1.3 for timed in network.timings)
+        near_limit = network.speed(times(trial.size, 1.3)).fault(self.needs)
+        in_doubt = trial.is_held_back or (near_limit and not builds_slowly(network))
+        can_wait = costs.build_seconds(self.budget.target) <= 0.07 * self.budget.seconds
+        if is_near or not in_doubt or not can_wait or not self._has_limits:
+            return True
+        self.doing = f"Timing {trial} before it is trained."
+        if not network.time(trial.size) or (largest := self._largest(network)) is None:
+            trial.has_failed = True
+            return False
+        if trial.is_held_back or n_pixels(largest.size) < n_pixels(trial.size):
+            trial.size, trial.is_held_back = largest.size, largest.is_held_back
+        return True
+
+    def train(self, trials: Sequence[Trial], rung: Rung, seconds: float, **changes: Any) -> None:
+        """Side by side, as far as there are trainers. Each gets that many seconds, all told."""
+        budget = self.budget
+        configs = [self._config(trial, rung, seconds, changes) for trial in trials]
+        places = [
+            Place(t.model, c.name, budget.protocol.seeds[0]) for t, c in zip(trials, configs, strict=True)
+        ]
+        for trial, config in zip(trials, configs, strict=True):
+            budget.note(trial.model, config.name, trial.network.precision, p99_ms=_timed(trial))
+        self.doing = f"Training {' and '.join(map(str, trials))} for {configs[0].minutes:.2g} minutes."
+        if rung == Rung.FULL and not changes and self.images(trials[0]) < self.enough_images / 4:
+            self.doing += " That is too short to learn much: give the search more `minutes`."
+        budget.need(*(Goal("objective", place) for place in places))
+        for trial, config, place in zip(trials, configs, places, strict=True):
+            info = budget.get(Goal("fine_tune", place), TrainingInfo)
+            score = budget.get(Goal("objective", place), ValidationScore)
+            if info and score:
+                trial.trainings[rung] = Training(config, info, score)
+                budget.note(trial.model, config.name, trial.network.precision, val_top1=score.top1)
+            else:
+                trial.has_failed = True
+                reason = f"Its training failed: {budget.cause(Goal('objective', place))}"
+                budget.note(trial.model, config.name, trial.network.precision, reason=reason)
+
+    def _config(self, trial: Trial, rung: Rung, seconds: float, changes: dict[str, Any]) -> Config:
+        protocol, base = self.budget.protocol, trial.network.at(trial.size)
+        seconds = max(seconds - costs.around_training(trial.workload()), SHORTEST_TRAINING)
+        keys: dict[str, Any] = {"minutes": min(round(seconds / 60, 2), base.minutes or math.inf)}
+        if rung == Rung.SHORT:
+            keys["qat_epochs"] = 0
+        if trial.network.base.name == OPEN_CONFIG:
+            images, n_train = seconds / trial.workload().seconds_to_train_on_one, self.data.counts["train"]
+            listed = in_catalogue(protocol.weights[trial.model].name)
+            keys |= {
+                "lr": listed.lr if listed else "auto",
+                "batch_size": 16 if min(images, base.epochs * n_train) < 40_000 else 32,
+                # A training resumes from the end of an epoch, so one must not take all of the time.
+                "epoch_images": max(int(images / 4), 500) if images < n_train else None,
+                # Top-1 counts images, so frequent classes should keep some of their weight.
+                "balance_classes": "sqrt" if {need.metric for need in aims(protocol)} == {TOP1} else "auto",
+            }
+            if images > 2 * PLENTY * n_train or trial.workload().profile.is_on_gpu:
+                keys["frozen_layers"] = 0.0
+        name = f"{trial.network.base.name[:40]}-{size_name(trial.size)}-{rung.name.lower()}"
+        return self.budget.add_config(base, name + "-more" * bool(changes), **keys | changes)
+
+
+def _timed(trial: Trial) -> float | None:
+    return trial.speed.p99_ms if trial.speed.is_timed else None

@@ -1,0 +1,104 @@
+"""A trial is one network at one input size. What it has shown at each rung, and what its next would cost."""
+
+import math
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from edgeproof.db.tables.audit import AuditInfo
+from edgeproof.db.tables.search import ValidationScore
+from edgeproof.db.tables.training import TrainingInfo
+from edgeproof.planning.search.speed import Network, Speed
+from edgeproof.study.config import Config
+from edgeproof.study.preprocessing import Size, in_pixels
+from edgeproof.tasks import costs
+from edgeproof.tasks.stage import Place
+
+
+class Rung(IntEnum):
+    """How much a trial is given. Each rung keeps only the best of the one before."""
+
+    PROBE = 0  # a logistic regression on its frozen features
+    SHORT = 1  # a short training, where there is time to compare several
+    FULL = 2  # the training that is meant to ship
+
+
+@dataclass(frozen=True)
+class Training:
+    config: Config
+    info: TrainingInfo
+    score: ValidationScore
+
+
+@dataclass(eq=False)
+class Trial:
+    network: Network
+    size: Size
+    data: AuditInfo
+    is_held_back: bool = False  # a limit on speed keeps it below the size that the pictures call for
+    probe: ValidationScore | None = None
+    trainings: dict[Rung, Training] = field(default_factory=dict)
+    has_failed: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.model} at {in_pixels(self.size)}"
+
+    @property
+    def model(self) -> str:
+        return self.network.model
+
+    @property
+    def speed(self) -> Speed:
+        return self.network.speed(self.size)
+
+    @property
+    def training(self) -> Training:
+        """Its longest so far."""
+        return self.trainings[max(self.trainings)]
+
+    def workload(self, precision: str | None = None) -> costs.Workload:
+        budget, network = self.network.budget, self.network
+        config, speed = network.at(network.first_size), self.speed
+        place = Place(
+            self.model,
+            config.name,
+            budget.protocol.seeds[0],
+            budget.target.name,
+            precision or network.precision,
+        )
+        is_known = speed.is_timed or builds_slowly(network)
+        engine_seconds = speed.p50_ms / 1000 if is_known else None
+        return costs.Workload(
+            budget.protocol, place, self.data.counts, network.costs(self.size), engine_seconds
+        )
+
+    def closing_seconds(self, precisions: list[str]) -> float:
+        """From its trained weights to the verdict, in those precisions."""
+        return costs.closing_seconds([self.workload(precision) for precision in precisions])
+
+    def images_in(self, seconds: float) -> float:
+        """How many it trains on in that time."""
+        return (
+            max(seconds - costs.around_training(self.workload()), 1) / self.workload().seconds_to_train_on_one
+        )
+
+
+def builds_slowly(network: Network) -> bool:
+    return costs.build_seconds(network.budget.target) > 0
+
+
+def errors(score: ValidationScore) -> float:
+    """One smooth figure, where lower is better: the mean of what is required and of the balanced loss."""
+    return math.sqrt((1.01 - score.value + score.error) * (score.loss + 0.02))
+
+
+def ranked(trials: list[Trial]) -> list[Trial]:
+    """Trained ones, best first: by what is required, and by the balanced loss where that cannot tell."""
+    if not trials:
+        return []
+    top = max((trial.training.score for trial in trials), key=lambda score: score.value)
+
+    def rank(trial: Trial) -> tuple[float, float]:
+        score = trial.training.score
+        return max(top.value - top.error - score.value, 0), score.loss
+
+    return sorted(trials, key=rank)

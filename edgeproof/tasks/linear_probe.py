@@ -1,0 +1,66 @@
+"""linear_probe: the validation logits of a logistic regression on a network's frozen features."""
+
+from typing import Any
+
+from edgeproof.images.manifest import Manifest
+from edgeproof.study.recipe import Augmentation
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.tasks import fine_tune
+from edgeproof.tasks.job import Job
+from edgeproof.tasks.stage import Input, Output, Place, StageKind
+
+VALIDATION_IMAGES = 300
+
+
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
+    return {
+        "weights": protocol.weights[str(place.model)].identity(),
+        "view": protocol.training_view(place.model, place.config),
+        "mixed_precision": protocol.config(place.config).mixed_precision,
+    }
+
+
+def _work(job: Job) -> Output:
+    import torch
+
+    from edgeproof.models.networks import head_layers
+    from edgeproof.training import hardware
+    from edgeproof.training.feeds import evenly
+    from edgeproof.training.head import head_inputs, logistic_regression, n_head_images
+    from edgeproof.training.trainer import TrainingData, image_feed, seeing
+
+    params, device = _params(job.protocol, job.place), hardware.training_device()
+    train, val = (Manifest.read(job.input(split)) for split in ("train", "val"))
+    network = fine_tune.start_of(job, train.classes)[0].network
+    model, head = seeing(network, params["view"], device), next(iter(head_layers(network).values()))
+    data, dtype = TrainingData(job.image_folder, train, val, params["view"]), params["mixed_precision"]
+
+    def sample(split: Manifest, count: int) -> tuple[Manifest, torch.Tensor, torch.Tensor]:
+        chosen = evenly(image_feed(data, split, Augmentation(), device).labels, count)
+        part = split.model_copy(update={"images": [split.images[at] for at in chosen]})
+        feed = image_feed(data, part, Augmentation(), device)
+        feed.images.keep_decoded(hardware.decoding_threads(device))
+        features = head_inputs(
+            model, head, feed, list(range(len(chosen))), hardware.arithmetic(device, dtype)
+        )
+        return part, features, torch.from_numpy(feed.labels)
+
+    _, features, labels = sample(train, n_head_images(len(train.classes)))
+    weights, biases = logistic_regression(features, labels, len(train.classes))
+    scored, features, _ = sample(val, max(VALIDATION_IMAGES, 4 * len(val.classes)))
+    logits = torch.nn.functional.linear(features, weights, biases).numpy()
+    return Output(files={"logits": fine_tune.validation_logits(job, scored, logits)})
+
+
+STAGE = StageKind(
+    name="linear_probe",
+    version=1,
+    scope=("model", "config"),
+    work=_work,
+    inputs=lambda protocol, place: {split: Input("audit", Place(), split) for split in ("train", "val")},
+    params=_params,
+    libraries=fine_tune.LIBRARIES,
+    reads_dataset=True,
+    cores="training",
+    mixed_precision=lambda params: params["mixed_precision"],
+)
