@@ -1,69 +1,88 @@
-"""What `edgeproof find` ships within each budget, beside the tutorial's grid and a recipe made by hand.
+"""What `edgeproof find` ships within a budget, beside its peers on the same machine and splits.
 
-    python -m benchmarks.search DATA [15 60 grid by-hand]
+    python -m benchmarks.search DATA... [--minutes 10] [--split-seeds 0 1 2] [--methods find plain dinov2]
 
-The parts run in the order given and in one home, so a larger budget reuses the steps of a smaller one. That
-shortens its wall time, but not the time of its stages, where a reused stage counts as long as it once took.
-Leave the machine alone meanwhile.
+Each search gets a home of its own, so it reuses nothing, and the peers read their splits from there. With
+`--homes`, those are kept, and a later call can run the peers alone. Download the weights first, and leave
+the machine alone meanwhile.
 """
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
-from ruamel.yaml import YAML
+import pandas as pd
 
 import edgeproof
+from edgeproof.study.writer import search_study
 
-NEEDS = {"p99_ms": 30}
-BY_HAND = {
-    "models": [{"name": "resnet18", "weights": "timm:resnet18.a1_in1k"}],
-    "configs": [
-        {
-            "name": "by-hand",
-            "epochs": 12,
-            "train_size": 160,
-            "image_size": 192,
-            "lr": 0.002,
-            "color_jitter": 0.2,
-        }
-    ],
-    "seeds": [0],
-}
+P99_MS = 30
+PEERS = {"plain": "plain_script", "dinov2": "frozen_dinov2"}
 
 
-def keys_of(part: str) -> dict:
-    if part == "grid":
-        return YAML(typ="safe").load(Path(__file__).parents[1] / "examples" / "rank-stability.yaml")
-    return BY_HAND if part == "by-hand" else {"search": {"minutes": float(part)}}
+def find(data: Path, home: Path, minutes: float, split_seed: int) -> dict:
+    study = home.with_suffix(".yaml")
+    command = ["find", data, "--p99-ms", P99_MS, "--minutes", minutes, "--to", study]
+    if split_seed:  # `find` has no flag for it, so run the study that it would write
+        dataset = {"path": str(data), "split_seed": split_seed}
+        study.write_text(search_study(data.name, dataset, minutes, {"p99_ms": P99_MS}, None))
+        command = ["run", study]
+    started = time.monotonic()
+    subprocess.run([sys.executable, "-m", "edgeproof", *map(str, command)], stdout=sys.stderr, check=True)
+    seconds = time.monotonic() - started
+    (trained,) = _of_last_run("sum(seconds) FROM stages", "kind = 'fine_tune'").iloc[0]
+    best = _of_last_run("top1, macro_top1, p99_ms, model, config FROM results").iloc[0]
+    return {
+        "top-1": best.top1,
+        "mean recall": best.macro_top1,
+        "minutes": seconds / 60,
+        "training": trained / (60 * minutes),
+        "file": f"{best.model}/{best.config}",
+        "answer": _of_last_run("answer FROM verdicts").answer[0],
+    }
+
+
+def peer(name: str, data: Path, minutes: float) -> dict:
+    images, started = _of_last_run("path, label, split FROM images").sort_values("path"), time.monotonic()
+    from benchmarks import peers  # on the clock, as the search's imports are
+
+    labels = images.label[images.split == "test"]
+    right = labels == getattr(peers, PEERS[name])(data, images, minutes)
+    scores = {"top-1": right.mean(), "mean recall": right.groupby(labels).mean().mean()}
+    return scores | {"minutes": (time.monotonic() - started) / 60}
+
+
+def _of_last_run(columns_and_view: str, condition: str = "1 = 1") -> pd.DataFrame:
+    last = "(SELECT max(run_id) FROM runs)"
+    return edgeproof.query(f"SELECT {columns_and_view} WHERE run_id = {last} AND {condition}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", default=["15", "60", "grid", "by-hand"])
+    parser.add_argument("data", type=Path, nargs="+")
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--split-seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--methods", nargs="+", choices=["find", *PEERS], default=["find", *PEERS])
+    parser.add_argument("--homes", type=Path)
     arguments = parser.parse_args()
-    dataset = {"path": str(arguments.data.absolute()), "on_leak": "drop"}
-    with tempfile.TemporaryDirectory() as home:
-        os.environ.setdefault("EDGEPROOF_HOME", home)
-        for part in arguments.parts:
-            start = time.monotonic()
-            run = edgeproof.run(keys_of(part) | {"name": "bench", "dataset": dataset, "requirements": NEEDS})
-            files = edgeproof.query(
-                "SELECT v.answer, v.candidate, r.top1, r.p99_ms FROM verdicts v LEFT JOIN results r"
-                " ON r.run_id = v.run_id AND r.seed = v.seed"
-                " AND v.candidate = r.model || '/' || r.config || '/' || r.target || '/' || r.precision"
-                f" WHERE v.run_id = {run.run_id}"
+    with tempfile.TemporaryDirectory() as scratch:
+        for data, seed, method in product(arguments.data, arguments.split_seeds, arguments.methods):
+            home = (arguments.homes or Path(scratch)).absolute() / (data.name + f"-{seed}" * bool(seed))
+            os.environ["EDGEPROOF_HOME"] = str(home)
+            home.parent.mkdir(parents=True, exist_ok=True)
+            if method == "find":
+                found = find(data.absolute(), home, arguments.minutes, seed)
+            else:
+                found = peer(method, data, arguments.minutes)
+            figures = (
+                f"{key} {value:.3f}" if isinstance(value, float) else value for key, value in found.items()
             )
-            stages = edgeproof.query(
-                "SELECT sum(seconds) FROM stages"
-                f" WHERE stage_id IN (SELECT computed_by FROM stages WHERE run_id = {run.run_id})"
-            )
-            wall, counted = (time.monotonic() - start) / 60, stages.iloc[0, 0] / 60
-            times = f"wall {wall:.1f} min, stages {counted:.1f} min:"
-            print(part, times, *files.round(4).iloc[0], flush=True)
+            print(data.name, f"split {seed}", method, *figures, sep=", ", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from typing import Any
 from edgeproof.comparing.diff import counterparts
 from edgeproof.errors import InputError
 from edgeproof.study.config import Config
+from edgeproof.study.load import validate_study
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.writer import study_text
 from edgeproof.verdict.settings import changed_settings, config_settings
@@ -33,7 +34,7 @@ def one_at_a_time(a: ResolvedStudy, b: ResolvedStudy) -> str:
             "The runs' configs and weights are alike, so there is no setting to vary in a study."
         )
 
-    study = b.model_dump(mode="json", exclude_defaults=True, exclude={"weights", "baseline", "production"})
+    study = {key: value for key, value in b.study_keys().items() if key not in ("search", "only", "baseline")}
     study["name"] = f"{b.name[:50]}-one-at-a-time"
     # Left out, TensorRT's precisions would gain fp16.
     for entry, target in zip(study.get("targets", ()), b.targets, strict=False):
@@ -42,6 +43,12 @@ def one_at_a_time(a: ResolvedStudy, b: ResolvedStudy) -> str:
     study["seeds"] = list(dict.fromkeys([*b.seeds, *range(SEEDS)]))[: max(SEEDS, len(b.seeds))]
     if configs:
         study["configs"] = configs
+    try:
+        validate_study(study, "--write-study", None)
+    except InputError as error:
+        raise InputError(
+            f"These runs build on other trainings, so their settings cannot be varied one at a time.\n{error}"
+        ) from None
     return study_text(
         study, "Each config differs from its -before config in the one setting that it is named after."
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from textwrap import indent
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -13,6 +14,7 @@ from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import RunRow
 from edgeproof.queries.verdicts import load_verdict
+from edgeproof.queries.winner import load_winner
 from edgeproof.report import markdown
 
 _RESULTS = text(
@@ -55,13 +57,14 @@ def publish_artifacts(client: SyncPrefectClient, db: Database, run: RunRow) -> N
             {name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}
             for row in connection.execute(_RESULTS, {"run_id": run.run_id}).mappings()
         ]
-    verdict = load_verdict(db, run.run_id)
+    verdict, winner = load_verdict(db, run.run_id), load_winner(db, run.run_id)
     study = re.sub("[^a-z0-9]+", "-", run.study.lower()).strip("-") or "study"
     this_flow_run = ArtifactFilterFlowRunId(any_=[UUID(run.flow_run_id)])
     earlier = client.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id=this_flow_run))
     for name, kind, data in (
         ("results", "table", results and json.dumps(results)),
         ("verdict", "markdown", verdict and markdown.render(verdict)),
+        ("winner", "markdown", winner and indent(winner.study, "    ")),  # no text can end such a code block
     ):
         for stale in earlier:
             if stale.key == f"{study}-{name}":

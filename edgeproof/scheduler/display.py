@@ -41,7 +41,9 @@ class Display:
         self._total, self._summary, self._said_at = 0, "", time.monotonic()
         with db.read() as connection:
             self._shown = {row.stage_id for row in stages.in_states(connection, run_id, *stages.ENDED)}
-            self._rounds = plans.count_rounds(connection, run_id)
+            # A search starts by saying where it stands, or that its budget is too small.
+            is_search = bool(runs.get(connection, run_id).protocol.get("search"))
+            self._rounds = max(plans.count_rounds(connection, run_id) - is_search, 0)
 
     def __enter__(self) -> "Display":
         if self._console.is_terminal:

@@ -66,6 +66,19 @@ class History(BaseModel):
         return max(self.epochs, key=lambda epoch: (epoch.val_score, -(epoch.val_loss or 0)))
 
 
+def adjusted_loss(
+    logits: torch.Tensor, targets: torch.Tensor, offsets: torch.Tensor, smoothing: float
+) -> torch.Tensor:
+    """Cross-entropy with each class's `offsets` added, and labels smoothed towards the classes' shares.
+
+    Smoothed evenly, every image would be a little of a very rare class. With the offsets taken away again,
+    that little could be enough to make it the answer.
+    """
+    logs = (logits + offsets).log_softmax(1)
+    smoothed = -(logs * offsets.softmax(0)).sum(1).mean()
+    return (1 - smoothing) * functional.cross_entropy(logs, targets) + smoothing * smoothed
+
+
 @dataclass
 class Loop:
     """Trains `model` in place. After `finish`, it holds the best epoch's weights."""
@@ -241,8 +254,7 @@ class Loop:
             return logits.float()
 
         logits = logits_of(self.model)
-        smoothing = self.recipe.label_smoothing
-        loss = functional.cross_entropy(logits + self._offsets, targets, label_smoothing=smoothing)
+        loss = adjusted_loss(logits, targets, self._offsets, self.recipe.label_smoothing)
         if self.teacher is None or self.recipe.distillation is None:
             return loss
         weight, temperature = self.recipe.distillation.weight, self.recipe.distillation.temperature

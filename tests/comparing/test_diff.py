@@ -11,6 +11,7 @@ from edgeproof.comparing.ablation import one_at_a_time
 from edgeproof.comparing.diff import diff_runs
 from edgeproof.comparing.differences import StoredRun
 from edgeproof.comparing.terminal import show_diff
+from edgeproof.errors import InputError
 from edgeproof.images.manifest import Item
 from edgeproof.study.target import Target
 from edgeproof.verdict.schema import Environment
@@ -109,3 +110,15 @@ def test_the_written_study_keeps_a_targets_precisions():
     a, b = (make_protocol(["a"], [{"name": "base", "epochs": epochs}], targets) for epochs in (3, 5))
     (written,) = YAML(typ="safe").load(one_at_a_time(a, b))["targets"]
     assert Target.model_validate(written) == b.targets[0]
+
+
+def test_the_written_study_runs_each_of_its_configs_or_is_refused():
+    keys = {"search": {"minutes": 5}, "only": ["a/base"]}
+    a, b = (make_protocol(["a"], [{"name": "base", "epochs": epochs}], **keys) for epochs in (3, 5))
+    written = YAML(typ="safe").load(one_at_a_time(a, b))
+    assert not {"search", "only"} & written.keys()
+    assert [config["epochs"] for config in written["configs"]] == [3, 5]
+
+    configs = [[{"name": "first"}, {"name": "more", "continue_from": "first", "lr": lr}] for lr in (0.1, 0.2)]
+    with pytest.raises(InputError, match="build on other trainings"):
+        one_at_a_time(*(make_protocol(["a"], listed) for listed in configs))

@@ -65,6 +65,9 @@ def test_a_long_search_compares_short_trainings_first():
     run = World({"a": Net(2, 0.12), "b": Net(2, 0.11)}, side=224).search(45, **FAST)
     rungs = [place.config.rpartition("-")[2] for place in run.places("fine_tune")]
     assert rungs == ["short", "short", "full"] and "After fine-tuning" in run.last.summary
+    assert any(
+        asked.summary.startswith("Best so far") and "Training" in asked.summary for asked in run.rounds
+    )
 
 
 def test_rivals_train_side_by_side_on_several_trainers():

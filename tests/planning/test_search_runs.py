@@ -1,14 +1,19 @@
 """A search on real stages. `test_search_choices.py` has its strategy."""
 
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
+from ruamel.yaml import YAML
 
 from edgeproof.cli.app import main
 from edgeproof.cli.outcome import conclude
 from edgeproof.cli.searched import write_winner
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import connect
+from edgeproof.flows.summary import closing_words, publish_artifacts
 from edgeproof.queries.verdicts import load_verdict
 from edgeproof.scheduler.advance import advance
 from edgeproof.scheduler.child import Listener
@@ -190,3 +195,12 @@ def test_an_edited_winners_study_is_kept(searched, tmp_path):
     file.write_text(edited := file.read_text().replace("seeds: [0]", "seeds: [0, 1, 2]"))
     write_winner(searched[1], tmp_path / "mine.yaml")
     assert file.read_text() == edited and "[0, 1, 2]" in edited
+
+
+def test_the_ui_gets_the_winners_study_and_the_next_command(searched):
+    created = []
+    client = SimpleNamespace(read_artifacts=lambda **filters: [], create_artifact=created.append)
+    publish_artifacts(client, connect(), replace(runs.read(connect(), searched[1]), flow_run_id=str(uuid4())))
+    (winner,) = (artifact for artifact in created if artifact.key.endswith("-winner"))
+    assert YAML(typ="safe").load(winner.data)["only"] == ["net/few-32px-full"]
+    assert f"edgeproof export {searched[1]} --to" in closing_words(connect(), searched[1])[2]

@@ -10,6 +10,7 @@ from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Manifest
 from edgeproof.study.config import Config
 from edgeproof.training.augment import ImageAugmenter
+from edgeproof.training.loop import adjusted_loss
 from edgeproof.training.optimize import automatic_lr, follow_schedule, make_optimizer
 from edgeproof.training.qat import QuantizationAware, fake_quantize
 from edgeproof.training.symmetry import MOVES
@@ -108,6 +109,18 @@ def test_presets_set_the_keys_that_are_left_out():
 def test_label_smoothing_lowers_confidence(colours):
     sure, smooth = (finish(new_loop(colours, epochs=10, lr=0.02, label_smoothing=s)) for s in (0, 0.6))
     assert sure.history.epochs[-1].val_loss < 0.3 < smooth.history.epochs[-1].val_loss
+
+
+def test_smoothing_never_makes_a_very_rare_class_the_answer():
+    logits, common = torch.zeros(1, 2, requires_grad=True), torch.tensor([0])
+    optimizer = torch.optim.Adam([logits], 0.1)
+    for _ in range(200):
+        optimizer.zero_grad()
+        adjusted_loss(logits, common, torch.tensor([0, -4.0]), 0.1).backward()
+        optimizer.step()
+    assert logits.softmax(1)[0, 0] > 0.85
+    plain = torch.nn.functional.cross_entropy(logits, common, label_smoothing=0.1)
+    assert torch.allclose(adjusted_loss(logits, common, torch.zeros(2), 0.1), plain)
 
 
 def test_balance_classes_draws_rare_ones_as_often(colours):

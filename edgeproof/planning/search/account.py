@@ -11,7 +11,7 @@ from edgeproof.planning.search.budget import START_SECONDS, Budget
 from edgeproof.planning.search.finals import Finalist
 from edgeproof.planning.search.search import PLENTY, Search
 from edgeproof.planning.search.speed import n_pixels
-from edgeproof.planning.search.trials import Rung, Trial
+from edgeproof.planning.search.trials import Rung, Trial, ranked
 from edgeproof.tasks import costs
 from edgeproof.tasks.objective import aims
 
@@ -30,6 +30,12 @@ def at_the_start(budget: Budget) -> str:
             f" more. Give it at least {math.ceil(3 * overhead / 60)}."
         )
     return said
+
+
+def so_far(search: Search) -> str:
+    trained = ranked([trial for trial in search.trials if trial.trainings and not trial.has_failed])
+    best = [f"Best so far: {trial}, with {_scored(trial.training.score)}." for trial in trained[:1]]
+    return " ".join([*best, search.doing])
 
 
 def needs_more_time(search: Search, finalists: Sequence[Finalist]) -> bool:

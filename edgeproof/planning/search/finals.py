@@ -81,8 +81,7 @@ def _shrunk(search: Search, trial: Trial) -> Trial | None:
 def _finished(search: Search, trial: Trial, precisions: list[str]) -> list[Finalist]:
     """Those that can be built, have not collapsed, and are not ruled out by a full timing."""
     budget, places = search.budget, [_place(search, trial, precision) for precision in precisions]
-    so_far = trial.training.score
-    search.doing = f"Building and timing {trial}, which scores {so_far.value:.1%} ({so_far.label})."
+    search.doing = f"Building and timing {trial}."
     # The test images are only prepared here, while a core would be idle.
     packs = [Goal("pack", replace(place, split="test")) for place in places[:1]]
     budget.need(*(Goal(kind, place) for place in places for kind in ("objective", "benchmark")), *packs)

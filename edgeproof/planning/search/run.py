@@ -26,7 +26,9 @@ def decide(protocol: ResolvedStudy, findings: Findings) -> Round:
         )
     except Pending as pending:
         candidates = list(budget.candidates.values())
-        return Round(search.doing, pending.goals, candidates, budget.protocol.added_configs, budget.failed)
+        return Round(
+            account.so_far(search), pending.goals, candidates, budget.protocol.added_configs, budget.failed
+        )
 
     places = [file.place for file in files]
     chosen = [budget.candidates[str(at.model), str(at.config), target, str(at.precision)] for at in places]
