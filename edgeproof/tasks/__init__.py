@@ -7,6 +7,7 @@ from edgeproof.tasks.stage import StageKind
 
 KINDS = (
     "audit",
+    "folds",
     "pack",
     "fine_tune",
     "qat",
@@ -36,6 +37,11 @@ KINDS = (
     "convert",
     "photographs",
     "field_report",
+    "class_maps",
+    "check_maps",
+    "marks",
+    "stress",
+    "explanation",
 )
 
 
