@@ -10,7 +10,7 @@ from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
-from edgeproof.study.search import OPEN_CONFIG
+from edgeproof.study.search import is_open
 from edgeproof.study.target import Target
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def foresee(protocol: ResolvedStudy, dataset: "Outline | None") -> list[str]:
 def _of_baseline(protocol: ResolvedStudy) -> Iterator[str]:
     """A search trains its baseline outside the budget, so it needs a recipe that ends."""
     weights = protocol.weights.get((protocol.baseline or "").partition("/")[0])
-    if protocol.search and weights and weights.library != "onnx" and protocol.configs[0].name == OPEN_CONFIG:
+    if protocol.search and weights and weights.library != "onnx" and is_open(protocol.configs[0]):
         yield (
             "baseline: a search judges its baseline under the first of `configs`, and there is none. Add "
             "one, such as {name: as-is, epochs: 0}, and then one for the search, such as "

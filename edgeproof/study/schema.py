@@ -12,7 +12,7 @@ from edgeproof.study.dataset import Dataset
 from edgeproof.study.model import Model
 from edgeproof.study.model_file import PRODUCTION
 from edgeproof.study.requirements import Requirements
-from edgeproof.study.search import Search, with_search_defaults
+from edgeproof.study.search import SearchSettings, with_search_defaults
 from edgeproof.study.section import Fraction, Name, PoolName, Section
 from edgeproof.study.target import Target
 
@@ -34,7 +34,7 @@ class Study(Section):
     name: Name
     """Runs with the same name form one history."""
     dataset: Dataset
-    search: Search | None = None
+    search: SearchSettings | None = None
     """Look for the best model within a budget. `models` and `configs` are then optional, and bound it."""
     models: list[Model] = Field(min_length=1)
     configs: list[Config] = Field([Config(name="default")], min_length=1)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
+from edgeproof.study.config import Config
 from edgeproof.study.section import Section
 
 
@@ -26,8 +27,9 @@ CATALOGUE = {
     "mobilenetv4-s": CatalogueModel("timm:mobilenetv4_conv_small.e2400_r224_in1k", 7e-4),
     "resnet50": CatalogueModel("timm:resnet50.a1_in1k", 1e-3),
 }
-OPEN_CONFIG = "search"  # the name of the config that stands for "any recipe"
-OPEN_RECIPE = {
+# The config of a search that lists none. The search fits its rate and its batches to the model and the time.
+OPEN_RECIPE: dict[str, Any] = {
+    "name": "search",
     "epochs": 100,
     "schedule": "cosine",
     "warmup_epochs": 8,
@@ -39,7 +41,7 @@ OPEN_RECIPE = {
 VALIDATION_IMAGES = 200
 
 
-class Search(Section):
+class SearchSettings(Section):
     minutes: float = Field(60, gt=0, le=100_000)
     """The budget, by the clock. Work that an earlier run did counts as long as it took then."""
     side_by_side: PositiveInt | Literal["auto"] = "auto"
@@ -55,6 +57,10 @@ def in_catalogue(weights: str) -> CatalogueModel | None:
     return next((model for model in CATALOGUE.values() if model.weights == weights), None)
 
 
+def is_open(config: Config) -> bool:
+    return config.filled() == Config(**OPEN_RECIPE).filled()
+
+
 def with_search_defaults(keys: dict[str, Any]) -> dict[str, Any]:
     """A study's keys, with those that a search fills in."""
     dataset = {"path": keys["dataset"]} if isinstance(keys.get("dataset"), str) else keys.get("dataset")
@@ -63,5 +69,5 @@ def with_search_defaults(keys: dict[str, Any]) -> dict[str, Any]:
     return keys | {
         "models": keys.get("models")
         or [{"name": name, "weights": model.weights} for name, model in CATALOGUE.items()],
-        "configs": keys.get("configs") or [{"name": OPEN_CONFIG, **OPEN_RECIPE}],
+        "configs": keys.get("configs") or [OPEN_RECIPE],
     }

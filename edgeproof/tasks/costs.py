@@ -148,8 +148,8 @@ def around_training(load: Workload) -> float:
     return 4 + load.weights_bytes / 4e7 + passes * per_image
 
 
-def closing_seconds(files: Sequence[Workload]) -> float:
-    """From one training's weights to the verdict on these files of it. The stages wait for each other."""
+def closing_seconds(files: Sequence[Workload], is_timed: bool) -> float:
+    """From one training's weights to the verdict on these files of it. A further fold's are not timed."""
     steps: list[tuple[str, Workload, str | None]] = [("export", files[0], None)]
     if files[0].config.qat_epochs:
         steps.append(("qat", files[0], None))
@@ -157,10 +157,10 @@ def closing_seconds(files: Sequence[Workload]) -> float:
         steps.append(("reference", files[0], None))
     for load in files:
         kinds = ["calibrate", "quantize"] * (load.place.precision == "int8")
-        kinds += [*["wrap"] * bool(load.protocol.application), "build", "benchmark"]
+        kinds += [*["wrap"] * bool(load.protocol.application), "build", *["benchmark"] * is_timed]
         steps += [(kind, load, None) for kind in kinds]
         steps += [("validate", load, "val"), ("evaluate", load, "test")]
-    return VERDICT_SECONDS + sum(
+    return VERDICT_SECONDS * is_timed + sum(
         SECONDS_PER_STAGE + COSTS[kind](replace(load, place=replace(load.place, split=split))).core_seconds
         for kind, load, split in steps
     )

@@ -86,7 +86,7 @@ def test_nothing_that_is_too_slow_is_trained():
 
 def test_a_configs_keys_are_honoured_or_refused():
     keys = {"epochs": 7, "lr": 0.001, "epoch_images": 100, "flip": False, "balance_classes": False}
-    run = World({"mid": MODELS["mid"]}).search(600, configs=[{"name": "few", **keys}])
+    run = World({"mid": MODELS["mid"]}).search(600, configs=[{"name": "search", **keys}])
     assert keys.items() <= run.protocol.config(run.finalists[0].config).model_dump().items()
     assert not run.last.ran_out and "More time" not in run.last.summary
 

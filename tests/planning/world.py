@@ -120,7 +120,7 @@ class World:
             sizes = [(self.side, self.side)] * 3
             facts = {"classes": ["good", "crack"], "made": [], "n_leaked": 0, "short_side": self.side}
             return 12, facts | {"counts": COUNTS, "sizes": sizes}
-        if kind in ("fetch", "pack"):
+        if kind in ("fetch", "pack", "folds"):
             return 0.5, {}
         if kind == "objective":
             return 0.1, self.score(run, place, rng)

@@ -114,10 +114,10 @@ def _advice(search: Search, best: Finalist, more_time: bool) -> Iterator[str]:
         counts = _listed([f"{name} ({score.training_parts.get(name, 0)})" for name in scarce])
         yield f"Photographs of more parts would help. It is weak on classes with few to learn from: {counts}."
     if (shrunk := _reduction(best.trial, search.data)) >= 2:
-        cure = "relax the limit on speed" if best.trial.is_held_back else "give it more time" * more_time
+        cure = " A looser limit on speed would also allow a larger input." * best.trial.is_held_back
         yield (
             f"It sees the pictures {shrunk:.0f} times smaller than they are, which can hide small details."
-            f" If the part fills only some of the frame, set `dataset.region`.{f' Or {cure}.' * bool(cure)}"
+            f" If the part fills only some of the frame, set `dataset.region`.{cure}"
         )
     if more_time:
         yield "More time would probably help, because the budget ended its training early."

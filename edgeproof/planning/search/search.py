@@ -21,7 +21,7 @@ from edgeproof.planning.search.speed import Network, n_pixels, size_name
 from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly, errors, ranked
 from edgeproof.study.config import Config
 from edgeproof.study.preprocessing import Size, times
-from edgeproof.study.search import OPEN_CONFIG, in_catalogue
+from edgeproof.study.search import in_catalogue, is_open
 from edgeproof.tasks import costs
 from edgeproof.tasks.objective import aims
 from edgeproof.tasks.stage import Place
@@ -166,9 +166,12 @@ class Search:
 
     def seconds_for(self, trial: Trial) -> float:
         """For its training, if it were the only one left on its trainer. Every fold trains it again."""
-        folds = self.budget.protocol.dataset.folds or 1
-        turns = 1 + math.ceil((folds - 1) / self.budget.n_trainers)
-        return (self.budget.left - turns * trial.closing_seconds(self.precisions(trial))) / turns
+        turns = math.ceil(((self.budget.protocol.dataset.folds or 1) - 1) / self.budget.n_trainers)
+        closing = self._closing_seconds(trial) + turns * self._closing_seconds(trial, is_timed=False)
+        return (self.budget.left - closing) / (1 + turns)
+
+    def _closing_seconds(self, trial: Trial, is_timed: bool = True) -> float:
+        return costs.closing_seconds([trial.workload(name) for name in self.precisions(trial)], is_timed)
 
     def images(self, trial: Trial) -> float:
         return trial.images_in(self.seconds_for(trial))
@@ -231,7 +234,7 @@ class Search:
             ):
                 break
             if not trained and self._wants_speed:
-                seconds = (seconds - waiting[0].closing_seconds(self.precisions(waiting[0]))) / 2
+                seconds = (seconds - self._closing_seconds(self._lightest())) / 2
             rivals = waiting[: self.budget.n_trainers]
             if confirmed := [trial for trial in rivals if self._confirm_speed(trial)]:
                 if not self._wants_speed:
@@ -244,19 +247,18 @@ class Search:
 
     def _train_a_lighter_one(self, best: Trial) -> None:
         """For `prefer: speed` or `size`. The verdict then ships it, if it meets the requirements too."""
+        lightest = self._lightest()
+        if self.price(lightest) < 0.8 * self.price(best):
+            self.trials.append(lightest)
+            self.train([lightest], Rung.FULL, self.seconds_for(lightest) - self._closing_seconds(best))
+
+    def _lightest(self) -> Trial:
         options = [
             Trial(trial.network, min(trial.size, trial.network.first_size, key=n_pixels), self.data)
             for trial in self.trials
             if not trial.has_failed
         ]
-        lightest = min(options, key=self.price)
-        if self.price(lightest) < 0.8 * self.price(best):
-            self.trials.append(lightest)
-            self.train(
-                [lightest],
-                Rung.FULL,
-                self.seconds_for(lightest) - best.closing_seconds(self.precisions(best)),
-            )
+        return min(options, key=self.price)
 
     def price(self, trial: Trial) -> float:
         """What `prefer` would have less of."""
@@ -314,7 +316,7 @@ class Search:
         keys: dict[str, Any] = {"minutes": min(round(seconds / 60, 2), base.minutes or math.inf)}
         if rung == Rung.SHORT:
             keys["qat_epochs"] = 0
-        if trial.network.base.name == OPEN_CONFIG:
+        if is_open(trial.network.base):
             images, n_train = seconds / trial.workload().seconds_to_train_on_one, self.data.counts["train"]
             listed = in_catalogue(protocol.weights[trial.model].name)
             keys |= {

@@ -71,10 +71,6 @@ class Trial:
             budget.protocol, place, self.data.counts, network.costs(self.size), engine_seconds
         )
 
-    def closing_seconds(self, precisions: list[str]) -> float:
-        """From its trained weights to the verdict, in those precisions."""
-        return costs.closing_seconds([self.workload(precision) for precision in precisions])
-
     def images_in(self, seconds: float) -> float:
         """How many it trains on in that time."""
         return (
@@ -99,6 +95,6 @@ def ranked(trials: list[Trial]) -> list[Trial]:
 
     def rank(trial: Trial) -> tuple[float, float]:
         score = trial.training.score
-        return max(top.value - top.error - score.value, 0), score.loss
+        return max(top.value - 2 * top.error - score.value, 0), score.loss
 
     return sorted(trials, key=rank)
