@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from edgeproof.bundle import contents
 from edgeproof.bundle.shipment import Shipment, plan_shipment
@@ -17,6 +17,8 @@ from edgeproof.report import phrases
 from edgeproof.report.console import err
 from edgeproof.study.application import NO_OPENCV, TITLES, Adapted, ApplicationName, has_opencv
 from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.study.runtimes import RuntimeName
+from edgeproof.study.section import Precision
 from edgeproof.study.target import Target
 from edgeproof.system.writing import check_folder, replace_folder
 
@@ -50,6 +52,10 @@ def export(
     maps: bool = False,
 ) -> Export:
     """Raises StageError, and writes nothing, for a file that does not qualify and is not the `candidate`."""
+    choices = {"precision": (precision, Precision), "runtime": (runtime, RuntimeName)}
+    for key, (value, kind) in (choices | {"application": (application, ApplicationName)}).items():
+        if value not in (None, *get_args(kind)):
+            raise InputError(f"{key} is {value!r}. Write one of: {', '.join(get_args(kind))}.")
     db = connect()
     check_folder(to, "--to")
     before = shipment = find_shipment(db, name, candidate, precision=precision, runtime=runtime)
@@ -60,7 +66,7 @@ def export(
         )
     if not before.trial or application not in (None, protocol.application):
         derived = _derived_study(db, before, application or protocol.application)
-        run_id = _run(db, derived)
+        run_id = finished_run(db, derived)
         if graph := runs.artifact(db, run_id, "convert", "graph"):
             evidence = replace(
                 before.evidence, protocol=protocol.model_copy(update={"application": derived.application})
@@ -145,14 +151,15 @@ def _derived_study(db: Database, wanted: Shipment, application: ApplicationName 
         "added_configs": [],
         "only": [f"{key.model}/{key.config}"],
         "seeds": [wanted.seed],
-        "targets": [target.model_copy(update={"precisions": precisions})],
+        "targets": [target.model_copy(update={"precisions": precisions}).for_application(application)],
         "requirements": protocol.requirements.model_copy(update={"judge": "file"}),
         "baseline": protocol.baseline if protocol.baseline_is_production else None,
     }
     return protocol.model_copy(update=changes)
 
 
-def _run(db: Database, protocol: ResolvedStudy) -> int:
+def finished_run(db: Database, protocol: ResolvedStudy) -> int:
+    """Run it, and return its id. Raises StageError unless every stage is done."""
     from edgeproof.flows import api
 
     run = api.run_protocol(protocol)

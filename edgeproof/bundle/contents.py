@@ -14,7 +14,7 @@ import numpy as np
 from jinja2 import StrictUndefined, Template
 from sqlalchemy import Table, select
 
-from edgeproof.bundle import application, manifest, privacy, serving
+from edgeproof.bundle import application, manifest, origin, privacy, serving
 from edgeproof.bundle.loading import labels_file
 from edgeproof.bundle.scripts import standalone
 from edgeproof.bundle.scripts.inference import on_cpu
@@ -114,7 +114,11 @@ def bundle_files(
         files |= serving.nvinfer_files(view, file.classes, file.rule)
 
     figures = privacy.without_paths(metrics(shipment, warnings))
+    study, listed, environment = origin.origin_of(db, shipment)
     files |= {
+        origin.STUDY: study.encode(),
+        origin.IMAGES: _csv(_with_relative_paths(listed)),
+        origin.ENVIRONMENT: _json(environment.model_dump()),
         "labels.txt": labels_file(file.classes).encode(),
         "camera.json": _json(file.camera.model_dump()),
         "preprocessing.json": _json(view.model_dump()),

@@ -22,8 +22,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if version > FORMAT:
         raise ValueError(f"it has format {version}, which is newer than this program")
     for name, sha256 in hashes.items():
-        # A device needs neither PyTorch's weights nor Triton's copy of the model, so they may be left behind.
-        is_optional = name.startswith(("weights.", "model_repository/"))
+        # A device needs no PyTorch weights, list of images or copy for Triton, so they may be left behind.
+        is_optional = name.startswith(("weights.", "images.csv", "model_repository/"))
         if name.endswith(EDITABLE) or (is_optional and not (folder / name).exists()):
             continue
         if not (folder / name).is_file():

@@ -16,7 +16,7 @@ from edgeproof.version import __version__
 COMMANDS = {
     "Run a study": ("demo", "find", "init", "audit", "weights", "run", "status", "retry", "cancel"),
     "Read the results": ("report", "explain", "compare", "diff", "sql", "export"),
-    "Look after what ships": ("promote", "score"),
+    "Look after what ships": ("promote", "score", "repeat"),
     "Schedule, and add machines": ("up", "worker", "deploy", "prefect"),
     "Maintain": ("doctor", "check", "gc", "migrate"),
 }

@@ -4,9 +4,7 @@ from pathlib import Path
 
 from edgeproof.cli import flags
 from edgeproof.cli.output import JsonFlag
-from edgeproof.errors import InputError
 from edgeproof.report.console import err
-from edgeproof.system.writing import write_file
 
 
 def find(
@@ -50,22 +48,10 @@ def find(
     gate
         Exit with 1 unless a file meets every requirement.
     """
-    from ruamel.yaml import YAML
-
+    from edgeproof.api.runs import write_search
     from edgeproof.cli.run import run
-    from edgeproof.data.readers import outline
-    from edgeproof.study.load import validate_study
-    from edgeproof.study.writer import dataset_path, search_study, study_name
 
-    limits, name = flags.requirements(needs), name or study_name(data)
-    to = to or Path(f"{name}.yaml")
-    given = {"path": dataset_path(data, to), "good": good, "region": region, "folds": folds}
-    dataset = {key: value for key, value in given.items() if value is not None}
-    text = search_study(name, dataset, minutes, limits, ssh)
-    outline(validate_study(YAML(typ="safe").load(text), "find", to.absolute().parent).dataset)
-    try:
-        write_file(to, text, "--to")
-    except InputError as error:
-        raise InputError(f"{error}{f' To run it as it is: edgeproof run {to}' * to.is_file()}") from None
+    dataset = {"good": good, "region": region, "folds": folds}
+    to = write_search(data, dataset, flags.requirements(needs), minutes, ssh, name, to)
     err.print(f"Wrote {to}.", soft_wrap=True)
     return run(to, dry_run=dry_run, gate=gate, json=json)

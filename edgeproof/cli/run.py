@@ -30,13 +30,10 @@ def run(
     """
     if dry_run:
         return _dry_run(study, remeasure, json)
+    from edgeproof.api import runs
     from edgeproof.cli.outcome import conclude
-    from edgeproof.cli.searched import write_winner
-    from edgeproof.flows import api
 
-    run_id = api.run(study, remeasure=remeasure).run_id
-    write_winner(run_id, study)
-    return conclude(run_id, json, gate)
+    return conclude(runs.run(study, remeasure=remeasure).run_id, json, gate)
 
 
 def _dry_run(study: Path, remeasure: bool, json: bool) -> int:

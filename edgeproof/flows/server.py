@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -153,8 +154,10 @@ def session(url: str, log: Path | None = None, history: bool = True, quiet: bool
             yield
         finally:
             # Left to the end of the process, these would find the server gone, and print tracebacks.
-            APILogWorker.drain_all(timeout=10)
-            EventsWorker.drain_all(timeout=10)
+            # In a thread with an event loop, such as a notebook's, `drain_all` would not wait.
+            with ThreadPoolExecutor(1) as thread:
+                for worker in (APILogWorker, EventsWorker):
+                    thread.submit(worker.drain_all, timeout=10).result()
 
 
 def deployment_page(url: str, deployment: UUID) -> str:

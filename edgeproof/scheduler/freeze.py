@@ -39,7 +39,7 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
         dataset = dataset or check_dataset(study, origin)
     production = in_production(connect(), study)
     study = after_release(study, production, dataset.classes if dataset else [])
-    study = _timed_on_the_region(study)
+    study = _timed_as_it_will_run(study)
     weights, mistakes = {}, []
     if study.application and study.pool is None and not has_opencv():
         mistakes.append(f"application: {NO_OPENCV}")
@@ -80,12 +80,11 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
     raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))
 
 
-def _timed_on_the_region(study: Study) -> Study:
-    """Only the region is resized, however large the frame around it is."""
-    if not study.dataset.region:
-        return study
-    size = {"frame_size": study.dataset.region[2:]}
-    targets = [t.model_copy(update={"timing": t.timing.model_copy(update=size)}) for t in study.targets]
+def _timed_as_it_will_run(study: Study) -> Study:
+    targets = [target.for_application(study.application) for target in study.targets]
+    if study.dataset.region:  # Only the region is resized, however large the frame around it is.
+        size = {"frame_size": study.dataset.region[2:]}
+        targets = [t.model_copy(update={"timing": t.timing.model_copy(update=size)}) for t in targets]
     return study.model_copy(update={"targets": targets})
 
 

@@ -74,6 +74,10 @@ class Target(Section):
     cuda_graphs: bool = False
     """TensorRT: time with a CUDA graph, which saves launching each kernel. Set it if your product does."""
 
+    def for_application(self, application: str | None) -> "Target":
+        """DeepStream uses only an engine's first profile, which takes one frame, so no other is timed."""
+        return self.model_copy(update={"batch_sizes": [1]}) if application == "deepstream" else self
+
     @model_validator(mode="before")
     @classmethod
     def _precisions_of_the_runtime(cls, entry: Any) -> Any:

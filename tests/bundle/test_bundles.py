@@ -18,15 +18,18 @@ import pytest
 from google.protobuf import text_format
 from PIL import Image
 
+import edgeproof
 from edgeproof.api import export as exporting
 from edgeproof.cli.app import main
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
+from edgeproof.scheduler.freeze import freeze
 from edgeproof.scheduler.machine import Machine
+from edgeproof.study.load import validate_study
 from edgeproof.study.requirements import Requirements
 from tests.runtimes import boards
 from tests.runtimes.support import STANDIN
-from tests.support import QUICK_TIMING, computed, rows, run_study, without_prefect, write_study
+from tests.support import QUICK_TIMING, computed, rows, run_study, tiny_study, without_prefect, write_study
 
 CPU = {"name": "cpu", "precisions": ["int8"], "timing": QUICK_TIMING, "threads": 1}
 ORIN = {
@@ -162,6 +165,24 @@ def test_tritons_config_parses_with_its_schema_and_lists_every_profile(export):
 
     export("triton")  # Another bundle takes its place, and leaves nothing of it behind.
     assert not (bundle / "model_repository").exists()
+
+
+def test_deepstream_is_timed_only_on_the_profile_that_it_uses(export, folder, machine):
+    bundle, _ = export("one-profile", "--application", "deepstream", target="orin")
+    assert json.loads((bundle / "engine.json").read_text())["profiles"] == [1]
+    study = validate_study(tiny_study(folder / "data", application="deepstream", targets=[ORIN]), "", None)
+    assert freeze(study, "", machine).targets[0].batch_sizes == [1]
+
+
+def test_the_readme_suits_jetpack_and_tritons_container_and_names_the_licence(export):
+    readme = (export("triton", "--application", "triton", target="orin")[0] / "README.md").read_text()
+    assert 'pip install "numpy<2" "onnxruntime==1.20.1"' in readme and "/usr/src/tensorrt/bin" in readme
+    assert "Build one inside the container" in readme and "## Licence" in readme
+
+
+def test_a_colleague_without_tensorrt_repeats_the_graph(export, folder):
+    found = edgeproof.repeat(export("engine", target="orin")[0], folder / "data")
+    assert found.same and "had the training stored" in found.headline and "--ssh" in found.headline
 
 
 def test_a_bundle_holds_photographs_only_if_asked_and_never_a_path(export, folder):

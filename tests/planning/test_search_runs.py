@@ -8,9 +8,9 @@ from uuid import uuid4
 import pytest
 from ruamel.yaml import YAML
 
+from edgeproof.api.runs import write_winner
 from edgeproof.cli.app import main
 from edgeproof.cli.outcome import conclude
-from edgeproof.cli.searched import write_winner
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import connect
 from edgeproof.flows.summary import closing_words, publish_artifacts

@@ -53,6 +53,8 @@ _FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "tru
 
 def read_table(path: Path) -> Sheet:
     sheet = _read_any(path)
+    for cells in sheet.columns.values():  # An apostrophe keeps a spreadsheet from running such a cell.
+        cells[:] = [cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell for cell in cells]
     _refuse_several_labels(sheet)
     return sheet
 
