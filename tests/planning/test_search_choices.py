@@ -53,6 +53,12 @@ def test_small_defects_get_a_large_input_and_small_pictures_a_small_one():
     assert run.size(run.finalists[0]) == 128
 
 
+def test_where_frozen_features_see_nothing_the_larger_input_gets_the_time():
+    for seed in SEEDS:
+        run = World(MODELS, seed, probes_are_blind=True).search(10, **FAST)
+        assert run.size(run.finalists[0]) >= 224
+
+
 def test_a_repeat_computes_nothing_and_a_larger_budget_reuses_the_timings():
     world = World(MODELS)
     first, again = world.search(10, **FAST), world.search(10, **FAST)

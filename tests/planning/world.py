@@ -35,6 +35,7 @@ class World:
     seed: int = 0
     side: int = 300  # of the pictures
     detail: int = 100  # the size below which mistakes grow
+    probes_are_blind: bool = False  # frozen features are no better than guessing
     broken: tuple = ()  # pairs of a kind of stage and a model
     int8_keeps: float = 1.0
     tail: float = 1.2  # a full timing's p99 over its p50
@@ -102,6 +103,7 @@ class World:
         error = (
             self.models[place.model].error * (1 + epochs**-0.3) / 2 * max(self.detail / config.image_size, 1)
         )
+        error = 0.4 if self.probes_are_blind and not trained else error
         value = 1 - rng.binomial(COUNTS["val"], min(error, 0.9)) / COUNTS["val"]
         value *= self.int8_keeps if place.precision == "int8" else 1
         return {

@@ -5,13 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from edgeproof.db.plans import PlannedCandidate
-from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.db.tables.search import ValidationScore
 from edgeproof.planning.search.budget import START_SECONDS, Budget
 from edgeproof.planning.search.finals import Finalist
 from edgeproof.planning.search.search import PLENTY, Search
-from edgeproof.planning.search.speed import n_pixels
-from edgeproof.planning.search.trials import Rung, Trial, ranked
+from edgeproof.planning.search.trials import Rung, ranked
 from edgeproof.tasks import costs
 from edgeproof.tasks.objective import aims
 
@@ -113,7 +111,7 @@ def _advice(search: Search, best: Finalist, more_time: bool) -> Iterator[str]:
     if scarce := [name for name in weak if score.training_parts.get(name, 0) < FEW_PARTS][:MOST_CLASSES]:
         counts = _listed([f"{name} ({score.training_parts.get(name, 0)})" for name in scarce])
         yield f"Photographs of more parts would help. It is weak on classes with few to learn from: {counts}."
-    if (shrunk := _reduction(best.trial, search.data)) >= 2:
+    if (shrunk := best.trial.reduction) >= 2:
         cure = " A looser limit on speed would also allow a larger input." * best.trial.is_held_back
         yield (
             f"It sees the pictures {shrunk:.0f} times smaller than they are, which can hide small details."
@@ -121,10 +119,6 @@ def _advice(search: Search, best: Finalist, more_time: bool) -> Iterator[str]:
         )
     if more_time:
         yield "More time would probably help, because the budget ended its training early."
-
-
-def _reduction(trial: Trial, data: AuditInfo) -> float:
-    return math.sqrt((math.prod(data.sizes[1]) if data.sizes else data.short_side**2) / n_pixels(trial.size))
 
 
 def _described(file: Finalist) -> str:

@@ -18,7 +18,7 @@ from edgeproof.metrics.declared.accuracy import TOP1
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.budget import Budget
 from edgeproof.planning.search.speed import Network, n_pixels, size_name
-from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly, errors, ranked
+from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly, errors, ranked, usual_side
 from edgeproof.study.config import Config
 from edgeproof.study.preprocessing import Size, times
 from edgeproof.study.search import in_catalogue, is_open
@@ -35,6 +35,7 @@ SHORT_SHARE, MOST_SHORT = 0.06, 3  # of the time for training, for each turn of 
 SHORTEST_TRAINING = 10.0
 # A training's errors fall as this power of its length, until it has had PLENTY of epochs.
 LEARNING_POWER, PLENTY = 0.15, 30
+DETAIL_POWER = 0.5  # at most, errors grow as this power of how much the pictures are reduced
 
 
 class Search:
@@ -138,7 +139,7 @@ class Search:
         weights = self.budget.protocol.weights[model]
         if base.image_size or base.train_size or base.resize:
             return [base.preprocessing(weights).image_size]
-        own = math.sqrt(math.prod(self.data.sizes[1])) if self.data.sizes else self.data.short_side
+        own = usual_side(self.data)
         most = max(own, min(MOST_ENLARGED * own, USUAL_SIDE), SMALL_SIDE)
         return list(dict.fromkeys(weights.input_size(side) for side in SIDES if side <= most))
 
@@ -201,7 +202,14 @@ class Search:
         listed = in_catalogue(weights.name)
         plenty = PLENTY * min(self.data.counts["train"], 2000)
         hurry = max(plenty / self.images(trial), 1) ** LEARNING_POWER
-        return (errors(trial.probe) if trial.probe else 1) * (listed.probe_factor if listed else 1) * hurry
+        factor = hurry * (listed.probe_factor if listed else 1)
+        if trial.probe is None:
+            return factor
+        # Where frozen features do little better than guessing, the label mostly lies in small details.
+        # Fine-tuning can find those only if the input keeps them.
+        probes = [other.probe.loss for other in self.trials if other.probe]
+        unseen = min(min(probes) / math.log(max(len(self.data.classes), 2)), 1)
+        return factor * errors(trial.probe) * max(trial.reduction, 1) ** (DETAIL_POWER * unseen)
 
     def waiting(self) -> list[Trial]:
         """Those with no full training, most promising first."""

@@ -7,7 +7,7 @@ from enum import IntEnum
 from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.db.tables.search import ValidationScore
 from edgeproof.db.tables.training import TrainingInfo
-from edgeproof.planning.search.speed import Network, Speed
+from edgeproof.planning.search.speed import Network, Speed, n_pixels
 from edgeproof.study.config import Config
 from edgeproof.study.preprocessing import Size, in_pixels
 from edgeproof.tasks import costs
@@ -51,6 +51,11 @@ class Trial:
         return self.network.speed(self.size)
 
     @property
+    def reduction(self) -> float:
+        """How many times smaller than they are it sees the pictures."""
+        return usual_side(self.data) / math.sqrt(n_pixels(self.size))
+
+    @property
     def training(self) -> Training:
         """Its longest so far."""
         return self.trainings[max(self.trainings)]
@@ -76,6 +81,11 @@ class Trial:
         return (
             max(seconds - costs.around_training(self.workload()), 1) / self.workload().seconds_to_train_on_one
         )
+
+
+def usual_side(data: AuditInfo) -> float:
+    """Of a square with the median picture's area."""
+    return math.sqrt(math.prod(data.sizes[1])) if data.sizes else data.short_side
 
 
 def builds_slowly(network: Network) -> bool:
