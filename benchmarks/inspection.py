@@ -70,7 +70,7 @@ def trained_study(
         means = [parts.features[train & (parts.labels == label)].mean(axis=0) for label in (0, 1)]
         direction = (means[1] - means[0]) / np.linalg.norm(means[1] - means[0])
         validation = parts.outputs(direction, np.flatnonzero(is_validation & (fold != tested)))
-        rule = pass_reject.fit(validation, CLASSES, GOOD, needs).rule
+        rule = pass_reject.fit(validation, CLASSES, GOOD, needs, has_folds=folds > 1).rule
         assert rule
         test = parts.outputs(direction, np.flatnonzero(fold == tested))
         seen.append(Observations.of(SplitOutputs.of(test), CLASSES, rule))

@@ -35,10 +35,12 @@ Obstacle = Literal[
     "nothing_answered",
     "few_class_images",
     "no_images",
+    "untested_class",
     "never_named",
     "folds_unfinished",
     "file_misses",
 ]
+RETRY_HELPS: tuple[Obstacle, ...] = ("not_timed", "one_seed_left", "folds_unfinished")
 
 
 @dataclass(frozen=True)

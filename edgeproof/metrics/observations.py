@@ -73,6 +73,10 @@ class Observations:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def tested_classes(self) -> set[str]:
+        return {self.classes[label] for label in np.unique(self.labels)}
+
     # Which images are what. Each gives one boolean for each image.
 
     @property

@@ -21,8 +21,8 @@ from edgeproof.stats.noise import Array
 from edgeproof.stats.temperature import fit_temperature
 
 N_THRESHOLDS = 300
-TEST_PER_VALIDATION = 2
-"""The default splits' ratio. The real test split has no say in the rule, not even by its size."""
+TEST_PER_VALIDATION, WITH_FOLDS = 2, 9
+"""Tested parts for each validation part, by default. The real test split has no say, not even by its size."""
 COST_OF_ERRORS = 3
 """One point more of any error is worth 3% more chance of establishing the limits."""
 LARGEST_LOG_ODDS = 30  # beyond it, a probability cannot be told from 1
@@ -34,6 +34,7 @@ def fit(
     good: Sequence[str],
     needs: Sequence[Requirement],
     application: str | None = None,
+    has_folds: bool = False,
 ) -> FittedRule:
     """`classes` names the columns of the logits. An application's graph already holds its temperature."""
     columns = [column for column, name in enumerate(classes) if name in good]
@@ -44,7 +45,7 @@ def fit(
         rule.temperature = fit_temperature(validation.logits, validation.labels)
     needs = [need for need in needs if need.metric.tally]
     sweep = _Sweep(validation, classes, rule, any(need.metric is ANSWERED for need in needs))
-    low, high = sweep.best(needs)
+    low, high = sweep.best(needs, WITH_FOLDS if has_folds else TEST_PER_VALIDATION)
     rule.threshold, rule.reject_from = float(special.expit(low)), float(special.expit(high))
     seen = Observations.of(SplitOutputs.of(validation), classes, rule)
     return FittedRule(fit=_fit(seen, needs), rule=rule, validation=seen.rates())
@@ -84,14 +85,14 @@ class _Sweep:
             special.expit(gaps / widths.astype(np.float32)),
         )
 
-    def best(self, needs: Sequence[Requirement]) -> tuple[float, float]:
+    def best(self, needs: Sequence[Requirement], test_ratio: float) -> tuple[float, float]:
         allowed = np.ones(len(self._passes), bool)
         missed, rejected, answered = (
             self._rate(Requirement(m, 0))[0] for m in (MISSED, FALSE_REJECTS, ANSWERED)
         )
         merit = -COST_OF_ERRORS * (missed + rejected + 1 - answered)
         for need in needs:
-            chance = _log_chance(need, *self._rate(need))
+            chance = _log_chance(need, *self._rate(need), test_ratio)
             # A limit that no threshold is likely to establish must not cost the others theirs.
             merit += chance * (1 if need.metric is MISSED else np.exp(chance.max()))
             if need.metric is MISSED:  # Where the limits conflict, a miss costs more than a false reject.
@@ -129,12 +130,12 @@ def _bandwidth(scores: Array) -> float:
     return float(0.9 * spread * len(scores) ** -0.2 / 1.81)
 
 
-def _log_chance(need: Requirement, rate: Array, n_parts: Array) -> Array:
+def _log_chance(need: Requirement, rate: Array, n_parts: Array, test_ratio: float) -> Array:
     """That the test split will establish the limit. On Anscombe's scale, noise depends on n alone."""
     angle = np.arcsin(np.sqrt((rate * n_parts + 3 / 8) / (n_parts + 3 / 4)))
     room = (np.arcsin(np.sqrt(need.limit)) - angle) * (1 if need.metric.is_ceiling else -1)
     noise = 1 / np.sqrt(4 * n_parts + 2)
-    test_noise = noise / np.sqrt(TEST_PER_VALIDATION)
+    test_noise = noise / np.sqrt(test_ratio)
     return np.asarray(special.log_ndtr((room - z_score(ALPHA) * test_noise) / np.hypot(noise, test_noise)))
 
 

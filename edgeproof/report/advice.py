@@ -6,6 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.report import phrases, words
 from edgeproof.study.preprocessing import in_pixels
 from edgeproof.study.schema import Study
@@ -53,12 +54,9 @@ def sentence(step: NextStep, evidence: Evidence, candidate: Candidate) -> str:
             return f"{change}. Time falls roughly with the number of pixels, and accuracy may fall too."
         return f"{change}: {_time_to_spare(candidate)}."
     if step.code == "more_photographs":
-        kind = (
-            "Photograph more parts with the defects"
-            if candidate.inspection
-            else "Add training photographs of the classes"
-        )
-        return f"{kind} that it does worst on: {words.listed(step.classes)}."
+        if candidate.inspection:
+            return f"Photograph more defective parts to train on, above all of {words.listed(step.classes)}."
+        return f"Add training photographs of the classes that it does worst on: {words.listed(step.classes)}."
     if step.code == "more_evidence":
         check = next(check for check in candidate.checks if check.need.label == step.requirement)
         side = "below the limit" if check.metric.is_ceiling else "above the floor"
@@ -167,7 +165,7 @@ def _as_file(
 
 def _time_to_spare(candidate: Candidate) -> str:
     for check in candidate.checks:
-        if check.requirement == "p99_ms" and check.value is not None:
+        if check.metric is LATENCY and check.value is not None:
             return f"its p99 is {phrases.measured(check)}, and {words.ms(check.limit)} are allowed"
     return "more pixels usually raise accuracy, and no requirement on speed is in the way"
 

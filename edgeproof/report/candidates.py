@@ -22,7 +22,7 @@ def all_tables(verdict: Verdict, target: TargetVerdict) -> list[Table]:
 
 def table(verdict: Verdict, target: TargetVerdict) -> Table:
     leaky, of_files = bool(verdict.test and verdict.test.n_leaked), verdict.judge == "file"
-    rows = []
+    top1_heading, rows = "top-1" if of_files else "top-1 ± SD", []
     for candidate in target.candidates:
         judged, timing, rates = candidate.judged, candidate.judged.timing, candidate.inspection
         several = of_files and len(candidate.seeds) > 1
@@ -32,13 +32,11 @@ def table(verdict: Verdict, target: TargetVerdict) -> Table:
             "false rejects": words.percent(rates.false_rejects.value) if rates else "",
             "seed": str(candidate.seed_to_ship) * several,
             "seeds": str(len(candidate.seeds)) * (not of_files),
-            "top-1"
-            if of_files
-            else "top-1 ± SD": f"{words.mean_and_sd(judged.top1)} {candidate.scope}".strip(),
-            "95% bounds": words.interval(judged.top1),
+            top1_heading: f"{words.mean_and_sd(judged.top1)} {candidate.scope}".strip(),
+            "95% bounds": words.interval(judged.top1) * (not rates),
             "mean ± SD": words.mean_and_sd(candidate.top1) * several,
             "with leaks": words.percent(judged.top1_with_leaks.value) * leaky,
-            "top-5": words.percent(judged.top5.value) if judged.top5 else "",
+            "top-5": words.percent(judged.top5.value) if judged.top5 and not rates else "",
             "macro": words.percent(judged.macro_top1.value),
             "p50 ms": words.number(timing.p50_ms) if timing else "",
             "p99 ms": words.number(timing.p99_ms) if timing else "",
@@ -60,8 +58,8 @@ def table(verdict: Verdict, target: TargetVerdict) -> Table:
 def standing(target: TargetVerdict, candidate: Candidate) -> str:
     if candidate.name == target.decision.candidate:
         return "recommended"
-    if candidate.at_chance and candidate.status == "missed":
-        return "at chance"  # it is ruled out even where it misses no requirement
+    if candidate.status == "missed" and (candidate.at_chance or candidate.collapsed):
+        return "at chance" if candidate.at_chance else "collapsed"  # even where it misses no requirement
     return {"met": "qualifies", "missed": "misses", "not_established": "not established"}[candidate.status]
 
 

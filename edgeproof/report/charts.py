@@ -18,6 +18,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
+from edgeproof.metrics import Metric
+from edgeproof.metrics.declared.accuracy import TOP1
+from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.report import words
 from edgeproof.verdict.schema import Candidate, ClassScore, TargetVerdict
 
@@ -66,11 +69,12 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
     ]
     if not shown:
         return None
-    floor, ceiling = _limit(target, "top1"), _limit(target, "p99_ms")
+    inspects = any(candidate.inspection for candidate, _ in shown)
+    floor, ceiling = None if inspects else _limit(target, TOP1), _limit(target, LATENCY)
 
     def draw(axes: Axes, narrow: bool) -> None:
         places = {
-            candidate.name: (timing.p99_ms + _added(candidate), candidate.judged.top1.value * 100)
+            candidate.name: (timing.p99_ms + _added(candidate), candidate.score * 100)
             for candidate, timing in shown
         }
         times, scores = zip(*sorted(places.values()), strict=True)
@@ -82,13 +86,9 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
             bounds = [
                 ms + _added(candidate) for ms in (timing.p99_low_ms, timing.p99_upper_ms or timing.p99_ms)
             ]
-            axes.plot(
-                [x, x],
-                [candidate.judged.top1.low * 100, candidate.judged.top1.high * 100],
-                color=colour,
-                lw=1.3,
-                alpha=0.45,
-            )
+            if not inspects:
+                top1 = candidate.judged.top1
+                axes.plot([x, x], [top1.low * 100, top1.high * 100], color=colour, lw=1.3, alpha=0.45)
             axes.plot(bounds, [y, y], color=colour, lw=1.3, alpha=0.45)
             face = colour if candidate.status == "met" else "white"
             axes.plot(x, y, MARKERS[candidate.precision], ms=7, mec=colour, mfc=face, mew=1.6, zorder=3)
@@ -97,7 +97,7 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
         time_axis(axes, "p99 latency", any(_added(candidate) for candidate, _ in shown), ceiling)
         if floor is not None:
             shade_below(axes, floor * 100)
-        axes.set_ylabel("top-1, %")
+        axes.set_ylabel("100 minus the mean of the two rates" if inspects else "top-1, %")
         marks = {
             name.upper(): Line2D([], [], color=MUTED, marker=marker, ls="")
             for name, marker in MARKERS.items()
@@ -142,7 +142,7 @@ def latency_spread(target: TargetVerdict, colours: dict[str, str]) -> Chart | No
         axes.set_yticks(range(len(rows)), names, color=INK, fontsize=8 if narrow else 9.5)
         axes.set_ylim(-0.7, len(rows) - 0.3)
         axes.grid(False, axis="y")
-        time_axis(axes, "latency", any(_added(candidate) for candidate, _ in rows), _limit(target, "p99_ms"))
+        time_axis(axes, "latency", any(_added(candidate) for candidate, _ in rows), _limit(target, LATENCY))
         axes.set_xlabel(
             axes.get_xlabel(), loc="right" if narrow else "center"
         )  # it may be wider than the plot
@@ -164,9 +164,9 @@ def class_recalls(classes: Sequence[ClassScore]) -> Chart:
     return render(draw, 2.0, 2.0)
 
 
-def _limit(target: TargetVerdict, requirement: str) -> float | None:
+def _limit(target: TargetVerdict, metric: Metric) -> float | None:
     checks = (check for candidate in target.candidates for check in candidate.checks)
-    return next((check.limit for check in checks if check.requirement == requirement), None) or None
+    return next((check.limit for check in checks if check.metric is metric), None) or None
 
 
 def _added(candidate: Candidate) -> float:

@@ -1,11 +1,12 @@
 """An inspection in the factory's terms: its two rates, its rule, and what they come to on a line."""
 
 import math
+from collections.abc import Iterator
 
 from edgeproof.metrics.rule import DecisionRule
 from edgeproof.report import words
 from edgeproof.report.tables import Table
-from edgeproof.verdict.schema import Candidate, Inspection
+from edgeproof.verdict.schema import Candidate, Figure, Inspection
 
 BATCH = 10_000
 DEFECT_SHARES = (0.001, 0.01, 0.05)
@@ -34,7 +35,7 @@ def caveat(candidate: Candidate) -> str:
     if fit == "no_validation":
         return (
             "The validation split lacks good or defective parts, so the threshold was left at 0.5. "
-            "Raise dataset.val_fraction to have it fitted to your limits."
+            "To have it fitted, set `val_fraction: 0.2` under `dataset`, or add such parts."
         )
     if fit == "none":
         return "No threshold meets every limit on the validation images, so the limit on misses came first."
@@ -58,23 +59,35 @@ def classes_table(candidate: Candidate | None) -> Table:
     return Table.of("Decisions by class", rows, caption)
 
 
-def line_table(inspection: Inspection) -> Table:
-    """What the rates come to where only a few parts are defective."""
+def on_a_line(inspection: Inspection) -> Iterator[tuple[str, Figure, Figure, float]]:
+    """For each share of defects, the parts of a batch that are missed, falsely rejected and reviewed."""
 
-    def expected(n_parts: float, share: float, bound: float) -> str:
-        return f"{round(n_parts * share, 1):,g} (at most {math.ceil(n_parts * bound):,})"
+    def parts(n: float, rate: Figure) -> Figure:
+        return Figure(value=n * rate.value, low=math.floor(n * rate.low), high=math.ceil(n * rate.high))
 
-    rows, (missed, rejected) = [], (inspection.missed, inspection.false_rejects)
     for share in DEFECT_SHARES:
         defective, good = BATCH * share, BATCH * (1 - share)
         reviewed = defective * inspection.defective.reviewed + good * inspection.good.reviewed
-        rows.append(
-            {
-                "share of defects": f"{share * 100:g}%",
-                "defects passed": expected(defective, missed.value, missed.high),
-                "good parts rejected": expected(good, rejected.value, rejected.high),
-                "sent to a person": f"{reviewed:,.0f}" * bool(reviewed),
-            }
+        yield (
+            f"{share * 100:g}%",
+            parts(defective, inspection.missed),
+            parts(good, inspection.false_rejects),
+            reviewed,
         )
+
+
+def line_table(inspection: Inspection) -> Table:
+    def expected(parts: Figure) -> str:
+        return f"{round(parts.value, 1 if parts.value < 100 else 0):,g} (at most {parts.high:,.0f})"
+
+    rows = [
+        {
+            "share of defects": share,
+            "defects passed": expected(missed),
+            "good parts rejected": expected(rejected),
+            "sent to a person": f"{reviewed:,.0f}" * bool(reviewed),
+        }
+        for share, missed, rejected, reviewed in on_a_line(inspection)
+    ]
     caption = "This assumes that your line has the kinds of defect in the same mix as the tested parts."
     return Table.of(f"For each {BATCH:,} parts", rows, caption)

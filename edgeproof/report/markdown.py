@@ -7,6 +7,9 @@ from edgeproof.report import advice, candidates, notes, ranking, reasons, search
 from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import Verdict
 
+MOST_COLUMNS = 5
+"""Prefect's page leaves about 600 px beside its side panel, and a wider table runs under that panel."""
+
 
 def render(verdict: Verdict) -> str:
     blocks = [f"# {_escape(verdict.study)}, run {verdict.run_id}"]
@@ -33,17 +36,20 @@ def render(verdict: Verdict) -> str:
     if verdict.ranking:
         blocks += ["## Ranking", _escape(verdict.ranking.summary)]
         blocks += [_table(ranking.ranks(verdict.ranking)), _table(ranking.wins(verdict.ranking))]
+    blocks.append(
+        f"Every figure, with charts and pictures: `edgeproof report {verdict.run_id} --html report.html`"
+    )
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _table(table: Table) -> str:
-    rows = [
-        map(_escape, table.header),
-        ["---"] * len(table.header),
-        *(map(_escape, row) for row in table.rows),
-    ]
-    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"### {_escape(table.title)}\n\n{body}\n\n{_escape(table.caption)}".rstrip()
+    table = table.narrowed(lambda shown: len(shown.header) <= MOST_COLUMNS)
+    rows = [table.header, ["---"] * len(table.header), *table.rows]
+    blocks = [f"### {_escape(table.title)}"]
+    for first in range(1, len(table.header), MOST_COLUMNS - 1):  # what is still too wide goes on below
+        cut = ([row[0], *row[first : first + MOST_COLUMNS - 1]] for row in rows)
+        blocks.append("\n".join(f"| {' | '.join(map(_escape, row))} |" for row in cut))
+    return "\n\n".join([*blocks, _escape(table.caption)]).rstrip()
 
 
 def _list(lines: Iterable[str]) -> str:
@@ -51,7 +57,9 @@ def _list(lines: Iterable[str]) -> str:
 
 
 def _escape(text: str) -> str:
-    """As character references, which no dialect reads as markup, in a table or out of one."""
+    """As character references, which no dialect reads as markup. A key between backticks stays code."""
     return re.sub(
-        r"[\\`*_\[\]<>&|#~!$@]|:(?=//)", lambda found: f"&#{ord(found[0])};", " ".join(text.split())
+        r"(`[\w .:-]+`)|[\\`*_\[\]<>&|#~!$@]|:(?=//)",
+        lambda found: found[1] or f"&#{ord(found[0])};",
+        " ".join(text.split()),
     )

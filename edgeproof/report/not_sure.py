@@ -60,7 +60,7 @@ def trouble(threshold: Threshold | None) -> str:
     if threshold.validation is None:
         return (
             "It has no threshold, because there are no validation images to choose one on. "
-            f"It needs at least {threshold.more_validation_images:,}: set dataset.min_val_images."
+            f"It needs at least {threshold.more_validation_images:,}: set `min_val_images` under `dataset`."
         )
     if threshold.fit == "none":
         return (
@@ -69,7 +69,7 @@ def trouble(threshold: Threshold | None) -> str:
         )
     needs, n_images = [], threshold.validation.n_images
     if more := threshold.more_validation_images:
-        needs.append(f"about {n_images + more:,} validation images (dataset.min_val_images)")
+        needs.append(f"about {n_images + more:,} validation images (set `min_val_images` under `dataset`)")
     if more := threshold.more_unknown_images:
         needs.append(f"about {more:,} more pictures of unknown objects")
     opening = (
@@ -86,7 +86,7 @@ def notes(target: TargetVerdict) -> Iterator[Note]:
             yield Note(text=text, about=[subject.label])
         limited = any(check.metric is ANSWERED for check in subject.checks)
         if not limited and subject.threshold.test and subject.threshold.test.answered < 0.5:
-            text = f'It says "not sure" to most images. Set requirements.{ANSWERED.key} to rule that out.'
+            text = f'It says "not sure" to most images. To rule that out, require `{ANSWERED.key}`.'
             yield Note(text=text, about=[subject.label])
 
 

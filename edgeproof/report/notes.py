@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from edgeproof.metrics.declared.accuracy import MACRO_TOP1, WORST_CLASS_RECALL
 from edgeproof.metrics.declared.answers import UNKNOWN_ACCEPTED
 from edgeproof.metrics.declared.inspection import MISSED
-from edgeproof.report import inspection, not_sure, production, words
+from edgeproof.report import inspection, not_sure, phrases, production, words
 from edgeproof.report.cautions import beside_published, cautions
 from edgeproof.verdict.choose import clearly_faster
 from edgeproof.verdict.evidence import Evidence
@@ -13,7 +13,7 @@ from edgeproof.verdict.schema import Note, TargetVerdict, TestImages, Verdict
 
 TIMING_FLAGS = {
     "throttled": "The device throttled during the timing. Cooled or better powered, it would be faster.",
-    "noisy": "The timings were noisy. Take them again on an idle device, with run --remeasure.",
+    "noisy": "The timings were noisy. Take them again on an idle device, with `run --remeasure`.",
     "emulated": "This device only emulates the precision: the timing says nothing of hardware that has it.",
 }
 
@@ -29,6 +29,13 @@ def failures(verdict: Verdict) -> list[str]:
     ]
 
 
+def relabelled(test: TestImages) -> str:
+    return (
+        f"{words.count(test.n_relabelled, 'test label')} changed since the study's last run, so the scores "
+        "cannot be set against that run's. If only the model's mistakes were checked, they are too good."
+    )
+
+
 def collect(evidence: Evidence, test: TestImages | None, targets: Sequence[TargetVerdict]) -> list[Note]:
     """The gravest first. A note that holds for several candidates appears once."""
     found = [*(_test_images(test, targets) if test else ()), *production.notes(evidence, targets)]
@@ -37,7 +44,9 @@ def collect(evidence: Evidence, test: TestImages | None, targets: Sequence[Targe
         found += [*_engines(target, where), *_clocks(target, where), *not_sure.notes(target)]
     if evidence.protocol.dataset.unknown and not evidence.protocol.scores_unknown_objects:
         found.append(
-            Note(text=f"The unknown objects were not scored. Set requirements.{UNKNOWN_ACCEPTED.key}.")
+            Note(
+                text=f"The unknown objects were not scored. To judge them, require `{UNKNOWN_ACCEPTED.key}`."
+            )
         )
     found += [
         *_folds(evidence, targets[0]),
@@ -65,11 +74,7 @@ def _test_images(test: TestImages, targets: Sequence[TargetVerdict]) -> Iterator
             + (" ".join(changes) or "With them, the verdict is the same.")
         )
     if test.n_relabelled:
-        yield Note(
-            text=f"Since the study's last run, {words.count(test.n_relabelled, 'test label')} changed, so "
-            "the scores cannot be set against that run's. If only the model's mistakes were checked, the "
-            "scores are now a little too good."
-        )
+        yield Note(text=relabelled(test))
     if earlier_files := max(target.earlier_files for target in targets):
         yield Note(
             text=f"Earlier runs of this study judged {words.count(earlier_files, 'other file')} on "
@@ -90,16 +95,15 @@ def _engines(target: TargetVerdict, where: str) -> Iterator[Note]:
     by_place = {
         (candidate.model, candidate.config, candidate.precision): candidate for candidate in target.candidates
     }
+    steps = {step.code for step in target.decision.next_steps}
+    has_other_cause = target.subject and target.subject.at_chance and "check_inputs" not in steps
     for candidate in target.candidates:
         about, timing = [candidate.label + where], candidate.judged.timing
-        if candidate.at_chance and any(step.code == "check_inputs" for step in target.decision.next_steps) | (
-            candidate is not target.subject
-        ):
+        if candidate.at_chance and not has_other_cause:
             text = "The score is at chance: the model's `preprocessing` or `labels` may be wrong."
             yield Note(text=text, about=about)
         if candidate.collapsed:
-            text = f"{candidate.precision.upper()} collapsed: it keeps less than nine tenths of FP32's top-1."
-            yield Note(text=text, about=about)
+            yield Note(text=phrases.COLLAPSED, about=about)
         floats = [
             by_place.get((candidate.model, candidate.config, precision)) for precision in ("fp16", "fp32")
         ]
@@ -147,7 +151,8 @@ def _claims(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[No
         for candidate in target.candidates
         if evidence.protocol.config(candidate.config).epochs
     ]
-    counts = {len(candidate.seeds) for candidate in trained}
+    # A search sets its own seeds, and claims nothing about recipes.
+    counts = set() if evidence.search else {len(candidate.seeds) for candidate in trained}
     if 1 in counts:
         yield Note(
             text="With one seed, a claim is about these checkpoints and not about their recipes: "
@@ -172,7 +177,10 @@ def _claims(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[No
 
 def _untested_classes(evidence: Evidence) -> Iterator[Note]:
     holdout, metrics = evidence.holdout, {need.metric for need in evidence.protocol.requirements.listed}
-    if holdout and metrics & {WORST_CLASS_RECALL, MACRO_TOP1, MISSED} and (names := holdout.untested()):
+    if holdout is None or not metrics & {WORST_CLASS_RECALL, MACRO_TOP1, MISSED}:
+        return
+    folds = next((trial.folds for trial in evidence.trials.values() if trial.folds), ())
+    if names := sorted(set(holdout.untested()).intersection(*(fold.holdout.untested() for fold in folds))):
         yield Note(text=f"With no test images, requirements on classes say nothing of {words.listed(names)}.")
 
 

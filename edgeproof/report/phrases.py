@@ -10,17 +10,19 @@ from edgeproof.stats.settle import Remedy
 from edgeproof.verdict.schema import Candidate, Check, Timing, Verdict
 
 STATUSES = {"met": "met", "missed": "missed", "not_established": "not established"}
+COLLAPSED = "It has collapsed: it keeps less than nine tenths of FP32's top-1."
 OBSTACLES: dict[Obstacle, str] = {
     "too_close": "It is so near the limit that it may fall on either side in use.",
     "one_seed_left": "Only one seed finished. Retry the others to settle it.",
     "no_fp32": "There is no FP32 result to hold it against.",
     "not_timed": "Its benchmark did not finish.",
     "preprocessing_not_timed": "Its preprocessing was not timed.",
-    "few_timings": "There are too few timings to bound it: raise the target's timing.timings to 1000.",
+    "few_timings": "There are too few timings to bound it: raise `timings` to 1000 in the target's `timing`.",
     "few_class_images": "That drop may be noise. More test images of the class would settle it.",
     "no_size": "Its engine's size is not on record.",
     "no_threshold": "No threshold could be chosen.",
     "no_images": "The test split has no image to measure it on.",
+    "untested_class": "A class has no test image, so its recall is unknown. Add some.",
     "never_named": "It gave that class's name to none of the test images.",
     "folds_unfinished": "Not every fold finished, so only the test split counts. Retry the others.",
     "file_misses": "The folds together meet it, but the file that would ship misses it on its own fold.",
@@ -60,7 +62,7 @@ def finding(check: Check) -> str:
 
 
 def preprocessing(milliseconds: float | None, included: bool) -> str:
-    """What follows a p99."""
+    """The words that follow a p99, such as "including 4 ms of preprocessing"."""
     time = "" if milliseconds is None else f"{words.ms(milliseconds)} of "
     return f"{'including' if included else 'excluding'} {time}preprocessing"
 
@@ -137,10 +139,11 @@ def shortfall(candidate: Candidate, advise: bool = True) -> str:
     if candidate.status == "met":
         return ""
     if candidate.at_chance:
-        score = "result" if candidate.inspection else "top-1"
-        return f"Its {score} of {accuracy(candidate)} is no better than chance."
+        if candidate.inspection:
+            return f"With {accuracy(candidate)}, it is not shown to tell good parts from defective ones."
+        return f"Its top-1 of {accuracy(candidate)} is no better than chance."
     if candidate.collapsed:
-        return "It has collapsed: it keeps less than nine tenths of FP32's top-1."
+        return COLLAPSED
     checks = [check for check in candidate.checks if check.status == candidate.status]
     if not checks:
         return "It was scored on leaked images alone."

@@ -33,7 +33,8 @@ def require_fitting(study: ResolvedStudy, classes: Sequence[str]) -> None:
             "To learn from good parts alone, use a tool for anomaly detection, such as anomalib."
         )
     for model, weights in study.weights.items() if study.dataset.folds else ():
-        if weights.library == "onnx" or weights.origin == "production":
+        knows_the_classes = weights.is_users and set(classes) <= set(weights.labels or ())
+        if weights.library == "onnx" or weights.origin == "production" or knows_the_classes:
             raise InputError(
                 f"dataset.folds tests on the training images too, and {model} may have learned from them. "
                 "Remove `folds`, or start from published weights."
@@ -52,6 +53,8 @@ def what_it_can_prove(
         return
     tested = _perfect(study, classes, every_fold if study.dataset.folds else splits["test"], units)
     where = f"in the {study.dataset.folds} folds" if study.dataset.folds else "in the test split"
+    n_files = _n_files(study)
+    tail = ALPHA / n_files
     if study.dataset.good:
         rates = [(m.evidence, check(Requirement(m, 1), tested, ALPHA)) for m in (MISSED, FALSE_REJECTS)]
         counts = [words.count((found and found.n_parts) or 0, noun) for noun, found in rates]
@@ -59,11 +62,12 @@ def what_it_can_prove(
     for need in study.requirements.listed:
         if need.metric.topic not in ("inspection", "accuracy", "answers") or need.metric.needs_unknown:
             continue
-        best = check(need, tested, ALPHA)
+        best = check(need, tested, tail)
         if best is None or best.status == "met":
             continue
         limit, allowed = f"{need.limit * 100:g}%", need.limit if need.metric.is_ceiling else 1 - need.limit
-        text = f"A {need.label} of {limit} cannot be established"
+        of_class = f" for {need.class_name}" * bool(need.class_name)
+        text = f"A {need.metric.label} of {limit}{of_class} cannot be established"
         if best.worst is None:
             yield f"{text}: there is no image of it {where}."
             continue
@@ -71,16 +75,30 @@ def what_it_can_prove(
             text += " by any number of images."
         elif isinstance(need.measure(tested), Rate):
             have = words.count(best.n_parts or len(tested), need.metric.evidence)
-            text += f" on {have}: {limit} needs {fewest_trials(allowed):,}, all of them right."
+            text += f" on {have}: {limit} needs {fewest_trials(allowed):,}, all of them right"
+            text += (
+                f" ({fewest_trials(allowed, tail):,} to choose among {n_files} files)."
+                if n_files > 1
+                else "."
+            )
         else:
             text += f" on {words.count(len(tested), 'test image')}."
         text += f" A perfect file would show {words.tightest(best.worst, need.metric.is_ceiling)}."
         if study.dataset.good and allowed and not study.dataset.folds:
-            folded = check(need, _perfect(study, classes, every_fold, units), ALPHA)
+            folded = check(need, _perfect(study, classes, every_fold, units), tail)
             if folded and folded.worst is not None and folded.n_parts:
                 shown = words.tightest(folded.worst, need.metric.is_ceiling)
                 text += f" With `folds: 5`, {folded.n_parts:,} are tested, which can show {shown}."
         yield text
+
+
+def _n_files(study: ResolvedStudy) -> int:
+    """Those that will share the 5% of risk. How many finalists a search will have is not known yet."""
+    pairs = [
+        (model.name, f"{model.name}/{config.name}") for model in study.models for config in study.configs
+    ]
+    judged = [] if study.search else [model for model, pair in pairs if pair in (study.only or [pair])]
+    return max(1, sum(len(study.weights[model].precisions(study.targets[0].precisions)) for model in judged))
 
 
 def _perfect(

@@ -49,7 +49,7 @@ def describe_method(verdict: Verdict) -> None:
             f"Judged: the recipe and its rule, in {folds} folds. The first fold's file ships."
         )
     elif verdict.judge == "recipe":
-        verdict.what_was_judged = "Judged: each recipe's mean over its seeds, as requirements.judge asks."
+        verdict.what_was_judged = "Judged: each recipe's mean over its seeds, as the study asks."
     else:
         verdict.what_was_judged = (
             "Judged: one file for each candidate, from the seed that did best on the validation images."
@@ -78,6 +78,8 @@ def alarm(found: Alarm, candidate: Candidate) -> str:
             f"{weak.name} ({weak.right:,} of {weak.support:,} right)" for weak in candidate.weak_classes
         ]
         return f"It gets {words.count(len(classes), 'class')} mostly wrong: {words.listed(classes)}."
+    if found.code == "collapsed":
+        return phrases.COLLAPSED
     return "The baseline has no complete result, so what ships today may be the better choice."
 
 
@@ -125,18 +127,24 @@ def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
     if code == "baseline_has_no_result":
         return (
             f"{nearest.label} qualifies, with {phrases.scores(verdict, nearest)}. But the baseline, "
-            f"{target.baseline or 'production'}, has no result, "
+            f"{target.baseline or 'production'}, has no full result, "
             "so nothing is shown to be better than what ships today."
         )
     opening = {
         "not_established": "No candidate is shown to meet every requirement.",
         "at_chance": "No candidate is shown to do better than guessing.",
         "unfinished": "Every candidate that finished misses a requirement, and others did not finish.",
-    }.get(str(code), "Every candidate misses a requirement.")
+    }.get(
+        str(code),
+        "No candidate can be shipped." if nearest.collapsed else "Every candidate misses a requirement.",
+    )
+    earlier = words.count(target.earlier_files, "other file")
     sentences = (
         f"{opening} {nearest.label} is nearest.",
         phrases.shortfall(nearest, advise=False),
-        phrases.tightest_limits(nearest),
+        phrases.tightest_limits(nearest) * (code != "at_chance"),
+        f"The bounds allow for {earlier} that earlier runs tried on these test images."
+        * (code == "not_established" and target.earlier_files > 0),
         not_sure.trouble(nearest.threshold),
     )
     return " ".join(filter(None, sentences))

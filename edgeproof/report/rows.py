@@ -1,6 +1,6 @@
 """The verdict as rows, for its views in SQL. Every figure of the page is in one of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sqlalchemy import Table
@@ -8,10 +8,21 @@ from sqlalchemy import Table
 from edgeproof.db.tables import verdict as tables
 from edgeproof.db.tables.threshold import threshold
 from edgeproof.metrics.rule import DecisionRule, Rates
+from edgeproof.report import inspection
 from edgeproof.verdict.schema import Candidate, Figure, TargetVerdict, Threshold, Verdict
 
 Row = dict[str, Any]
-VIEWS = ["candidates", "requirements", "ranks", "thresholds", "verdict_classes", "verdict_figures"]
+Section = tuple[str, str, str | None, str | None, Mapping[str, Any]]
+"""A section's name, a candidate's label, `item`, `other`, and the figures by name."""
+VIEWS = [
+    "candidates",
+    "planned_candidates",
+    "requirements",
+    "ranks",
+    "thresholds",
+    "verdict_classes",
+    "verdict_figures",
+]
 
 
 def rows(verdict: Verdict) -> dict[Table, list[Row]]:
@@ -31,7 +42,9 @@ def rows(verdict: Verdict) -> dict[Table, list[Row]]:
         tables.class_recall: [row for target in verdict.targets for row in _classes(target)],
         tables.figure: [
             {"position": position, **row}
-            for position, row in enumerate(row for target in verdict.targets for row in _figures(target))
+            for position, row in enumerate(
+                row for target in verdict.targets for row in _figures(verdict, target)
+            )
         ],
         tables.rank: [
             {"config": config, "model": standing.model, "top1": place.top1.value, "top1_lead": place.lead}
@@ -117,58 +130,89 @@ def _classes(target: TargetVerdict) -> Iterator[Row]:
         }
 
 
-def _figures(target: TargetVerdict) -> Iterator[Row]:
-    """Those that no other view has."""
+def _figures(verdict: Verdict, target: TargetVerdict) -> Iterator[Row]:
+    """Those that no other view has. The view `verdict_figures` says what each section holds."""
     names = {candidate.label: candidate.name for candidate in target.candidates}
-
-    def each(section: str, label: str, item: str, other: str, /, **figures: Any) -> Iterator[Row]:
-        where: Row = {"target": target.name, "section": section, "candidate": names[label]}
-        where |= {"item": item or None, "other": other or None}
+    for section, label, item, other, figures in _sections(verdict, target):
+        where: Row = {"target": target.name, "section": section, "candidate": names.get(label, label)}
+        where |= {"item": item, "other": names.get(other or "", other)}
         for name, found in figures.items():
             if isinstance(found, Figure):
                 yield where | {"figure": name} | found.model_dump(exclude={"sd"})
             elif found is not None:
                 yield where | {"figure": name, "value": found, "low": None, "high": None}
 
+
+def _sections(verdict: Verdict, target: TargetVerdict) -> Iterator[Section]:
     for candidate in target.candidates:
-        judged, timing, rates = candidate.judged, candidate.judged.timing, candidate.inspection
-        scores = {name: getattr(judged, name) for name in ("top5", "macro_top1", "top1_with_leaks")}
-        speed = {name: getattr(timing, name, None) for name in ("p50_ms", "images_per_s", "joules_per_image")}
-        yield from each("judged", candidate.label, "", "", **scores, **speed)
-        for parts in (rates.defective, rates.good, *rates.classes) if rates else ():
-            assert rates
-            name = parts.name if any(parts is of_class for of_class in rates.classes) else ""
-            figures = {
-                "false_rejects" if parts.is_good else "missed": parts.wrong,
-                "reviewed": parts.reviewed,
-            }
-            kind = "good" if parts.is_good else "defective"
-            yield from each(
-                "inspection",
-                candidate.label,
-                name,
-                kind,
-                parts=parts.n_parts,
-                images=parts.n_images,
-                **figures,
-            )
+        yield from _of_candidate(candidate)
     for step in target.steps:
         label, changes = f"{step.label} {step.result}", {"top1": step.top1, "top5": step.top5}
-        yield from each("step", label, "", step.source, changed=step.changed_predictions, **changes)
+        yield "step", label, None, step.source, changes | {"changed": step.changed_predictions}
         for name, loss in step.classes.items():
-            yield from each("step", label, name, step.source, recall=loss)
+            yield "step", label, name, step.source, {"recall": loss}
     for part in target.slices:
         for label, top1 in part.top1.items():
-            yield from each("slice", label, part.value, part.column, top1=top1, images=part.n_images)
+            yield "slice", label, part.value, part.column, {"top1": top1, "images": part.n_images}
     if focus := target.focus:
         for score in focus.classes:
             for precision, recall in score.other_recalls.items():
-                yield from each("class", focus.label, score.name, precision, recall=recall)
+                yield "class", focus.label, score.name, precision, {"recall": recall}
         for pair in focus.confusion:
-            yield from each(
-                "confusion", focus.label, pair.label, pair.predicted, images=pair.images, share=pair.share
+            yield (
+                "confusion",
+                focus.label,
+                pair.label,
+                pair.predicted,
+                {"images": pair.images, "share": pair.share},
             )
         for rival in focus.disagreements:
-            yield from each(
-                "rival", focus.label, "", names[rival.other], gains=rival.only_this, loses=rival.only_other
+            yield (
+                "rival",
+                focus.label,
+                None,
+                rival.other,
+                {"gains": rival.only_this, "loses": rival.only_other},
             )
+    for standing in (
+        verdict.ranking.standings if verdict.ranking and verdict.ranking.target == target.name else ()
+    ):
+        yield "ranking", standing.model, None, None, {"median_rank": standing.median_rank}
+        for other, record in standing.against.items():
+            yield "ranking", standing.model, None, other, dict(record)
+
+
+def _of_candidate(candidate: Candidate) -> Iterator[Section]:
+    label, judged = candidate.label, candidate.judged
+    scores = {name: getattr(judged, name) for name in ("top5", "macro_top1", "top1_with_leaks")}
+    timed = "p50_ms", "images_per_s", "best_batch_size", "joules_per_image"
+    speed = {name: getattr(judged.timing, name, None) for name in timed}
+    yield "judged", label, None, None, scores | speed
+    if rates := candidate.inspection:
+        for name, parts in (
+            (None, rates.defective),
+            (None, rates.good),
+            *((c.name, c) for c in rates.classes),
+        ):
+            kind, error = ("good", "false_rejects") if parts.is_good else ("defective", "missed")
+            counts = {"parts": parts.n_parts, "images": parts.n_images}
+            yield "inspection", label, name, kind, counts | {error: parts.wrong, "reviewed": parts.reviewed}
+        for share, *expected in inspection.on_a_line(rates):
+            yield (
+                "line",
+                label,
+                share,
+                None,
+                dict(zip(("missed", "false_rejects", "reviewed"), expected, strict=True)),
+            )
+    if standing := candidate.against_production:
+        scores = {"before": standing.production_top1, "now": standing.top1, "change": standing.change}
+        yield "production", label, None, None, scores | {"images": standing.n_images}
+        for name in ("missed", "false_rejects") if standing.rates else ():
+            before, now = (getattr(side, name) for side in standing.rates or ())
+            yield "production", label, None, name, {"before": before, "now": now}
+        for drop in standing.drops:
+            scores = {"before": drop.before, "now": drop.now, "change": drop.change}
+            yield "production", label, drop.name, None, scores | {"images": drop.n_images}
+        for new in standing.new_classes:
+            yield "production", label, new.name, None, {"now": new.recall, "images": new.n_images}

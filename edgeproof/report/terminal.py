@@ -22,21 +22,10 @@ ANSWER_STYLES = {
 }
 CELL_STYLES = {
     **dict.fromkeys(("recommended", "qualifies", "met"), "green"),
-    **dict.fromkeys(("misses", "missed", "at chance"), "red"),
+    **dict.fromkeys(("misses", "missed", "at chance", "collapsed"), "red"),
     "not established": "yellow",
 }
 MOST_STEPS = 2
-LEAST_NEEDED_FIRST = (
-    "MB",
-    "images/s",
-    "macro",
-    "seeds",
-    "seed",
-    "answers changed",
-    "top-5",
-    "p50 ms",
-    "with leaks",
-)
 
 
 def show(verdict: Verdict, console: Console, full: bool = False) -> None:
@@ -73,22 +62,19 @@ def _details(verdict: Verdict, console: Console) -> None:
 def print_table(table: Table, console: Console) -> None:
     """A narrow terminal loses the least needed columns before any cell folds; a pipe gets them all."""
     say(f"\n{table.title}" if table.title else "", console, "bold")
-    shown = list(range(len(table.header)))
-    widths = [max(Text(row[i]).cell_len for row in [table.header, *table.rows]) + 2 for i in shown]
-    for name in LEAST_NEEDED_FIRST if console.is_terminal else ():
-        if sum(widths[i] for i in shown) > console.width:
-            shown = [i for i in shown if table.header[i] != name]
+    if console.is_terminal:
+        table = table.narrowed(lambda shown: _width(shown) <= console.width)
     grid = Grid(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim"
     )
-    for i in shown:
-        grid.add_column(_plain(table.header[i]), overflow="fold")
+    for heading in table.header:
+        grid.add_column(_plain(heading), overflow="fold")
     for row in table.rows:
-        grid.add_row(*(_plain(row[i], CELL_STYLES.get(row[i], "")) for i in shown))
+        grid.add_row(*(_plain(cell, CELL_STYLES.get(cell, "")) for cell in row))
     if console.is_terminal:
         console.print(grid)
     else:
-        Console(file=console.file, width=sum(widths) + len(widths)).print(grid)
+        Console(file=console.file, width=_width(table) + len(table.header)).print(grid)
     if table.caption:
         say(table.caption, console, "dim")
 
@@ -121,6 +107,8 @@ def _decision(verdict: Verdict, target: TargetVerdict, console: Console, full: b
     warnings = [alarm.text for alarm in decision.alarms]
     if target.leaks_change_it and target.decision_with_leaks:
         warnings.append(f"With the leaked test images it would be: {target.decision_with_leaks.headline}")
+    if verdict.test and verdict.test.n_relabelled and not full:
+        warnings.append(notes.relabelled(verdict.test))
     if target.incomplete:
         warnings.append(f"This verdict is incomplete. {' '.join(target.incomplete)}")
     for warning in warnings:
@@ -135,6 +123,11 @@ def _decision(verdict: Verdict, target: TargetVerdict, console: Console, full: b
             console,
             "dim",
         )
+
+
+def _width(table: Table) -> int:
+    columns = zip(table.header, *table.rows, strict=True)
+    return sum(max(Text(cell).cell_len for cell in column) + 2 for column in columns)
 
 
 def _plain(text: str, style: str = "") -> Text:

@@ -1,7 +1,5 @@
 """Small pictures of the images that a verdict points to. They are stored, so a report needs no dataset."""
 
-import base64
-import io
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +7,9 @@ from pathlib import Path
 from edgeproof.errors import EdgeproofError
 from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Item
+from edgeproof.report.pictures import as_base64
 from edgeproof.verdict.schema import Verdict
 
-SIDE = 192
 MOST_MISSED = 500  # more are listed by their paths alone
 
 
@@ -21,11 +19,7 @@ def make_thumbnails(verdict: Verdict, dataset: Path, items: Iterable[Item]) -> d
     for item in items:
         if item.path in wanted:
             with suppress(EdgeproofError):
-                image, file = open_image(dataset, item), io.BytesIO()
-                image.thumbnail((SIDE, SIDE))
-                image.info.clear()  # a camera's comments do not belong in a page for a customer
-                image.save(file, "JPEG", quality=80)
-                thumbnails[item.path] = base64.b64encode(file.getvalue()).decode()
+                thumbnails[item.path] = as_base64(open_image(dataset, item))
     return thumbnails
 
 

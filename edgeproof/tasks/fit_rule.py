@@ -33,6 +33,7 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
             if need.metric.tally or need.metric.needs_rule
         ],
         "good": protocol.dataset.good,
+        "has_folds": bool(protocol.dataset.good and protocol.dataset.folds),
         "application": protocol.application,
     }
 
@@ -46,7 +47,9 @@ def _work(job: Job) -> Output:
     validation = Outputs.read(job.input("logits"), json.loads(job.input("units").read_bytes()))
     if good := protocol.dataset.good:
         classes = engine_file.read_header(job.input("engine")).classes
-        fitted = pass_reject.fit(validation, classes, good, needs, protocol.application)
+        fitted = pass_reject.fit(
+            validation, classes, good, needs, protocol.application, bool(protocol.dataset.folds)
+        )
     else:
         unknown = Outputs.read(job.input("unknown")) if "unknown" in job.inputs else None
         fitted = not_sure.fit(SplitOutputs.of(validation, unknown), needs, protocol.application)

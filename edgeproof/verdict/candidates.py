@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from edgeproof.metrics import Requirement
-from edgeproof.metrics.declared.accuracy import TOP1
+from edgeproof.metrics.declared.accuracy import TOP1, WORST_CLASS_RECALL
 from edgeproof.metrics.metric import Status
 from edgeproof.metrics.observations import Observations, Paired, always_answering
 from edgeproof.metrics.pass_reject import log_odds
@@ -16,6 +16,7 @@ from edgeproof.stats.bounds import Interval, Rate, Share
 from edgeproof.stats.classic import ALPHA, wilson
 from edgeproof.stats.guessing import chance_of_guessing
 from edgeproof.stats.settle import remedy
+from edgeproof.study.model_file import PRODUCTION
 from edgeproof.study.requirements import COLLAPSE_BELOW
 from edgeproof.verdict import rules
 from edgeproof.verdict.evidence import Evidence, Holdout, Images, Trial, pair_up
@@ -47,6 +48,11 @@ def assess(
     ]
     for found in checks if protocol.dataset.folds and not protocol.adapted else ():
         _allow_for_the_file(found, check(found.need, own, tail), trial.folds is None)
+
+    for found in checks if set(holdout.own_classes) - seen.tested_classes else ():
+        is_production = trial.key.model == PRODUCTION  # It is judged on the classes that it knows.
+        if found.metric is WORST_CLASS_RECALL and found.status == "met" and not is_production:
+            found.status, found.obstacle, found.low = "not_established", "untested_class", 0.0
 
     chance = _chance(holdout, images)
     floor = next((found for found in checks if found.metric is TOP1), None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from edgeproof.metrics.metric import RETRY_HELPS
 from edgeproof.stats.compare import judge_family
 from edgeproof.study.schema import Study
 from edgeproof.verdict.choose import Contrasts, choose
@@ -27,10 +28,10 @@ def decide(
         code: Reason = "at_chance" if nearest.at_chance else "all_miss"
         return Decision(answer="none_qualifies", code=code, nearest=nearest.name)
 
-    incumbent = next((one for one in candidates if one.name == baseline), None)
+    incumbent = next((candidate for candidate in candidates if candidate.name == baseline), None)
     choice = choose(qualified, contrast, study, incumbent)
     winner = choice.winner
-    if baseline in absent:
+    if baseline in absent or (incumbent and _may_yet_be_kept(incumbent, qualified, contrast, study)):
         return Decision(answer="cannot_tell", code="baseline_has_no_result", nearest=winner.name)
 
     others = [one for one in qualified if one is not winner]
@@ -57,8 +58,6 @@ def decide(
 def alarms_of(candidate: Candidate) -> Iterator[Alarm]:
     if candidate.at_chance:
         yield Alarm(code="at_chance")
-    if candidate.collapsed:
-        yield Alarm(code="collapsed")
     if candidate.weak_classes and not candidate.at_chance:
         yield Alarm(code="weak_classes")
 
@@ -74,6 +73,16 @@ def distance(candidate: Candidate) -> tuple[bool, bool, float, float]:
     )
 
 
+def _may_yet_be_kept(
+    baseline: Candidate, qualified: Sequence[Candidate], contrast: Contrasts, study: Study
+) -> bool:
+    """Whether it lacks only what a retry would give it, and would then be the choice."""
+    unmet = [check for check in baseline.checks if check.status != "met"]
+    if baseline.status != "not_established" or not all(check.obstacle in RETRY_HELPS for check in unmet):
+        return False
+    return choose([*qualified, baseline], contrast, study, baseline).winner is baseline
+
+
 def _unmeasured(candidate: Candidate) -> bool:
     """It may be out of the running only because one of its figures is missing."""
-    return candidate.status == "not_established" and any(one.value is None for one in candidate.checks)
+    return candidate.status == "not_established" and any(check.value is None for check in candidate.checks)

@@ -1,5 +1,6 @@
 """What a run found, as plain values. `edgeproof.queries.evidence` reads it from the database."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -48,6 +49,14 @@ class Scored:
     fitted: FittedRule | None = None
     outputs: Callable[[], SplitOutputs] | None = None
 
+    @property
+    def merit_on_validation(self) -> tuple[float, ...]:
+        """An inspection's fewest wrong decisions and reviews; then the higher top-1, and the lower loss."""
+        rates, decisions = self.fitted.validation if self.fitted else None, -math.inf
+        if rates and rates.missed is not None:
+            decisions = rates.answered - rates.missed - (rates.false_rejects or 0)
+        return round(decisions, 9), self.validation_top1 or 0, -(self.validation_loss or 0)
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -88,8 +97,8 @@ class Trial:
         )
 
     def seed_to_ship(self) -> int:
-        """The best on validation images, by top-1 and then by loss. Without such images, the first seed."""
-        return max(self.scored, key=lambda one: (one.validation_top1 or 0, -(one.validation_loss or 0))).seed
+        """The best on validation images. Without such images, the first seed."""
+        return max(self.scored, key=lambda file: file.merit_on_validation).seed
 
     def file(self) -> "Trial":
         return self.only(self.seed_to_ship())

@@ -8,6 +8,7 @@ from typing import Any
 from edgeproof.errors import InputError
 from edgeproof.metrics.declared.accuracy import MACRO_TOP1, WORST_CLASS_RECALL
 from edgeproof.metrics.declared.device import LATENCY, THROUGHPUT
+from edgeproof.metrics.metric import RETRY_HELPS
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import times
@@ -30,14 +31,15 @@ def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, foc
     """For the recommended candidate or else the nearest, the likeliest help first."""
     case = _Case(evidence, candidate, focus)
     steps = []
-    lost = any(
-        check.obstacle in ("not_timed", "one_seed_left", "folds_unfinished") for check in candidate.checks
-    )
+    lost = any(check.obstacle in RETRY_HELPS for check in candidate.checks)
     lost |= candidate.threshold is not None and candidate.threshold.fit == "unfinished"
     if lost or decision.code in ("unfinished", "baseline_has_no_result"):
         steps.append(NextStep(code="retry"))
     if candidate.at_chance:
-        steps += [*case.doubt_the_data(), *case.train_more()]
+        if candidate.inspection:  # A small defect can vanish in a small input.
+            steps += [*case.train_more(), *case.enlarge(), *case.doubt_the_data()]
+        else:
+            steps += [*case.doubt_the_data(), *case.train_more()]
         return list(_after_a_search(evidence, steps))
     if candidate.collapsed:
         steps += case.mend_int8()
@@ -135,6 +137,10 @@ class _Case:
         if self.trains and config.freeze_backbone:
             yield NextStep(code="unfreeze", settings={"freeze_backbone": False, "lr": "auto"})
 
+    def enlarge(self) -> Iterator[NextStep]:
+        if settings := self._resized(min(2.0, math.sqrt(SPARE * self._headroom())), larger=True):
+            yield NextStep(code="larger_size", settings=settings)
+
     def _more_accurate(self, check: Check) -> Iterator[NextStep]:
         candidate = self.candidate
         if candidate.inspection and not check.shortfall:  # It is good enough, and only the proof is lacking.
@@ -146,8 +152,7 @@ class _Case:
             if in_fp32 - candidate.top1.value > 0.01:
                 yield from self.mend_int8()
         yield from self.train_more()
-        if settings := self._resized(min(2.0, math.sqrt(SPARE * self._headroom())), larger=True):
-            yield NextStep(code="larger_size", settings=settings)
+        yield from self.enlarge()
         yield from self._more_evidence(check)
         if classes := self._costly_classes(check):
             yield NextStep(code="more_photographs", classes=classes)

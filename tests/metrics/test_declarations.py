@@ -34,6 +34,7 @@ def test_a_key_stands_in_at_most_three_source_files():
     keys = [key for key in METRICS if key.startswith(("max_", "min_", "worst_"))]
     counts = {key: sum(bool(re.search(rf"\b{key}\b", text)) for text in sources) for key in keys}
     assert len(counts) >= 7 and max(counts.values()) <= 3, counts
+    assert not [text for text in sources if re.search(r"\.requirement (==|in) \(?[\"']", text)]
 
 
 def test_a_study_is_read_without_scipy():

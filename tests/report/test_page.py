@@ -27,7 +27,9 @@ from tests.verdict.synthetic import (
     make_evidence,
     make_holdout,
     make_trial,
+    released,
     right_on,
+    with_production,
 )
 
 
@@ -177,25 +179,48 @@ def inspected():
     return build_verdict(inspection_evidence({"max_missed": 0.05, "min_answered": 0.8}, gap=3, photographs=2))
 
 
-# Each table's views, and its cells without the names of rows and requirements.
-TABLES = """[...document.querySelectorAll("table[data-views]")].map(table =>
-    [table.dataset.views, [...table.querySelectorAll("tbody tr:not(.remark) td:not(:first-child)")]
-        .map(cell => cell.textContent).join(" ")])"""
+def against_production():
+    holdout = make_holdout(900, 3)
+    old = make_trial(holdout, "old", right_on(0.9, 900))
+    old = replace(old, scored=[replace(old.scored[0], columns=np.arange(2))])
+    evidence = make_evidence(holdout, [make_trial(holdout, "net", right_on(0.8, 900, 1))])
+    return build_verdict(with_production(evidence, released(holdout.classes[:2]), old))
 
 
-@pytest.mark.parametrize("make", [leaky_verdict, inspected])
-def test_every_figure_in_a_table_is_in_the_view_that_the_page_names(show, make):
+# For each row of each table: the table's views, the row's name and its other cells.
+ROWS = """[...document.querySelectorAll("table tbody tr:not(.remark)")].map(row => [
+    row.closest("table").dataset.views,
+    ([...row.cells[0].querySelectorAll("bdi")].pop() ?? row.cells[0]).textContent,
+    [...row.cells].slice(1).map(cell => cell.innerHTML.replace(/<[^>]*>/g, " ")).join(" ")])"""
+
+
+@pytest.mark.parametrize("make", [leaky_verdict, inspected, against_production])
+def test_every_figure_is_in_the_view_that_the_page_names_in_a_row_of_the_same_name(show, make):
     verdict = make()
-    page, query = show(verdict), in_sql(verdict)
-    tables = page.evaluate(TABLES)
-    assert len(tables) >= 5
-    for views, text in tables:
-        assert all(page.locator(f"code:text-is('{view}')").count() for view in views.split())
-        cells = [cell for view in views.split() for row in query(f"SELECT * FROM {view}") for cell in row]
-        known = np.array([cell for cell in cells if isinstance(cell, int | float)] + [0])
-        for figure in re.findall(r"(?<![\w.,])-?\d[\d,]*(?:\.\d+)?", text):
-            value, rounding = float(figure.replace(",", "")), 0.5001 * 10 ** -len(figure.partition(".")[2])
-            assert abs(np.append(known, 100 * known) - value).min() <= rounding, (views, figure)
+    page, query, target = show(verdict), in_sql(verdict), verdict.targets[0]
+    names = {candidate.label: candidate.name for candidate in target.candidates}
+    names["classes that both know"] = "production"
+
+    def missing(views, name, text, rounding=0.5001):
+        name = names.get(name, name)
+        found = (row for view in views.split() for row in query(f"SELECT * FROM {view}"))
+        own = [row[1:] for row in found if any(f"{cell}/".startswith(f"{name}/") for cell in row)]
+        known = np.array([cell for row in own for cell in row if isinstance(cell, int | float)])
+        return [
+            (name, figure)
+            for figure in re.findall(r"(?<![\w.,])-?\d[\d,]*(?:\.\d+)?", text)
+            if abs(np.append(known, 100 * known) - float(figure.replace(",", ""))).min()
+            > rounding * 10 ** -len(figure.partition(".")[2])
+        ]
+
+    shown = page.evaluate(ROWS)
+    named = set(page.locator(".caption code").all_text_contents())
+    assert len(shown) > 10 and all(views and set(views.split()) <= named for views, _, _ in shown)
+    assert [wrong for row in shown for wrong in missing(*row)] == []
+    tiles = " ".join(page.locator(".tiles dd").all_inner_texts())  # their bounds are rounded outwards
+    assert missing("requirements candidates verdict_figures", target.subject.label, tiles, 1) == []
+    if make is leaky_verdict:  # With its leaks, a figure would be another.
+        assert missing("verdict_classes", "class0", "100") and not missing("verdict_classes", "class0", "88")
 
 
 def test_an_inspection_leads_with_its_rates_and_shows_every_missed_defect(show):

@@ -171,6 +171,13 @@ def test_markdown_keeps_names_as_text(verdict):
     assert {verdict.targets[0].decision.headline, *AWKWARD} <= texts
 
 
+def test_markdown_has_no_table_wider_than_prefects_page_and_keeps_the_deciding_columns(verdict):
+    lines = [
+        line.strip("| ").split(" | ") for line in markdown.render(verdict).splitlines() if line[:1] == "|"
+    ]
+    assert max(map(len, lines)) == 5 and lines[0] == ["candidate", "top-1", "p99 ms", "prep. ms", "verdict"]
+
+
 def test_the_terminal_keeps_names_as_text_and_ends_with_the_target_to_ship_on(verdict):
     console = Console(file=io.StringIO())
     terminal.show(verdict, console, full=True)

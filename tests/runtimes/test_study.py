@@ -14,8 +14,10 @@ from ruamel.yaml import YAML
 
 from edgeproof.cli.app import main
 from edgeproof.quantize.rules import tensorrt_faults
+from edgeproof.report import words
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.target import Target, Timing
+from tests.browser import browser, open_page  # noqa: F401
 from tests.production.support import score
 from tests.runtimes import boards
 from tests.runtimes.support import CHECKOUT, QUICK, STANDIN, device_python
@@ -162,6 +164,22 @@ def test_another_power_mode_is_timed_again_and_nothing_is_rebuilt(study, run_id)
     again = study(ORIN | {"precisions": ["fp16"]})
     assert {name.split()[0] for name in computed(again)} == {"audit", "benchmark", "verdict"}
     assert {row["power_mode"] for row in of_run(again, "latency")} == {"15W"}
+
+
+def test_the_page_names_the_power_mode_the_energy_and_throttling(study, run_id, browser, tmp_path):  # noqa: F811
+    cooling = "sys/class/thermal/cooling_device1/cur_state"
+    boards.write(study.board, {cooling: 3})
+    timing = QUICK | {"min_seconds": 0.5, "timings": 300}  # long enough for the power monitor
+    hot = study(ORIN | {"precisions": ["int8"], "batch_sizes": [1], "timing": timing})
+    boards.write(study.board, {cooling: 0})
+    (latency,) = of_run(hot, "latency")
+    assert main(["report", str(hot), "--html", str(tmp_path / "report.html")]) == 0
+    with open_page(browser, tmp_path / "report.html") as page:
+        verdict, candidates = (page.locator(part).inner_text() for part in (".decision", "#candidates-1"))
+        assert "tensorrt on NVIDIA Jetson Orin Nano" in verdict and "The device throttled" in verdict
+        assert page.locator(".candidates .tag", has_text="throttled").count() == 1
+        assert f"Power mode: {latency['power_mode']}." in candidates
+        assert f"Energy: {words.number(latency['joules_per_image'])} J an image." in candidates
 
 
 def test_the_manuals_query_and_targets_work(run_id):

@@ -219,7 +219,7 @@ def test_a_collapse_a_slow_int8_and_doubtful_timings_are_named():
     verdict = build_verdict(make_evidence(HOLDOUT, trials, targets=[{"name": "orin", "runtime": "tensorrt"}]))
     assert verdict.targets[0].recommended.precision == "fp16"
     for expected in (
-        "['net INT8'] INT8 collapsed",
+        "['net INT8'] It has collapsed",
         "['net INT8'] INT8 is no faster than FP16",
         "['net INT8'] The device throttled",
         "['net FP16'] This device only emulates",

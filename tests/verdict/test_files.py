@@ -145,7 +145,7 @@ def test_one_class_for_every_image_is_not_shipped(labels, needs):
     assert (decision.answer, decision.code) == ("none_qualifies", "at_chance")
     assert standing(verdict.targets[0], verdict.targets[0].candidates[0]) == "at chance"
     for text in (decision.next_steps[0].text, verdict.notes[0].text):
-        assert "`preprocessing`" in text and "`labels`" in text
+        assert ("`preprocessing`" in text and "`labels`" in text) == (not needs)  # rare classes lack data
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_nothing_replaces_a_baseline_that_has_no_result():
         "retry",
     )
     untimed = target_of(trial("new", [0.9]), trial("old", [0.95], None), protocol=protocol).decision
-    assert "not compared with the baseline" in untimed.headline
+    assert untimed.code == "baseline_has_no_result"
 
 
 def test_a_class_that_is_mostly_wrong_is_named_in_the_verdict_and_the_bundle():

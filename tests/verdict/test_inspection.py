@@ -53,7 +53,7 @@ def test_the_bounds_are_exact_and_count_parts_not_photographs():
 
 
 def test_sql_has_a_row_for_each_requirement_with_its_class():
-    classes = {"crack": {"max_missed": 0.04}, "fray": {"recall": 0.9, "precision": 0.999}}
+    classes = {"crack": {"max_missed": 0.06}, "fray": {"recall": 0.9, "precision": 0.999}}
     verdict = build_verdict(inspection_evidence(LIMITS | {"classes": classes}, gap=5))
     assert set(in_sql(verdict)('SELECT requirement, "class", status FROM requirements')) == {
         ("max_missed", None, "met"),
@@ -67,7 +67,8 @@ def test_sql_has_a_row_for_each_requirement_with_its_class():
 def test_a_tighter_limit_for_one_class_lowers_the_threshold():
     needs = {"max_missed": 0.2, "max_false_rejects": 0.2}
     plain, strict = (
-        judged(needs | more, gap=4)[0] for more in ({}, {"classes": {"crack": {"max_missed": 0.03}}})
+        judged(needs | more, gap=4, defects=800)[0]
+        for more in ({}, {"classes": {"crack": {"max_missed": 0.05}}})
     )
     assert strict.candidates[0].threshold.rule.threshold < plain.candidates[0].threshold.rule.threshold
     assert strict.decision.answer == "ship"
@@ -125,6 +126,13 @@ def test_candidates_are_ranked_by_their_decisions_and_not_by_top1():
     assert loser.versus.outcome == "worse"
 
 
+def test_the_seed_that_ships_is_chosen_by_its_decisions_and_not_by_top1():
+    evidence = inspection_evidence({"max_missed": 0.2}, gap=2)
+    (trial,), (sharper,) = evidence.on("orin"), inspection_evidence({"max_missed": 0.2}, gap=5).on("orin")
+    seeds = [trial.scored[0], replace(sharper.scored[0], seed=1, checkpoint="other", validation_top1=0.5)]
+    assert replace(trial, scored=seeds).seed_to_ship() == 1
+
+
 @pytest.mark.parametrize(("gap", "status"), [(7, "met"), (1, "not_established")])
 def test_folds_add_their_parts_but_cannot_vouch_for_a_file_that_fails_its_own(gap, status):
     needs = {"max_false_rejects": 0.25, "max_missed": 0.1}
@@ -150,7 +158,7 @@ def test_a_file_with_half_the_allowed_miss_rate_and_600_defects_is_met_nine_time
     assert simulation.established(20, 0.1, 0.1, validation=300, fitted=True) >= 0.9
 
 
-def proof(needs, **dataset):
+def proof(needs, models=("net",), **dataset):
     def parts(split, defects):
         labels = ["crack"] * defects + ["free"] * 300
         return [
@@ -161,7 +169,7 @@ def proof(needs, **dataset):
 
     splits = {"train": parts("train", 49), "val": parts("val", 7), "test": parts("test", 14)}
     paths = [item.path for items in splits.values() for item in items]
-    study = make_protocol(["net"], dataset={"path": "/tiles", "good": "free", **dataset}, requirements=needs)
+    study = make_protocol(models, dataset={"path": "/tiles", "good": "free", **dataset}, requirements=needs)
     provable.require_fitting(study, TILES)
     return " ".join(
         provable.what_it_can_prove(study, TILES, splits, {path: at // 2 for at, path in enumerate(paths)})
@@ -175,13 +183,26 @@ def test_before_training_it_says_what_the_parts_can_prove():
         "2% needs 149" in text and "would show 19.3%" in text and "70 are tested, which can show 4.2%" in text
     )
     assert (
-        "recall of fray of 90% cannot be established: there is no image" in text
+        "recall of 90% for fray cannot be established: there is no image" in text
         and "false-reject" not in text
     )
     assert (
         proof({"max_missed": 0.05}, folds=5)
         == "You have 70 defective parts and 900 good parts in the 5 folds."
     )
+
+
+def test_what_the_parts_can_prove_allows_for_the_number_of_candidates():
+    assert "cannot" not in proof({"max_missed": 0.2})
+    assert "20% needs 14, all of them right (17 to choose among 2 files)" in proof({"max_missed": 0.2}, "ab")
+
+
+def test_folds_refuse_a_checkpoint_that_already_knows_the_classes():
+    study = make_protocol(["net"], dataset={"path": "/tiles", "folds": 5})
+    study.weights["net"] = study.weights["net"].model_copy(update={"origin": "file", "labels": TILES})
+    with pytest.raises(InputError, match="may have learned from them"):
+        provable.require_fitting(study, TILES)
+    provable.require_fitting(study, ["bolt", "nut"])
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """A requirement is met only where that is shown, and a broken file is never recommended."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from rich.console import Console
 
-from edgeproof.report import errors
+from edgeproof.report import errors, terminal
 from edgeproof.report.build import build_verdict
 from edgeproof.verdict.evidence import History
 from tests.verdict.synthetic import make_evidence, make_holdout, make_trial, right_on
@@ -47,6 +49,32 @@ def test_a_collapsed_int8_file_is_never_recommended(with_fp32):
     assert "collapsed" in target.named(str(int8.key)).remark
 
 
+def test_a_floor_on_every_class_is_not_met_while_one_has_no_test_image():
+    holdout = make_holdout(2000, leaked=range(4, 2000, 10))
+    trials = [make_trial(holdout, "net", right_on(0.95, 2000))]
+    verdict = build_verdict(make_evidence(holdout, trials, requirements={"worst_class_recall": 0.5}))
+    assert not verdict.qualifies and "no test image" in verdict.targets[0].decision.reason
+
+
+@pytest.mark.parametrize(("new", "answer"), [(0.85, "cannot_tell"), (0.97, "ship")])
+def test_a_baseline_whose_timing_failed_is_replaced_only_by_a_file_that_would_replace_it_anyway(new, answer):
+    holdout = make_holdout(2000)
+    trials = [
+        make_trial(holdout, "old", right_on(0.9, 2000), None),
+        make_trial(holdout, "new", right_on(new, 2000, 1)),
+    ]
+    evidence = make_evidence(holdout, trials, baseline="old", requirements={"p99_ms": 30})
+    assert build_verdict(evidence).targets[0].decision.answer == answer
+
+
+def test_the_latency_is_from_frame_to_answer_unless_the_study_says_otherwise():
+    holdout = make_holdout(200)
+    trials = [make_trial(holdout, "net", right_on(0.9, 200), 73, preprocess_ms=61)]
+    for more, qualifies in (({}, False), ({"include_preprocessing": False}, True)):
+        evidence = make_evidence(holdout, trials, requirements={"p99_ms": 100, **more})
+        assert build_verdict(evidence).qualifies == qualifies
+
+
 def test_the_bounds_allow_for_the_files_that_earlier_runs_judged():
     holdout = make_holdout(1000)
     evidence = make_evidence(
@@ -56,6 +84,9 @@ def test_the_bounds_allow_for_the_files_that_earlier_runs_judged():
     verdict = build_verdict(replace(evidence, history=History(9, {"orin": 9}, n_relabelled=6)))
     notes = " ".join(note.text for note in verdict.notes)
     assert not verdict.qualifies and "9 other files" in notes and "6 test labels changed" in notes
+    console = Console(file=io.StringIO())
+    terminal.show(verdict, console)
+    assert all(words in console.file.getvalue() for words in ("9 other files", "6 test labels changed"))
 
 
 def test_more_images_are_not_promised_to_settle_a_score_under_the_floor():

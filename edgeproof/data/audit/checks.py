@@ -77,9 +77,9 @@ def validation_size(samples: Sequence[DatasetImage], moved: int, minimum: int, c
         )
     if size < minimum:
         yield (
-            f"The validation split has {size:,} images, not the {minimum:,} of min_val_images: at most a "
-            "fifth of the training images is moved, groups and copies only move whole, and images that "
-            "`weights: production` was trained on do not move."
+            f"The validation split has {size:,} images, where {minimum:,} would make its choices surer. At "
+            "most a fifth of the training images is moved to it, and only whole groups that no released file "
+            "has learned from. More photographs would help."
         )
     elif copied and not size:
         yield (

@@ -1,7 +1,16 @@
--- The report's figures that no other view has, one in a row, without leaked images. `section` says what `item`
--- and `other` are: judged (neither), inspection (a class or NULL for all; good or defective), step (a class or
--- NULL; the precision before), slice (its value; its column), class (a class; the precision of this recall),
--- confusion (a class; what it is taken for), rival (NULL; the other candidate).
+-- The report's figures that no other view has, one in a row, without leaked images.
+--
+--   section     item                  other                   figures
+--   judged                                                    of the file that was judged
+--   inspection  a class, NULL for all good or defective       its parts, and their rates
+--   line        a share of defects                            counts in 10,000 parts
+--   production  a class, NULL for all an inspection's rate    before (production's), now, change
+--   step        a class, NULL for all the precision before    what the conversion changes
+--   slice       its value             its column              top-1
+--   class       a class               another precision       the recall there
+--   confusion   a class               what it is taken for    images, and their share of the class
+--   rival                             another candidate       the images gained and lost against it
+--   ranking                           another model           configs won and lost; `candidate` is a model
 SELECT s.run_id, f.target, f.section, f.candidate, f.item, f.other, f.figure, f.value, f.low, f.high
 FROM ep_stage s
 JOIN ep_verdict_figure f ON f.result_id = s.result_id
