@@ -22,9 +22,9 @@ from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, compare, judge_family, pairs
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.evidence import Evidence, History, Holdout, Key, Scored, Trial
+from edgeproof.verdict.evidence import EarlierRuns, Evidence, Holdout, Key, Results, Scored
 from edgeproof.verdict.judge import decide_on
-from edgeproof.verdict.schema import Candidate, Decision, Figure, Timing
+from edgeproof.verdict.schema import Candidate, Decision, Figure, TimingSummary
 
 TEST, VALIDATION, SEEDS, CLASSES = 1500, 200, 3, 5
 """Of a simulated study. The rest are of a comparison of recipes."""
@@ -131,7 +131,7 @@ def run_study(
     return Outcome(candidates, decision, truth)
 
 
-def _trial(index: int, recipe: Recipe, right: Array, labels: Array) -> Trial:
+def _trial(index: int, recipe: Recipe, right: Array, labels: Array) -> Results:
     scored = [
         Scored(
             seed=seed,
@@ -146,8 +146,8 @@ def _trial(index: int, recipe: Recipe, right: Array, labels: Array) -> Trial:
     ]
     p99 = recipe.p99_ms
     rate = Figure(value=1000 / p99, low=1000 / p99, high=1000 / p99)
-    timing = Timing(p50_ms=0.9 * p99, p99_ms=p99, p99_low_ms=p99, p99_upper_ms=p99, images_per_s=rate)
-    return Trial(Key(f"m{index}", "default", "cpu", "fp32"), scored, dict.fromkeys(range(SEEDS), timing))
+    timing = TimingSummary(p50_ms=0.9 * p99, p99_ms=p99, p99_low_ms=p99, p99_upper_ms=p99, images_per_s=rate)
+    return Results(Key(f"m{index}", "default", "cpu", "fp32"), scored, dict.fromkeys(range(SEEDS), timing))
 
 
 @cache
@@ -218,7 +218,7 @@ def met_by_rerunning(trials: int, accuracy: float, remembers: bool, runs: int = 
             evidence = Evidence(
                 1, _protocol(0.9001), "", datetime.min, holdout, [trial.key], {trial.key: trial}
             )
-            evidence = replace(evidence, history=History(n_files={"cpu": earlier * remembers}))
+            evidence = replace(evidence, history=EarlierRuns(n_files={"cpu": earlier * remembers}))
             if (
                 right[0, :TEST].mean() > 0.91
                 and decide_on(evidence, holdout, "cpu", holdout.judged())[1].candidate

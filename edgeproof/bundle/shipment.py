@@ -7,7 +7,7 @@ from edgeproof.report import words
 from edgeproof.report.naming import find_candidate
 from edgeproof.study.model_file import ModelFile
 from edgeproof.verdict.candidates import assess, void_for_leaks
-from edgeproof.verdict.evidence import Evidence, Key, Trial
+from edgeproof.verdict.evidence import Evidence, Key, Results
 from edgeproof.verdict.schema import Candidate, Decision, Verdict
 
 
@@ -21,7 +21,7 @@ class Shipment:
     runtime: str
     seed: int
     recommended: bool = False
-    trial: Trial | None = None
+    trial: Results | None = None
     """That seed alone. None where the run did not measure this precision on this runtime."""
     own: Candidate | None = None
     """That seed's scores and checks."""
@@ -75,7 +75,7 @@ def _file_of(candidate: Candidate) -> Candidate:
     return candidate.model_copy(update={**dict(candidate.judged), "seeds": seeds, "missing_seeds": []})
 
 
-def _assess_alone(evidence: Evidence, trial: Trial) -> Candidate:
+def _assess_alone(evidence: Evidence, trial: Results) -> Candidate:
     """For a file that the verdict has not checked: it judged recipes, or chose another seed."""
     holdout = evidence.holdout
     assert holdout  # It has a candidate.

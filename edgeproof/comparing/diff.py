@@ -21,7 +21,7 @@ from edgeproof.stats.classic import ALPHA, holm
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Sample
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.evidence import Evidence, Holdout, Images, Key, same_checkpoints
+from edgeproof.verdict.evidence import Evidence, Holdout, Key, Subset, same_checkpoints
 from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.schema import Figure
 
@@ -146,14 +146,14 @@ def _describe(keys: Sequence[Key], everyone: Sequence[Key]) -> list[str]:
     return [str(key) for key in keys]
 
 
-def _shared(a: Holdout, b: Holdout, overlap: Overlap) -> tuple[Images, Images] | None:
+def _shared(a: Holdout, b: Holdout, overlap: Overlap) -> tuple[Subset, Subset] | None:
     """The images that both runs judge, in one order, each with its own run's labels."""
     ours, theirs = np.array(overlap.pairs, int).reshape(-1, 2).T
     judged = np.isin(ours, a.judged().chosen) & np.isin(theirs, b.judged().chosen)
     ours, theirs = ours[judged], theirs[judged]
     units = shared_units((a.units, ours), (b.units, theirs))
     return (
-        (Images(ours, a.labels[ours], units), Images(theirs, b.labels[theirs], units)) if len(ours) else None
+        (Subset(ours, a.labels[ours], units), Subset(theirs, b.labels[theirs], units)) if len(ours) else None
     )
 
 
@@ -163,7 +163,7 @@ def _rivals(matches: dict[Key, Key]) -> list[tuple[Key, Key]]:
 
 
 def _outcomes(
-    a: Evidence, b: Evidence, matches: dict[Key, Key], shared: tuple[Images, Images] | None
+    a: Evidence, b: Evidence, matches: dict[Key, Key], shared: tuple[Subset, Subset] | None
 ) -> tuple[list[Change], list[Flip]]:
     assert a.holdout and b.holdout
     judged = a.holdout.judged(), b.holdout.judged()

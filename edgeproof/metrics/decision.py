@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 
-def sureness(logits: Any, score: str, temperature: float) -> Any:
+def confidence_of(logits: Any, score: str, temperature: float) -> Any:
     """One number for each row of logits. The higher it is, the surer the model.
 
     "probability" is the top probability, "margin" is its lead over the second, and "energy" is the
@@ -31,7 +31,7 @@ def decide(logits: Any, rule: Any) -> tuple[Any, Any, Any]:
     """
     logits = np.asarray(logits, np.float64)
     if rule["score"] != "defect":
-        score = sureness(logits, rule["score"], rule["temperature"])
+        score = confidence_of(logits, rule["score"], rule["temperature"])
         return logits.argmax(axis=1), np.where(score >= rule["threshold"], "answer", "not_sure"), score
     is_good = np.isin(np.arange(logits.shape[1]), rule["good"])
     weights = np.exp((logits - logits.max(axis=1, keepdims=True)) / rule["temperature"])

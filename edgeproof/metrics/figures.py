@@ -15,7 +15,7 @@ class Figure(BaseModel):
     sd: float | None = None
 
 
-class Timing(BaseModel):
+class TimingSummary(BaseModel):
     """A batch of one with its copies, but for the throughput, which is at the best batch size."""
 
     p50_ms: float

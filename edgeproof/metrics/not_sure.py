@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeproof.metrics.decision import sureness
+from edgeproof.metrics.decision import confidence_of
 from edgeproof.metrics.declared.answers import ANSWERED, ERROR, UNKNOWN_ACCEPTED
 from edgeproof.metrics.metric import Metric, Requirement
 from edgeproof.metrics.observations import Observations
@@ -52,7 +52,7 @@ class Ranked:
 
     def __init__(self, outputs: SplitOutputs, score: Score, temperature: float) -> None:
         known, unknown = (
-            sureness(side.logits, score, temperature) for side in (outputs.known, outputs.unknown)
+            confidence_of(side.logits, score, temperature) for side in (outputs.known, outputs.unknown)
         )
         scores = np.concatenate([known, unknown])
         self._order = np.argsort(-scores, kind="stable")
@@ -80,7 +80,7 @@ class Ranked:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenThreshold:
     at: int  # in the sweep
     fit: Fit
     """It holds with 95% confidence, or only by the figures themselves (thin), or no threshold does."""
@@ -150,7 +150,7 @@ def choose_score(scores: Sequence[Ranked], limits: Limits, units: Array) -> int:
     return int(np.where(clear, answered.mean(axis=0), -1).argmax())
 
 
-def choose_threshold(sweep: Sweep, limits: Limits, worth: Limits) -> Choice:
+def choose_threshold(sweep: Sweep, limits: Limits, worth: Limits) -> ChosenThreshold:
     """The one that answers most with the full margin on every limit, or else the one with most margin.
 
     `worth` is what one image counts for in each share: less than 1 where images come in groups.
@@ -176,7 +176,7 @@ def choose_threshold(sweep: Sweep, limits: Limits, worth: Limits) -> Choice:
         for metric, values in margins.items()
         if fit == "thin" and values[at] < HOLDS
     }
-    return Choice(at, fit, growth)
+    return ChosenThreshold(at, fit, growth)
 
 
 def _margin(sweep: Sweep, metric: Metric, limit: float, worth: float) -> Array:

@@ -11,7 +11,7 @@ from statistics import fmean
 import numpy as np
 from scipy import special
 
-from edgeproof.metrics.decision import sureness
+from edgeproof.metrics.decision import confidence_of
 from edgeproof.metrics.declared.accuracy import TOP1
 from edgeproof.metrics.metric import Requirement
 from edgeproof.metrics.observations import Observations
@@ -87,7 +87,7 @@ def _jittered(outputs: Outputs, seen: Observations, needs: Sequence[Requirement]
 
 def _accuracy_when_sure(outputs: Outputs) -> Objective:
     """The accuracy on the surest images, averaged over every share of the images that could be answered."""
-    order = np.argsort(-sureness(outputs.logits, "probability", 1), kind="stable")
+    order = np.argsort(-confidence_of(outputs.logits, "probability", 1), kind="stable")
 
     def area(drawn: Array) -> float:
         weights = drawn[order]

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeproof.metrics.declared.answers import ANSWERED, ERROR, UNKNOWN_ACCEPTED
 from edgeproof.metrics.declared.inspection import FALSE_REJECTS, MISSED
-from edgeproof.metrics.figures import Timing
+from edgeproof.metrics.figures import TimingSummary
 from edgeproof.metrics.metric import Metric, Requirement
 from edgeproof.metrics.outputs import SplitOutputs
 from edgeproof.metrics.rule import Answers, DecisionRule, Rates
@@ -42,7 +42,7 @@ class Observations:
     precision: str = "fp32"
     fp32: Paired | None = None
     baseline: Paired | None = None
-    timing: Timing | None = None
+    timing: TimingSummary | None = None
     includes_preprocessing: bool = True
     size_mb: float | None = None
     subject: str | None = None  # the class that a requirement is about

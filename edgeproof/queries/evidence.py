@@ -35,8 +35,8 @@ from edgeproof.stats.units import units_of
 from edgeproof.study.folds import further_folds, in_fold, split_fold
 from edgeproof.study.model_file import PRODUCTION, ModelFile
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.evidence import Curve, Evidence, Fold, Holdout, Key, Scored, Trial
-from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
+from edgeproof.verdict.evidence import Curve, Evidence, Fold, Holdout, Key, Results, Scored
+from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, TimingSummary
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class _Stage(StageRow):
 
 
 def load_evidence(db: Database, run_id: int) -> Evidence:
-    reader = _Reader(db, run_id)
+    reader = _RunReader(db, run_id)
     protocol, run = reader.protocol, reader.run
     holdout = reader.holdout()
     references, trials = {}, {}
@@ -116,7 +116,7 @@ def load_manifest(db: Database, run_id: int, split: str) -> Manifest | None:
     return Manifest.read(Store(db).fetch(sha256)) if sha256 else None
 
 
-class _Reader:
+class _RunReader:
     def __init__(self, db: Database, run_id: int) -> None:
         self.db, self.store = db, Store(db)
         made_on = [
@@ -154,7 +154,7 @@ class _Reader:
         self.classes = (
             {name: index for index, name in enumerate(self.manifest.classes)} if self.manifest else {}
         )
-        self._timings: dict[int, Timing] = {}
+        self._timings: dict[int, TimingSummary] = {}
 
     @cached_property
     def manifest(self) -> Manifest | None:
@@ -267,7 +267,7 @@ class _Reader:
         suits = self.protocol.needs_rule and rule.inspects == bool(self.protocol.dataset.good)
         return FittedRule(fit="holds", rule=rule) if suits else None
 
-    def released(self, file: ModelFile) -> Iterator[Trial]:
+    def released(self, file: ModelFile) -> Iterator[Results]:
         """Its own trial, and its FP32 graph's, as far as they were scored."""
         for precision in {file.precision, "fp32"}:
             trial = self.trial(Key(PRODUCTION, file.config, file.target, precision), [file.seed])
@@ -279,7 +279,7 @@ class _Reader:
                 )
                 yield replace(trial, scored=[replace(scored, checkpoint=checkpoint, columns=columns)])
 
-    def trial(self, key: Key, seeds: Sequence[int]) -> Trial:
+    def trial(self, key: Key, seeds: Sequence[int]) -> Results:
         def by_seed(kind: str) -> dict[int, _Stage]:
             found = {seed: self.done.get((kind, *key[:2], seed, *key[2:])) for seed in seeds}
             return {seed: row for seed, row in found.items() if row}
@@ -294,7 +294,7 @@ class _Reader:
             ]
         have = {one.checkpoint for one in scored}
         timed = by_seed("benchmark") | by_seed("retime")  # a longer timing replaces one that left p99 open
-        return Trial(
+        return Results(
             key,
             scored,
             timings={seed: self._timing(row.result_id) for seed, row in timed.items()},
@@ -358,7 +358,7 @@ class _Reader:
                 return self.outputs[row.result_id, name], TrainingInfo(**row.info).val_top1
         return "", None
 
-    def _timing(self, result_id: int) -> Timing:
+    def _timing(self, result_id: int) -> TimingSummary:
         if result_id not in self._timings:
             with self.db.read() as connection:
                 self._timings[result_id] = load_timing(connection, result_id)

@@ -9,7 +9,7 @@ from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.store import Store
 from edgeproof.images.manifest import Manifest
-from edgeproof.verdict.evidence import Evidence, History, Key
+from edgeproof.verdict.evidence import EarlierRuns, Evidence, Key
 
 _JUDGED = text("""
     SELECT c.run_id, r.study, c.candidate, c.seed_to_ship, t.threshold
@@ -21,7 +21,7 @@ _JUDGED = text("""
 """)
 
 
-def load_history(db: Database, evidence: Evidence) -> History:
+def load_history(db: Database, evidence: Evidence) -> EarlierRuns:
     """Of the study's runs on much the same images, and of any study's on the very same."""
 
     @cache
@@ -45,7 +45,7 @@ def load_history(db: Database, evidence: Evidence) -> History:
         return key.target, engine or str(runs.artifact(db, run_id, "build", "engine", **place)), threshold
 
     if (ours := test_split(evidence.run_id)) is None:
-        return History()
+        return EarlierRuns()
     today, earlier_runs, files, last = labels(ours), set(), set(), ours
     with db.read() as connection:
         judged = connection.execute(_JUDGED, {"run": evidence.run_id}).all()
@@ -61,7 +61,7 @@ def load_history(db: Database, evidence: Evidence) -> History:
         (scored,) = trial.file().scored
         rule = scored.fitted and scored.fitted.rule
         files.discard(file(evidence.run_id, key, scored.seed, rule.threshold if rule else None))
-    return History(
+    return EarlierRuns(
         n_runs=len(earlier_runs),
         n_files=Counter(target for target, *_ in files),
         n_relabelled=sum(today.get(image, label) != label for image, label in labels(last).items()),

@@ -6,10 +6,10 @@ from edgeproof.db import plans
 from edgeproof.db.connect import Database
 from edgeproof.db.tables.plan import round_
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.search import Search, Tried
+from edgeproof.verdict.search import SearchRecord, Tried
 
 
-def load_search(db: Database, run_id: int, protocol: ResolvedStudy) -> Search | None:
+def load_search(db: Database, run_id: int, protocol: ResolvedStudy) -> SearchRecord | None:
     if protocol.search is None:
         return None
     target = protocol.targets[0].name
@@ -35,7 +35,7 @@ def load_search(db: Database, run_id: int, protocol: ResolvedStudy) -> Search | 
     ]
     if not tried:  # the audit failed, so the search never began
         return None
-    return Search(
+    return SearchRecord(
         target=target,
         minutes=protocol.search.minutes,
         ran_out=bool(last.ran_out),

@@ -7,12 +7,12 @@ from edgeproof.db.tables.core import result
 from edgeproof.db.tables.timing import BenchmarkInfo, benchmark, timing, timing_sample
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.timings import p99_bounds, relative_margin
-from edgeproof.verdict.schema import Figure, Timing
+from edgeproof.verdict.schema import Figure, TimingSummary
 
 PERCENTILES = (0, 5, 25, 50, 75, 90, 95, 99, 100)
 
 
-def load_timing(connection: Connection, result_id: int) -> Timing:
+def load_timing(connection: Connection, result_id: int) -> TimingSummary:
     conditions = connection.execute(select(benchmark).where(benchmark.c.result_id == result_id)).one()
     batches = connection.execute(select(timing).where(timing.c.result_id == result_id)).all()
     single = next(row for row in batches if row.batch_size == 1)
@@ -35,7 +35,7 @@ def load_timing(connection: Connection, result_id: int) -> Timing:
     if low is None:  # from a release that timed each engine once
         low, high = p99_bounds(raw, ALPHA)
     rate = best.images_per_s
-    return Timing(
+    return TimingSummary(
         p50_ms=single.p50_ms,
         p99_ms=single.p99_ms,
         p99_low_ms=min(low, single.p99_ms),

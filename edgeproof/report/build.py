@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from edgeproof.report import advice, notes, ranking, reasons, rows, words
-from edgeproof.report.cautions import subset_remark
+from edgeproof.report import next_steps, notes, ranking, reasons, rows, words
+from edgeproof.report.weights import subset_remark
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.judge import judge
 from edgeproof.verdict.schema import Candidate, Verdict
@@ -20,11 +20,11 @@ def build_verdict(evidence: Evidence) -> Verdict:
         target.incomplete = list(_gaps(evidence, target.name))
         if subject := target.subject:
             for step in target.decision.next_steps:
-                step.text = advice.sentence(step, evidence, subject)
+                step.text = next_steps.sentence(step, evidence, subject)
     if verdict.ranking:
         verdict.ranking.summary = ranking.summary(verdict.ranking)
     verdict.notes = notes.collect(evidence, verdict.test, verdict.targets)
-    verdict.next_study = advice.next_study(evidence, verdict.targets[0])
+    verdict.next_study = next_steps.next_study(evidence, verdict.targets[0])
     return verdict
 
 

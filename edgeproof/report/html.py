@@ -4,12 +4,11 @@ import json
 from collections.abc import Mapping
 
 from edgeproof.report import (
-    advice,
     candidates,
-    cautions,
     charts,
     errors,
     inspection,
+    next_steps,
     not_sure,
     notes,
     pages,
@@ -19,6 +18,7 @@ from edgeproof.report import (
     search,
     search_chart,
     threshold_charts,
+    weights,
     words,
 )
 from edgeproof.verdict.schema import Verdict
@@ -30,7 +30,7 @@ _PARTS = (
     inspection,
     not_sure,
     phrases,
-    advice,
+    next_steps,
     notes,
     ranking,
     reasons,
@@ -38,7 +38,7 @@ _PARTS = (
     search_chart,
     threshold_charts,
     words,
-    cautions,
+    weights,
 )
 
 

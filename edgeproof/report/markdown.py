@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from edgeproof.report import advice, candidates, notes, ranking, reasons, search
+from edgeproof.report import candidates, next_steps, notes, ranking, reasons, search
 from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import Verdict
 
@@ -22,7 +22,7 @@ def render(verdict: Verdict) -> str:
             blocks += ["**This verdict is incomplete.**", _list(target.incomplete)]
         if target.explained:
             blocks += ["### What it looks at, and what breaks it", _list(target.explained)]
-        if steps := advice.lines(verdict, target):
+        if steps := next_steps.lines(verdict, target):
             blocks += ["### What to try next", _list(steps)]
         blocks.append(f"Target {_escape(target.name)}: {_escape(reasons.subtitle(target))}")
         blocks += map(_table, candidates.all_tables(verdict, target))

@@ -6,7 +6,7 @@ from edgeproof.metrics.declared.accuracy import MACRO_TOP1, WORST_CLASS_RECALL
 from edgeproof.metrics.declared.answers import UNKNOWN_ACCEPTED
 from edgeproof.metrics.declared.inspection import MISSED
 from edgeproof.report import inspection, not_sure, phrases, production, words
-from edgeproof.report.cautions import beside_published, cautions
+from edgeproof.report.weights import beside_published, cautions
 from edgeproof.verdict.choose import clearly_faster
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.schema import Note, TargetVerdict, TestImages, Verdict

@@ -7,7 +7,7 @@ from edgeproof.metrics.metric import Obstacle
 from edgeproof.report import inspection, words
 from edgeproof.report.tables import Table
 from edgeproof.stats.settle import Remedy
-from edgeproof.verdict.schema import Candidate, Check, Timing, Verdict
+from edgeproof.verdict.schema import Candidate, Check, TimingSummary, Verdict
 
 STATUSES = {"met": "met", "missed": "missed", "not_established": "not established"}
 COLLAPSED = "It has collapsed: it keeps less than nine tenths of FP32's top-1."
@@ -90,7 +90,7 @@ def scores(verdict: Verdict, candidate: Candidate) -> str:
     )
 
 
-def _p99(timing: Timing, include_preprocessing: bool) -> str:
+def _p99(timing: TimingSummary, include_preprocessing: bool) -> str:
     """The figure that a requirement on p99 is held against."""
     included = include_preprocessing and timing.preprocess_ms is not None
     total = timing.p99_ms + (timing.preprocess_ms or 0) * included

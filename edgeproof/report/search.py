@@ -3,10 +3,10 @@
 from edgeproof.report import phrases, words
 from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import Verdict
-from edgeproof.verdict.search import Search, Tried
+from edgeproof.verdict.search import SearchRecord, Tried
 
 
-def table(verdict: Verdict, search: Search) -> Table:
+def table(verdict: Verdict, search: SearchRecord) -> Table:
     rows = [
         [
             str(number),

@@ -8,14 +8,14 @@ from matplotlib.ticker import MaxNLocator
 
 from edgeproof.report import charts, phrases
 from edgeproof.verdict.schema import Verdict
-from edgeproof.verdict.search import Search
+from edgeproof.verdict.search import SearchRecord
 
 DROPPED = {"marker": "o", "ms": 6, "mfc": "white", "mew": 1.4, "ls": ""}
 FINALIST = {"marker": "*", "ms": 14, "mew": 0.5, "ls": ""}
 ONLY_TIMED = {"marker": "x", "ms": 6, "mew": 1.6, "ls": ""}
 
 
-def everything_tried(verdict: Verdict, search: Search, colours: dict[str, str]) -> charts.Chart | None:
+def everything_tried(verdict: Verdict, search: SearchRecord, colours: dict[str, str]) -> charts.Chart | None:
     """Each mark has the number of its row in the table. Models that were only timed lie below the rest."""
     timed = [(str(number), one, one.p99_ms) for number, one in enumerate(search.tried, 1) if one.p99_ms]
     if not timed:

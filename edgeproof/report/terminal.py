@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from edgeproof.report import advice, candidates, cautions, notes, phrases, ranking, reasons, words
+from edgeproof.report import candidates, next_steps, notes, phrases, ranking, reasons, weights, words
 from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import TargetVerdict, Verdict
 
@@ -54,8 +54,8 @@ def _details(verdict: Verdict, console: Console) -> None:
         say(verdict.ranking.summary, console)
     if verdict.search:
         say(f"\n{verdict.search.account}", console)
-    weights = [f"{used.model}: {used.weights}. {cautions.origin(used)}".strip() for used in verdict.weights]
-    print_list("Weights", weights, console)
+    used = [f"{model.model}: {model.weights}. {weights.origin(model)}".strip() for model in verdict.weights]
+    print_list("Weights", used, console)
     print_list("Notes", map(notes.line, verdict.notes), console)
 
 
@@ -114,7 +114,7 @@ def _decision(verdict: Verdict, target: TargetVerdict, console: Console, full: b
     for warning in warnings:
         say(f"Warning: {warning}", console, "yellow")
     print_list("What it looks at, and what breaks it", target.explained, console)
-    print_list("What to try next", advice.lines(verdict, target, None if full else MOST_STEPS), console)
+    print_list("What to try next", next_steps.lines(verdict, target, None if full else MOST_STEPS), console)
     say(f"\nNext: edgeproof export {run} --to bundle" if target.recommended else "", console, "bold")
     if not full:
         counts = [words.count(len(target.candidates), "candidate"), words.count(len(verdict.notes), "note")]

@@ -19,8 +19,8 @@ from edgeproof.stats.settle import remedy
 from edgeproof.study.model_file import PRODUCTION
 from edgeproof.study.requirements import COLLAPSE_BELOW
 from edgeproof.verdict import rules
-from edgeproof.verdict.evidence import Evidence, Holdout, Images, Trial, pair_up
-from edgeproof.verdict.schema import Candidate, Check, Figure, Scores, SeedScore, Timing, WeakClass
+from edgeproof.verdict.evidence import Evidence, Holdout, Results, Subset, pair_up
+from edgeproof.verdict.schema import Candidate, Check, Figure, Scores, SeedScore, TimingSummary, WeakClass
 
 NEAR_CHANCE, NEAR_CHANCE_TAIL = 1.5, 0.001
 """A score under 1.5 times chance must beat it at this stricter level, or one guesser in 20 would pass."""
@@ -29,10 +29,10 @@ NEAR_CHANCE, NEAR_CHANCE_TAIL = 1.5, 0.001
 def assess(
     evidence: Evidence,
     holdout: Holdout,
-    trial: Trial,
-    images: Images,
+    trial: Results,
+    images: Subset,
     rivals: int,
-    baseline: Trial | None = None,
+    baseline: Results | None = None,
 ) -> Candidate:
     """`rivals` counts the files tried on these images: the best of many looks better than it is."""
     protocol = evidence.protocol
@@ -94,7 +94,7 @@ def assess(
 
 
 def observe(
-    evidence: Evidence, holdout: Holdout, trial: Trial, images: Images, baseline: Trial | None = None
+    evidence: Evidence, holdout: Holdout, trial: Results, images: Subset, baseline: Results | None = None
 ) -> Observations:
     """On the test split. A rule belongs to one file, so that file decides even where recipes are judged."""
     protocol, subject, (file,) = evidence.protocol, evidence.judged(trial), trial.file().scored
@@ -127,12 +127,12 @@ def observe(
     return replace(seen, answers=answers, unknown=Observations.of(outputs, rule=rule).unknown)
 
 
-def over_folds(evidence: Evidence, trial: Trial, own: Observations) -> Observations:
+def over_folds(evidence: Evidence, trial: Results, own: Observations) -> Observations:
     """What is judged: with folds, what each fold's own file and rule did on its parts."""
     if not trial.folds:
         return own
     others = [
-        observe(evidence, fold.holdout, Trial(trial.key, [fold.scored]), fold.holdout.judged())
+        observe(evidence, fold.holdout, Results(trial.key, [fold.scored]), fold.holdout.judged())
         for fold in trial.folds
     ]
     return own.joined(others)
@@ -188,7 +188,7 @@ def figure(share: Share, tail: float = ALPHA / 2) -> Figure:
     return rules.bounded(share, tail).model_copy(update={"sd": share.sd})
 
 
-def merge_timings(timings: Sequence[Timing]) -> Timing | None:
+def merge_timings(timings: Sequence[TimingSummary]) -> TimingSummary | None:
     """Each seed's engine is timed apart. A recipe gets their median, and bounds that hold for every one."""
     if not timings:
         return None
@@ -221,7 +221,7 @@ def _allow_for_the_file(over_all: Check, alone: Check | None, folds_are_missing:
         over_all.obstacle = "folds_unfinished"
 
 
-def _beside(holdout: Holdout, images: Images, trial: Trial, baseline: Trial) -> Paired | None:
+def _beside(holdout: Holdout, images: Subset, trial: Results, baseline: Results) -> Paired | None:
     """On the classes that the baseline knows."""
     if (known := baseline.scored[0].columns) is not None:
         images = holdout.take(images.chosen[np.isin(images.labels, known)])
@@ -233,7 +233,7 @@ def _beside(holdout: Holdout, images: Images, trial: Trial, baseline: Trial) -> 
     return Paired(*pair, images.labels, images.units, is_same) if len(images) else None
 
 
-def _scores(holdout: Holdout, trial: Trial, seen: Observations, tail: float) -> Scores:
+def _scores(holdout: Holdout, trial: Results, seen: Observations, tail: float) -> Scores:
     everything = holdout.everything()
     return Scores(
         top1=figure(seen.share(seen.right()), tail),
@@ -245,14 +245,14 @@ def _scores(holdout: Holdout, trial: Trial, seen: Observations, tail: float) -> 
     )
 
 
-def _has_collapsed(trial: Trial, fp32: Paired | None) -> bool:
+def _has_collapsed(trial: Results, fp32: Paired | None) -> bool:
     """By the test split or, where FP32 was not scored on it, by the calibration's own estimate."""
     if trial.key.precision == "fp32":
         return False
     return bool(fp32.own.mean() < COLLAPSE_BELOW * fp32.other.mean()) if fp32 else trial.collapsed
 
 
-def _chance(holdout: Holdout, images: Images) -> float:
+def _chance(holdout: Holdout, images: Subset) -> float:
     tested = len(np.unique(images.labels))
     return 1 / (tested if tested > 1 else len(holdout.classes))
 
@@ -265,7 +265,7 @@ def _at_chance(macro: Share, chance: float, tail: float) -> bool:
     return macro.value < (1 + chance) / 2 and macro.bounds(tail)[0] <= chance
 
 
-def _is_no_guess(trial: Trial, images: Images, floor: Check | None) -> bool:
+def _is_no_guess(trial: Results, images: Subset, floor: Check | None) -> bool:
     """Two more proofs, for when a small class or a small test split leaves the mean recall unsure."""
     if floor and floor.status == "met" and floor.limit > np.bincount(images.labels).max() / len(images):
         return True
@@ -275,7 +275,7 @@ def _is_no_guess(trial: Trial, images: Images, floor: Check | None) -> bool:
     )
 
 
-def _weak_classes(holdout: Holdout, file: Trial, images: Images) -> list[WeakClass]:
+def _weak_classes(holdout: Holdout, file: Results, images: Subset) -> list[WeakClass]:
     """The surest first: 0 of 28 comes before 0 of 2."""
     support, right = np.bincount(images.labels), np.bincount(images.labels, images.right(file.scored)[0])
     weak = [

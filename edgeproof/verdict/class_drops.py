@@ -8,7 +8,7 @@ from edgeproof.stats.bounds import members_by_class, subset_units
 from edgeproof.stats.classic import ALPHA, holm
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Sample
-from edgeproof.verdict.evidence import Images
+from edgeproof.verdict.evidence import Subset
 from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.schema import ClassChange
 
@@ -16,7 +16,7 @@ FEWEST_DISAGREEMENTS = 5
 """With fewer, not even a clean sweep is beyond noise. Such a class cannot raise a false alarm either."""
 
 
-def class_drops(names: Sequence[str], images: Images, now: Array, before: Array) -> list[ClassChange]:
+def class_drops(names: Sequence[str], images: Subset, now: Array, before: Array) -> list[ClassChange]:
     """The classes that lost recall, the clearly worse ones first. The arrays are (seeds, `images`)."""
     changes, p_values = [], {}
     for members in members_by_class(images.labels):

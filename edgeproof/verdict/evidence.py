@@ -15,8 +15,8 @@ from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.study.model_file import PRODUCTION
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, Timing
-from edgeproof.verdict.search import Search
+from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, TimingSummary
+from edgeproof.verdict.search import SearchRecord
 
 
 class Key(NamedTuple):
@@ -67,12 +67,12 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Results:
     """All that is known of one candidate. Seeds that share a checkpoint appear once."""
 
     key: Key
     scored: Sequence[Scored]
-    timings: Mapping[int, Timing] = field(default_factory=dict)  # by seed
+    timings: Mapping[int, TimingSummary] = field(default_factory=dict)  # by seed
     sizes: Mapping[int, int] = field(default_factory=dict)  # the engine's bytes, by seed
     missing_seeds: Sequence[int] = ()
     collapsed: bool = False  # by the estimate of its INT8 calibration
@@ -86,8 +86,8 @@ class Trial:
     def has_one_seed_left(self) -> bool:
         return bool(self.missing_seeds) and len(self.scored) == 1
 
-    def only(self, seed: int) -> "Trial":
-        return Trial(
+    def only(self, seed: int) -> "Results":
+        return Results(
             self.key,
             [scored for scored in self.scored if scored.seed == seed],
             {seed: self.timings[seed]} if seed in self.timings else {},
@@ -100,7 +100,7 @@ class Trial:
         """The best on validation images. Without such images, the first seed."""
         return max(self.scored, key=lambda file: file.merit_on_validation).seed
 
-    def file(self) -> "Trial":
+    def file(self) -> "Results":
         return self.only(self.seed_to_ship())
 
 
@@ -113,7 +113,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Images:
+class Subset:
     """Some of the test images, and scores on them."""
 
     chosen: Array
@@ -161,16 +161,16 @@ class Holdout:
     def has_top5(self) -> bool:
         return len(self.own_classes) > 5
 
-    def take(self, chosen: Array) -> Images:
-        return Images(chosen, self.labels[chosen], subset_units(self.units, chosen))
+    def take(self, chosen: Array) -> Subset:
+        return Subset(chosen, self.labels[chosen], subset_units(self.units, chosen))
 
-    def where(self, mask: Array) -> Images:
+    def where(self, mask: Array) -> Subset:
         return self.take(np.flatnonzero(mask))
 
-    def everything(self) -> Images:
+    def everything(self) -> Subset:
         return self.where(np.ones_like(self.leaked))
 
-    def judged(self) -> Images:
+    def judged(self) -> Subset:
         """The images without a leak. Where none is left, all of them, and the verdict decides nothing."""
         return self.everything() if self.leaked.all() else self.where(~self.leaked)
 
@@ -180,7 +180,7 @@ class Holdout:
 
 
 @dataclass(frozen=True)
-class History:
+class EarlierRuns:
     """What was judged on much the same test images before this run."""
 
     n_runs: int = 0
@@ -196,7 +196,7 @@ class Evidence:
     started_at: datetime
     holdout: Holdout | None  # None where the audit failed
     candidates: Sequence[Key]  # as planned, without those that were dropped
-    trials: Mapping[Key, Trial]  # those with at least one evaluation
+    trials: Mapping[Key, Results]  # those with at least one evaluation
     references: Mapping[tuple[str, str], Sequence[Scored]] = field(
         default_factory=dict
     )  # by model and config
@@ -207,10 +207,10 @@ class Evidence:
     short_side: float | None = None  # the median over the images, in pixels
     git_commit: str | None = None
     curves: Mapping[tuple[str, str, int], Curve] = field(default_factory=dict)  # by model, config and seed
-    search: Search | None = None
-    history: History = field(default_factory=History)
+    search: SearchRecord | None = None
+    history: EarlierRuns = field(default_factory=EarlierRuns)
     # The files that are the baseline, under their own keys. Those in FP32 are there for `fp32` to find.
-    production: Mapping[Key, Trial] = field(default_factory=dict)
+    production: Mapping[Key, Results] = field(default_factory=dict)
 
     @property
     def recipes(self) -> dict[str, list[str]]:
@@ -230,7 +230,7 @@ class Evidence:
         configs = [self.protocol.config(name) for name in self.configs]
         return self.protocol.model_copy(update={"models": models, "configs": configs, "added_configs": []})
 
-    def judged(self, trial: Trial) -> Trial:
+    def judged(self, trial: Results) -> Results:
         """The seeds that requirements and the recommendation are about."""
         return trial.file() if self.protocol.requirements.judge == "file" or trial.folds else trial
 
@@ -238,7 +238,7 @@ class Evidence:
         """How many files have had a chance to look good on these test images."""
         return len(self.on(target)) + self.history.n_files.get(target, 0)
 
-    def incumbent(self, target: str) -> Trial | None:
+    def incumbent(self, target: str) -> Results | None:
         """The file in production, if it is the baseline and has been scored."""
         file = self.protocol.incumbent(target)
         return self.production.get(Key(PRODUCTION, file.config, target, file.precision)) if file else None
@@ -246,7 +246,7 @@ class Evidence:
     def planned(self, target: str) -> list[Key]:
         return [key for key in self.candidates if key.target == target]
 
-    def on(self, target: str) -> list[Trial]:
+    def on(self, target: str) -> list[Results]:
         return [self.trials[key] for key in self.planned(target) if key in self.trials]
 
     def fp32(self, key: Key) -> Sequence[Scored]:

@@ -10,8 +10,17 @@ from edgeproof.stats.classic import ALPHA, holm, mcnemar
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array
 from edgeproof.verdict.candidates import figure
-from edgeproof.verdict.evidence import Evidence, Fold, Holdout, Images, Scored, Trial, pair_up
-from edgeproof.verdict.schema import ClassScore, Confusion, Disagreement, Figure, Focus, Mistake, Slice, Step
+from edgeproof.verdict.evidence import Evidence, Fold, Holdout, Results, Scored, Subset, pair_up
+from edgeproof.verdict.schema import (
+    ClassScore,
+    Confusion,
+    Conversion,
+    Disagreement,
+    Figure,
+    Focus,
+    Mistake,
+    Slice,
+)
 
 MOST_CONFUSIONS = 2500
 MOST_MISTAKES = 24
@@ -21,7 +30,9 @@ MOST_OPPONENTS = 4
 MOST_SLICES = 60
 
 
-def steps(evidence: Evidence, holdout: Holdout, trials: Sequence[Trial], images: Images) -> Iterator[Step]:
+def steps(
+    evidence: Evidence, holdout: Holdout, trials: Sequence[Results], images: Subset
+) -> Iterator[Conversion]:
     """PyTorch to the FP32 engine, and FP32 to each lower precision."""
     for trial in trials:
         key = trial.key
@@ -34,7 +45,7 @@ def steps(evidence: Evidence, holdout: Holdout, trials: Sequence[Trial], images:
             (a.predicted != b.predicted)[images.chosen].mean() for a, b in zip(after, before, strict=True)
         ]
         losses, harmed = _class_losses(holdout.classes, images, images.right(after), images.right(before))
-        yield Step(
+        yield Conversion(
             label=evidence.label(key).rpartition(" ")[0],
             source="FP32" if from_engine else "PyTorch",
             result=key.precision.upper(),
@@ -52,7 +63,7 @@ def difference(contrast: Contrast) -> Figure:
 
 
 def focus(
-    evidence: Evidence, holdout: Holdout, trial: Trial, others: Sequence[Trial], images: Images
+    evidence: Evidence, holdout: Holdout, trial: Results, others: Sequence[Results], images: Subset
 ) -> Focus:
     """`others` are the candidates to set it against, best first."""
     right = images.right(trial.scored)
@@ -103,7 +114,9 @@ def focus(
     )
 
 
-def slices(evidence: Evidence, holdout: Holdout, trials: Sequence[Trial], images: Images) -> Iterator[Slice]:
+def slices(
+    evidence: Evidence, holdout: Holdout, trials: Sequence[Results], images: Subset
+) -> Iterator[Slice]:
     """The largest slices of each column. An image with no value is in none."""
     judged = np.zeros_like(holdout.leaked)
     judged[images.chosen] = True
@@ -119,7 +132,7 @@ def slices(evidence: Evidence, holdout: Holdout, trials: Sequence[Trial], images
             yield Slice(column=column, value=name, n_images=len(part), top1=scores)
 
 
-def _counterpart(evidence: Evidence, file: Scored, other: Trial) -> Scored:
+def _counterpart(evidence: Evidence, file: Scored, other: Results) -> Scored:
     """Another precision of the same checkpoint where there is one, or the gap would be that of two seeds."""
     twins = pair_up([file], evidence.trials[other.key].scored)[1]
     return (twins or other.file().scored)[0]
@@ -137,7 +150,7 @@ def _missed(fold: Fold, good: Sequence[str]) -> Iterator[Mistake]:
             )
 
 
-def _other_precisions(evidence: Evidence, trial: Trial) -> Iterator[tuple[str, Sequence[Scored]]]:
+def _other_precisions(evidence: Evidence, trial: Results) -> Iterator[tuple[str, Sequence[Scored]]]:
     """The results of the same checkpoints, in each other precision that has them."""
     key = trial.key
     found = {"fp32": evidence.fp32(key)}
@@ -148,7 +161,7 @@ def _other_precisions(evidence: Evidence, trial: Trial) -> Iterator[tuple[str, S
 
 
 def _class_losses(
-    classes: Sequence[str], images: Images, after: Array, before: Array
+    classes: Sequence[str], images: Subset, after: Array, before: Array
 ) -> tuple[dict[str, float], list[str]]:
     present, labels = np.unique(images.labels, return_inverse=True)
     gaps = after.mean(axis=0) - before.mean(axis=0)
@@ -198,7 +211,7 @@ def _mistakes(holdout: Holdout, file: Scored, indexes: Array, most: int) -> list
     ]
 
 
-def _disagreement(holdout: Holdout, images: Images, file: Scored, other: Scored, label: str) -> Disagreement:
+def _disagreement(holdout: Holdout, images: Subset, file: Scored, other: Scored, label: str) -> Disagreement:
     ours, theirs = images.right([file, other])
     only_this, only_other = images.chosen[ours & ~theirs], images.chosen[theirs & ~ours]
     return Disagreement(

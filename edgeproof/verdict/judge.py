@@ -12,7 +12,7 @@ from edgeproof.verdict import failure_modes
 from edgeproof.verdict.candidates import assess, observe, over_folds, void_for_leaks
 from edgeproof.verdict.choose import mark_pareto_front
 from edgeproof.verdict.decide import decide
-from edgeproof.verdict.evidence import Evidence, History, Holdout, Images, Key, Trial
+from edgeproof.verdict.evidence import EarlierRuns, Evidence, Holdout, Key, Results, Subset
 from edgeproof.verdict.next_steps import next_steps
 from edgeproof.verdict.production import decide_with_production, in_production
 from edgeproof.verdict.ranking import rank_models
@@ -70,7 +70,7 @@ def baseline_on(evidence: Evidence, target: str) -> Key | None:
 
 
 def decide_on(
-    evidence: Evidence, holdout: Holdout, target: str, images: Images
+    evidence: Evidence, holdout: Holdout, target: str, images: Subset
 ) -> tuple[list[Candidate], Decision]:
     """The candidates, most accurate first, and the decision among them."""
     trials = {str(trial.key): trial for trial in evidence.on(target)}
@@ -142,16 +142,16 @@ def _target(evidence: Evidence, name: str) -> TargetVerdict:
     return verdict
 
 
-def _opponents(chosen: Trial, ranked: Sequence[Trial]) -> list[Trial]:
+def _opponents(chosen: Results, ranked: Sequence[Results]) -> list[Results]:
     """The best candidate of each other model; with one model, its other candidates."""
-    best: dict[str, Trial] = {}
+    best: dict[str, Results] = {}
     for trial in ranked:
         if trial.key.model != chosen.key.model:
             best.setdefault(trial.key.model, trial)
     return list(best.values()) or [trial for trial in ranked if trial is not chosen]
 
 
-def _test_images(holdout: Holdout, history: History) -> TestImages:
+def _test_images(holdout: Holdout, history: EarlierRuns) -> TestImages:
     judged = holdout.judged()
     closest: dict[str, LeakPair] = {}
     for pair in holdout.leaks:

@@ -10,7 +10,7 @@ from edgeproof.stats.compare import Contrast, judge_family
 from edgeproof.verdict.candidates import assess, figure, observe
 from edgeproof.verdict.choose import CLEARLY_SMALLER, clearly_faster
 from edgeproof.verdict.class_drops import class_drops
-from edgeproof.verdict.evidence import Evidence, Holdout, Images, Trial
+from edgeproof.verdict.evidence import Evidence, Holdout, Results, Subset
 from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.rules import lead
 from edgeproof.verdict.schema import (
@@ -49,7 +49,7 @@ def in_production(evidence: Evidence, target: str) -> InProduction | None:
 def decide_with_production(
     evidence: Evidence,
     target: str,
-    images: Images,
+    images: Subset,
     candidates: Sequence[Candidate],
     decide_among: Callable[[Sequence[Candidate]], Decision],
 ) -> Decision:
@@ -88,20 +88,20 @@ def decide_with_production(
     )
 
 
-def _columns(holdout: Holdout, trial: Trial) -> list[int]:
+def _columns(holdout: Holdout, trial: Results) -> list[int]:
     """The holdout's class for each of the file's outputs."""
     columns = trial.file().scored[0].columns
     return list(range(len(holdout.classes)) if columns is None else columns.tolist())
 
 
-def _known_to(evidence: Evidence, holdout: Holdout, images: Images, *trials: Trial) -> Images:
+def _known_to(evidence: Evidence, holdout: Holdout, images: Subset, *trials: Results) -> Subset:
     """Those of the classes that the files have outputs for. An inspection must decide on every part."""
     for trial in () if evidence.protocol.dataset.good else trials:
         images = holdout.take(images.chosen[np.isin(images.labels, _columns(holdout, trial))])
     return images
 
 
-def _assessed(evidence: Evidence, target: str, images: Images) -> Candidate | None:
+def _assessed(evidence: Evidence, target: str, images: Subset) -> Candidate | None:
     """None unless production has been scored on a class that it knows."""
     holdout, trial = evidence.holdout, evidence.incumbent(target)
     if holdout is None or trial is None or not len(known := _known_to(evidence, holdout, images, trial)):
@@ -117,7 +117,12 @@ def _misses(production: Candidate | None) -> list[str]:
 
 
 def _compare(
-    evidence: Evidence, holdout: Holdout, images: Images, candidate: Candidate, trial: Trial, incumbent: Trial
+    evidence: Evidence,
+    holdout: Holdout,
+    images: Subset,
+    candidate: Candidate,
+    trial: Results,
+    incumbent: Results,
 ) -> Contrast | None:
     """Sets the candidate's standing, and returns its lead on the classes that both know, if there are any."""
     scored, graphs = (

@@ -9,7 +9,7 @@ from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, judge_family
 from edgeproof.stats.noise import Sample
 from edgeproof.verdict.candidates import figure
-from edgeproof.verdict.evidence import Evidence, Images, Key
+from edgeproof.verdict.evidence import Evidence, Key, Subset
 from edgeproof.verdict.schema import Rank, Ranking, Record, Reversal, Standing
 from edgeproof.verdict.settings import changed_settings, config_settings
 
@@ -17,7 +17,7 @@ Samples = Mapping[str, Mapping[str, Sample]]
 """By config, then by model."""
 
 
-def rank_models(evidence: Evidence, images: Images) -> Ranking | None:
+def rank_models(evidence: Evidence, images: Subset) -> Ranking | None:
     """On the first target and precision that has the most results. None without two models to rank."""
     protocol = evidence.protocol
     target, precision = max(
@@ -46,7 +46,7 @@ def rank_models(evidence: Evidence, images: Images) -> Ranking | None:
     )
 
 
-def _wins(samples: Samples, images: Images) -> set[tuple[str, str, str]]:
+def _wins(samples: Samples, images: Subset) -> set[tuple[str, str, str]]:
     """Config, winner and loser. All configs form one family, or each would be another chance of a fluke."""
     matches = [(config, a, b) for config, row in samples.items() for a, b in itertools.combinations(row, 2)]
     contrasts = [
@@ -60,7 +60,7 @@ def _wins(samples: Samples, images: Images) -> set[tuple[str, str, str]]:
 
 
 def _standing(
-    model: str, models: Sequence[str], samples: Samples, wins: set[tuple[str, str, str]], images: Images
+    model: str, models: Sequence[str], samples: Samples, wins: set[tuple[str, str, str]], images: Subset
 ) -> Standing:
     ranks = {}
     against = {other: Record() for other in models if other != model}
@@ -92,7 +92,7 @@ def _standing(
     )
 
 
-def _reversals(evidence: Evidence, samples: Samples, images: Images) -> list[Reversal]:
+def _reversals(evidence: Evidence, samples: Samples, images: Subset) -> list[Reversal]:
     """Those beyond noise first, and among them those between configs that differ least."""
     protocol = evidence.protocol
     found, n_looked_at = [], 0

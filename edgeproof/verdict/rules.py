@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgeproof.metrics.decision import sureness
+from edgeproof.metrics.decision import confidence_of
 from edgeproof.metrics.declared.answers import ANSWERED
 from edgeproof.metrics.not_sure import Ranked
 from edgeproof.metrics.observations import Observations
@@ -14,7 +14,7 @@ from edgeproof.stats.bounds import Estimate, part_weights, subset_units
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Noise, Sample
-from edgeproof.verdict.evidence import Images, Scored
+from edgeproof.verdict.evidence import Scored, Subset
 from edgeproof.verdict.schema import Bin, Figure, Inspection, PartOutcomes, Threshold
 
 CURVE_POINTS, BINS = 60, 10
@@ -25,7 +25,7 @@ def bounded(estimate: Estimate, tail: float) -> Figure:
     return Figure(value=estimate.value, low=low, high=high)
 
 
-def tested(file: Scored, images: Images, seen: Observations) -> Threshold:
+def tested(file: Scored, images: Subset, seen: Observations) -> Threshold:
     """`seen` is what the file did on `images`."""
     threshold = Threshold(**dict(file.fitted)) if file.fitted else Threshold(fit="unfinished")
     if (rule := threshold.rule) is None:
@@ -115,6 +115,6 @@ def _misses_against_false_rejects(seen: Observations) -> list[tuple[float, float
 
 def _calibration(outputs: Outputs, temperature: float) -> list[Bin]:
     """Bins with equal numbers of images, since most confidences crowd near 1."""
-    confidence, right = sureness(outputs.logits, "probability", temperature), ~outputs.wrong
+    confidence, right = confidence_of(outputs.logits, "probability", temperature), ~outputs.wrong
     bins = np.array_split(np.argsort(confidence, kind="stable"), min(BINS, math.ceil(len(outputs) / 20)))
     return [Bin(confidence=confidence[rows].mean(), accuracy=right[rows].mean()) for rows in bins]

@@ -14,10 +14,10 @@ from pydantic import BaseModel, Field
 
 from edgeproof.metrics import METRICS, Metric, Requirement
 from edgeproof.metrics.figures import Figure as Figure
-from edgeproof.metrics.figures import Timing as Timing
+from edgeproof.metrics.figures import TimingSummary as TimingSummary
 from edgeproof.metrics.metric import Obstacle, Status
 from edgeproof.metrics.rule import FittedRule, Rates
-from edgeproof.verdict.search import Search
+from edgeproof.verdict.search import SearchRecord
 
 FORMAT = 1
 RULE = 2
@@ -161,7 +161,7 @@ class Scores(BaseModel):
     top1_with_leaks: Figure
     top5: Figure | None
     macro_top1: Figure
-    timing: Timing | None
+    timing: TimingSummary | None
     size_mb: float | None
 
 
@@ -345,7 +345,7 @@ class Decision(BaseModel):
     next_steps: list[NextStep] = []
 
 
-class Step(BaseModel):
+class Conversion(BaseModel):
     """What one conversion changes. A loss is negative."""
 
     label: str
@@ -430,7 +430,7 @@ class TargetVerdict(BaseModel):
     candidates: list[Candidate]
     earlier_files: int = 0
     """The other files that the study has judged on much the same images. The bounds allow for them."""
-    steps: list[Step] = []
+    steps: list[Conversion] = []
     focus: Focus | None = None
     slices: list[Slice] = []
     explained: list[str] = []
@@ -575,7 +575,7 @@ class Verdict(BaseModel):
     """The first is the one to ship on."""
     ranking: Ranking | None
     test: TestImages | None
-    search: Search | None = None
+    search: SearchRecord | None = None
     notes: list[Note] = []
     failures: list[Failure]
     weights: list[WeightsUsed]

@@ -19,7 +19,7 @@ class Tried(BaseModel):
     """Why it was dropped."""
 
 
-class Search(BaseModel):
+class SearchRecord(BaseModel):
     target: str
     minutes: float
     ran_out: bool

@@ -15,7 +15,7 @@ from edgeproof.models.labels import all_outputs, outputs_for, read_labels
 from edgeproof.models.networks import NetworkSpec, save_tensors
 from edgeproof.models.start import starting_network
 from edgeproof.models.weights import resolve
-from edgeproof.report.cautions import cautions, subset_remark
+from edgeproof.report.weights import cautions, subset_remark
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
 from edgeproof.system.hashing import hash_file

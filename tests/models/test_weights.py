@@ -12,7 +12,7 @@ from edgeproof.models.graphs import open_session
 from edgeproof.models.networks import NetworkSpec
 from edgeproof.models.start import starting_network
 from edgeproof.models.weights import resolve
-from edgeproof.report.cautions import beside_published, cautions
+from edgeproof.report.weights import beside_published, cautions
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model
 from edgeproof.system.hashing import hash_file

@@ -18,9 +18,9 @@ from edgeproof.report.build import build_verdict
 from edgeproof.report.rows import rows
 from edgeproof.study.model_file import ModelFile
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.evidence import Evidence, Holdout, Key, Scored, Trial
-from edgeproof.verdict.schema import Figure, Timing
-from edgeproof.verdict.search import Search, Tried
+from edgeproof.verdict.evidence import Evidence, Holdout, Key, Results, Scored
+from edgeproof.verdict.schema import Figure, TimingSummary
+from edgeproof.verdict.search import SearchRecord, Tried
 
 PREPROCESSING = {
     "image_size": 32,
@@ -76,7 +76,7 @@ def make_timing(p99_ms, **fields):
         "images_per_s": Figure(value=rate, low=0.98 * rate, high=1.02 * rate),
         "percentiles_ms": {name: share * p99_ms for name, share in shape.items()},
     }
-    return Timing(**values | fields)
+    return TimingSummary(**values | fields)
 
 
 def make_trial(holdout, name, right, p99_ms=10.0, validation=None, missing_seeds=(), **timing):
@@ -99,7 +99,7 @@ def make_trial(holdout, name, right, p99_ms=10.0, validation=None, missing_seeds
     ]
     seeds = range(len(right))
     timings = {seed: make_timing(p99_ms, **timing) for seed in seeds} if p99_ms else {}
-    return Trial(key, scored, timings, dict.fromkeys(seeds, 12_000_000), missing_seeds)
+    return Results(key, scored, timings, dict.fromkeys(seeds, 12_000_000), missing_seeds)
 
 
 def make_evidence(holdout, trials, protocol=None, fields=None, **keys):
@@ -132,7 +132,9 @@ def search_evidence(trained=True, ran_out=True):
         )
         for model, config, top1, p99_ms in rows
     ]
-    search = Search(target="orin", minutes=15, ran_out=ran_out, account="The search has ended.", tried=tried)
+    search = SearchRecord(
+        target="orin", minutes=15, ran_out=ran_out, account="The search has ended.", tried=tried
+    )
     holdout = make_holdout(500)
     trials = {one.key: one for one in [make_trial(holdout, "small", right_on(0.8, 500), 24)] * trained}
     return Evidence(

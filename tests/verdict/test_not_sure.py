@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from edgeproof.metrics import METRICS, Requirement, not_sure
-from edgeproof.metrics.decision import sureness
+from edgeproof.metrics.decision import confidence_of
 from edgeproof.metrics.observations import Observations
 from edgeproof.metrics.outputs import Outputs, SplitOutputs
 from edgeproof.report import html
@@ -68,7 +68,7 @@ def test_a_limit_that_is_truly_missed_is_rarely_called_met(n_test, group):
     """The model is bolder in the field than on validation, so most thresholds truly miss, and by little."""
     rng, limits = np.random.default_rng(0), {"max_error": 0.02}
     field = known(rng, 50_000, skill=2.7, heat=1.5)
-    confidence = sureness(field.logits, "probability", 1)
+    confidence = confidence_of(field.logits, "probability", 1)
     missed = fooled = 0
     for _ in range(200):
         validation = SplitOutputs(known(rng, 1500, skill=2.7), unknown(rng, 0))

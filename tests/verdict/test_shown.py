@@ -9,7 +9,7 @@ from rich.console import Console
 
 from edgeproof.report import errors, terminal
 from edgeproof.report.build import build_verdict
-from edgeproof.verdict.evidence import History
+from edgeproof.verdict.evidence import EarlierRuns
 from tests.verdict.synthetic import make_evidence, make_holdout, make_trial, right_on
 
 BOTH = [{"name": "orin", "precisions": ["fp32", "int8"]}]
@@ -81,7 +81,7 @@ def test_the_bounds_allow_for_the_files_that_earlier_runs_judged():
         holdout, [make_trial(holdout, "net", right_on(0.92, 1000))], requirements={"top1": 0.9}
     )
     assert build_verdict(evidence).qualifies
-    verdict = build_verdict(replace(evidence, history=History(9, {"orin": 9}, n_relabelled=6)))
+    verdict = build_verdict(replace(evidence, history=EarlierRuns(9, {"orin": 9}, n_relabelled=6)))
     notes = " ".join(note.text for note in verdict.notes)
     assert not verdict.qualifies and "9 other files" in notes and "6 test labels changed" in notes
     console = Console(file=io.StringIO())
