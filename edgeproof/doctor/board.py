@@ -8,15 +8,15 @@ from pathlib import Path
 
 from edgeproof import runtimes
 from edgeproof.doctor import engines, machine, trial
-from edgeproof.doctor.check import Check
+from edgeproof.doctor.diagnosis import Diagnosis
 from edgeproof.errors import EdgeproofError
 from edgeproof.remote.rig import SshRig
 from edgeproof.report.console import err
 from edgeproof.version import __version__
 
 
-def checks(host: str) -> Iterator[Check]:
-    yield Check(
+def checks(host: str) -> Iterator[Diagnosis]:
+    yield Diagnosis(
         "ok",
         "workstation",
         f"edgeproof {__version__} on Python {platform.python_version()}, {platform.platform()}",
@@ -25,9 +25,9 @@ def checks(host: str) -> Iterator[Check]:
         with closing(SshRig("onnxruntime", host, log=_say)) as rig:
             there = rig.survey()
     except EdgeproofError as error:
-        yield Check("failed", "ssh", str(error))
+        yield Diagnosis("failed", "ssh", str(error))
         return
-    yield Check("ok", "ssh", f"{host}, Python {there.python}")
+    yield Diagnosis("ok", "ssh", f"{host}, Python {there.python}")
     yield from machine.system(there)
     yield machine.disk(there, "Free some space on the board.")
     yield from machine.jetson(there)

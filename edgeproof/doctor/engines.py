@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 
 from edgeproof import runtimes
-from edgeproof.doctor.check import Check
+from edgeproof.doctor.diagnosis import Diagnosis
 from edgeproof.runtimes.survey import Survey
 from edgeproof.scheduler.child import python_command
 
@@ -19,20 +19,20 @@ PARKED_CORES = (
 )
 
 
-def engines(here: Survey) -> Iterator[Check]:
+def engines(here: Survey) -> Iterator[Diagnosis]:
     for name in runtimes.NAMES:
         absent = absence(name, here)
         yield from [absent] if absent else in_own_process(name)
 
 
-def absence(runtime: str, machine: Survey) -> Check | None:
+def absence(runtime: str, machine: Survey) -> Diagnosis | None:
     """For a runtime that the machine is not expected to have."""
     if runtime == "tensorrt" and not (machine.jetson or machine.has_tensorrt):
-        return Check("absent", runtime, "not installed; only a machine with an NVIDIA GPU needs it")
+        return Diagnosis("absent", runtime, "not installed; only a machine with an NVIDIA GPU needs it")
     return None
 
 
-def in_own_process(name: str) -> Iterator[Check]:
+def in_own_process(name: str) -> Iterator[Diagnosis]:
     with tempfile.NamedTemporaryFile("r") as report:
         command = [*python_command("edgeproof.doctor.trial"), name, report.name]
         try:
@@ -42,9 +42,9 @@ def in_own_process(name: str) -> Iterator[Check]:
             failure = _crash(child.returncode, child.stderr) if child.returncode else None
         except subprocess.TimeoutExpired:
             failure = f"Its check did not end in {TIME_LIMIT_S} s. Restart the machine, and run this again."
-        yield from (Check(*json.loads(line)) for line in report)
+        yield from (Diagnosis(*json.loads(line)) for line in report)
     if failure:
-        yield Check("failed", name, failure)
+        yield Diagnosis("failed", name, failure)
 
 
 def _crash(status: int, stderr: str) -> str:

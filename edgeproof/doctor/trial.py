@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from edgeproof.doctor.check import Check
+from edgeproof.doctor.diagnosis import Diagnosis
 from edgeproof.doctor.tiny_model import PREPROCESSING, crops, tiny_model, tiny_transformer
 from edgeproof.errors import EdgeproofError, StageError
 from edgeproof.images.packs import PackIndex
@@ -50,46 +50,46 @@ class TinyEngines:
     def engine(self, precision: str) -> Path:
         return self.folder / f"{self.title} {precision}"
 
-    def precisions(self) -> Iterator[Check]:
+    def precisions(self) -> Iterator[Diagnosis]:
         for precision in TOLERANCES:
             try:
                 yield self._build_and_run(precision)
             except EdgeproofError as error:
-                yield Check("failed", f"{self.title} {precision}", str(error))
+                yield Diagnosis("failed", f"{self.title} {precision}", str(error))
 
-    def cuda_graph(self) -> Check:
+    def cuda_graph(self) -> Diagnosis:
         name = f"{self.title} cuda graph"
         try:
-            return Check("ok", name, self._compare("fp32", cuda_graphs=True))
+            return Diagnosis("ok", name, self._compare("fp32", cuda_graphs=True))
         except EdgeproofError as error:
-            return Check("warning", name, f"Leave cuda_graphs off on this device. {error}")
+            return Diagnosis("warning", name, f"Leave cuda_graphs off on this device. {error}")
 
-    def compare_with_trtexec(self) -> Check:
+    def compare_with_trtexec(self) -> Diagnosis:
         engine, target = self.engine("fp32"), Target(name="doctor", runtime="tensorrt", timing=TIMING)
         try:
             theirs = self.rig.time_with_trtexec(engine, TIMING.timings)
             if theirs is None:
-                return Check(
+                return Diagnosis(
                     "absent",
                     "trtexec",
                     "It would check our timing loop. Run `sudo apt install libnvinfer-bin`.",
                 )
             ours = self.rig.time(engine, self.pack, target).loops[0].figures
         except EdgeproofError as error:
-            return Check("warning", "trtexec", str(error))
+            return Diagnosis("warning", "trtexec", str(error))
         detail = (
             f"median GPU time: ours {ours['device_p50_ms']:.3f} ms, trtexec's {theirs.compute_ms:.3f} ms; "
             f"with the copies: ours {ours['p50_ms']:.3f} ms, trtexec's {theirs.latency_ms:.3f} ms"
         )
         facts = {"ours": ours, "trtexec": theirs._asdict()}
         if abs(ours["device_p50_ms"] - theirs.compute_ms) <= max(SAME_SHARE * theirs.compute_ms, SAME_MS):
-            return Check("ok", "trtexec", detail, facts)
+            return Diagnosis("ok", "trtexec", detail, facts)
         advice = (
             "Lock the clocks with `sudo jetson_clocks`. If they still differ, report this output as a bug."
         )
-        return Check("warning", "trtexec", f"{detail}. The GPU times differ. {advice}", facts)
+        return Diagnosis("warning", "trtexec", f"{detail}. The GPU times differ. {advice}", facts)
 
-    def _build_and_run(self, precision: str) -> Check:
+    def _build_and_run(self, precision: str) -> Diagnosis:
         graph = self.folder / "graph"
         graph.write_bytes(self._graph(precision).SerializeToString())
         built = self.rig.build(graph, precision, PROFILES, WORKSPACE_MB)
@@ -98,18 +98,18 @@ class TinyEngines:
         try:
             agreement = self._compare(precision)
         except EdgeproofError as error:
-            return Check("failed", name, str(error), facts)
+            return Diagnosis("failed", name, str(error), facts)
         counts = Counter(layer.precision or "other" for layer in built.layers)
         detail = f"{agreement}; layers: " + ", ".join(
             f"{count} {kind}" for kind, count in counts.most_common()
         )
         if built.emulated:
-            return Check("ok", name, f"{detail}; emulated here, so its speed says nothing", facts)
+            return Diagnosis("ok", name, f"{detail}; emulated here, so its speed says nothing", facts)
         if not counts[precision]:
-            return Check(
+            return Diagnosis(
                 "warning", name, f"{detail}. No layer reports {precision}: expect no gain in speed.", facts
             )
-        return Check("ok", name, detail, facts)
+        return Diagnosis("ok", name, detail, facts)
 
     def _graph(self, precision: str) -> onnx.ModelProto:
         if precision != "int8":
@@ -135,15 +135,15 @@ class TinyEngines:
         return f"{error:.3%} off the reference"
 
 
-def checks(rig: Rig, folder: Path) -> Iterator[Check]:
+def checks(rig: Rig, folder: Path) -> Iterator[Diagnosis]:
     name = rig.runtime
     try:
         device = rig.describe()
     except EdgeproofError as error:
-        yield Check("failed", name, str(error))
+        yield Diagnosis("failed", name, str(error))
         return
     facts = (f"{key} {value}" for key, value in device.identity.items() if value and value not in device.name)
-    yield Check("ok", name, f"{device.name}: {', '.join(facts)}", device.model_dump())
+    yield Diagnosis("ok", name, f"{device.name}: {', '.join(facts)}", device.model_dump())
     plain = TinyEngines(rig, folder, tiny_model(), name)
     yield from plain.precisions()
     if name != "tensorrt":

@@ -25,7 +25,7 @@ from edgeproof.scheduler import faults
 from edgeproof.scheduler.child import Listener
 from edgeproof.scheduler.execute import execute_stage
 from edgeproof.scheduler.machine import Machine
-from edgeproof.scheduler.shares import Share
+from edgeproof.scheduler.shares import Allocation
 from edgeproof.tasks import stage_kind
 
 _PROGRESS_SECONDS = 5
@@ -37,7 +37,7 @@ class Driver:
 
     machine: Machine
     display: Listener
-    share: Share | None = None
+    share: Allocation | None = None
 
 
 driver: ContextVar[Driver | None] = ContextVar("driver", default=None)

@@ -33,7 +33,7 @@ from edgeproof.scheduler.display import Display
 from edgeproof.scheduler.drive import drive
 from edgeproof.scheduler.freeze import check_dataset, freeze
 from edgeproof.scheduler.machine import Machine
-from edgeproof.scheduler.shares import Share
+from edgeproof.scheduler.shares import Allocation
 from edgeproof.study.load import validate_study
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system import settings
@@ -187,7 +187,7 @@ def see_through(db: Database, run_id: int, machine: Machine, display: Display) -
             logger.log(level, "%s", line)
         return found
 
-    def run_locally(stage: StageRow, share: Share) -> None:
+    def run_locally(stage: StageRow, share: Allocation) -> None:
         with display.following(stage.name) as listener:
             driver.set(Driver(machine, listener, share))  # in this thread's own copy of the context
             outcome = run_stage.with_options(flow_run_name=stage.name)(stage.stage_id, return_state=True)

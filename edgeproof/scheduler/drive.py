@@ -8,10 +8,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import StageRow
-from edgeproof.scheduler import faults, outlook, shares
+from edgeproof.scheduler import estimate, faults, shares
 from edgeproof.scheduler.advance import Step, look_up
 from edgeproof.scheduler.machine import Machine
-from edgeproof.scheduler.shares import Share
+from edgeproof.scheduler.shares import Allocation
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system import settings
 from edgeproof.tasks import stage_kind
@@ -24,7 +24,7 @@ def drive(
     run_id: int,
     machine: Machine,
     advance: Callable[[], Step],
-    run_here: Callable[[StageRow, Share], object],
+    run_here: Callable[[StageRow, Allocation], object],
     say: Callable[[str], object] | None = None,
 ) -> str:
     """Run the stages that have no pool, wait for the others, and return the state in which the run ended.
@@ -33,7 +33,7 @@ def drive(
     `say` hears, once, how much time and disk to expect.
     """
     protocol = ResolvedStudy.model_validate(runs.read(db, run_id).protocol)
-    running: dict[Future[object], tuple[StageRow, Share]] = {}
+    running: dict[Future[object], tuple[StageRow, Allocation]] = {}
 
     def show_life() -> None:
         with db.write() as connection:
@@ -43,7 +43,7 @@ def drive(
         nonlocal say
         if say and stage_kind(stage.kind).reusable:  # the first real work, so the audit has ended
             tell, say = say, None
-            if expected := outlook.at_the_start(db, run_id, machine):
+            if expected := estimate.at_the_start(db, run_id, machine):
                 tell(expected)
 
     def start_what_fits() -> bool:

@@ -6,9 +6,9 @@ from typing import Any
 from edgeproof.db.connect import connect
 from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.planning.plan import plan
+from edgeproof.scheduler.estimate import Expected, expect, stored_outputs
 from edgeproof.scheduler.freeze import check_dataset, freeze
 from edgeproof.scheduler.machine import Machine
-from edgeproof.scheduler.outlook import Expected, expect, stored_outputs
 from edgeproof.study.load import load_study
 from edgeproof.tasks import audit
 

@@ -16,7 +16,7 @@ from edgeproof.scheduler import faults, shares
 from edgeproof.scheduler.child import Listener
 from edgeproof.scheduler.clock import TimeLeft
 from edgeproof.scheduler.machine import Machine
-from edgeproof.scheduler.shares import Share
+from edgeproof.scheduler.shares import Allocation
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system import settings
 from edgeproof.system.machine_lock import machine_lock
@@ -24,7 +24,7 @@ from edgeproof.tasks import stage_kind
 
 
 def execute_stage(
-    db: Database, stage_id: int, machine: Machine, listener: Listener, share: Share | None = None
+    db: Database, stage_id: int, machine: Machine, listener: Listener, share: Allocation | None = None
 ) -> StageRow:
     """Returns the stage as it then stands. One that is not on offer, or is being done, is left alone."""
     if attempt := faults.patiently(lambda: _claim(db, stage_id, machine, listener)):
@@ -76,7 +76,7 @@ class _Attempt(Listener):
     _lost: int | None = None
     _progress: str | None = None
 
-    def run(self, share: Share) -> None:
+    def run(self, share: Allocation) -> None:
         for pause in (*faults.PAUSES, None):
             self._output = ""
             try:
@@ -97,7 +97,7 @@ class _Attempt(Listener):
                     self._check()
                     time.sleep(0.1)
 
-    def _perform(self, share: Share) -> None:
+    def _perform(self, share: Allocation) -> None:
         kind, stage = stage_kind(self.stage.kind), self.stage
         wait_ends, self._waits_for = self._limit("machine_wait_minutes"), ""
 

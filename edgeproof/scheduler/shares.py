@@ -19,7 +19,7 @@ MOST_TRAINING_THREADS = 8  # beyond these, a batch of 32 keeps too few of them b
 
 
 @dataclass(frozen=True)
-class Share:
+class Allocation:
     """What one stage may use."""
 
     threads: int | None = None  # None for a timing, which has the whole machine
@@ -32,7 +32,7 @@ def cores() -> int:
     return min(resources.cores(), resources.granted_threads())
 
 
-def options(stage: StageRow, protocol: ResolvedStudy, machine: Facts) -> list[Share]:
+def options(stage: StageRow, protocol: ResolvedStudy, machine: Facts) -> list[Allocation]:
     """The shares with which the stage can run.
 
     Its threads follow from the machine and the study alone, never from what else is running: trained weights
@@ -40,24 +40,24 @@ def options(stage: StageRow, protocol: ResolvedStudy, machine: Facts) -> list[Sh
     """
     kind = stage_kind(stage.kind)
     if stage.ssh:
-        return [Share(1, holds=stage.ssh)]
+        return [Allocation(1, holds=stage.ssh)]
     if kind.exclusive:
-        return [Share()]
+        return [Allocation()]
     if kind.runs_on == "target" and RUNTIMES[str(stage.runtime)].loads_cuda:
-        return [Share(1, holds="GPU 0")]
+        return [Allocation(1, holds="GPU 0")]
     if kind.cores != "training":
         is_alone = (
             protocol.search and kind.sees_test_scores
         )  # A search has few finalists, and waits for them.
-        return [Share(cores() if kind.cores == "all" or is_alone else 1)]
+        return [Allocation(cores() if kind.cores == "all" or is_alone else 1)]
     with suppress(StageError):  # without a PyTorch that works, the stage itself fails and says so
         if gpus := machine.trainer().gpus:
-            return [Share(max(1, cores() // (gpus + 1)), gpu, f"GPU {gpu}") for gpu in range(gpus)]
+            return [Allocation(max(1, cores() // (gpus + 1)), gpu, f"GPU {gpu}") for gpu in range(gpus)]
     # The seeds of a frozen backbone share its features, so a second one would only wait for the first.
     frozen = [config for config in protocol.configs if config.name == stage.config and config.freeze_backbone]
     is_shared = frozen and not frozen[0].recipe(stage.model).augmentation.changes_images
     return [
-        Share(
+        Allocation(
             training_threads(protocol),
             holds=f"{stage.kind} {stage.model}/{stage.config}" if is_shared else None,
         )
@@ -76,7 +76,7 @@ def training_threads(protocol: ResolvedStudy) -> int:
     return min(max(cores() // 2, 1), MOST_TRAINING_THREADS)
 
 
-def fitting(wanted: Iterable[Share], running: Sequence[Share]) -> Share | None:
+def fitting(wanted: Iterable[Allocation], running: Sequence[Allocation]) -> Allocation | None:
     """The first of the wanted shares that is free. An idle machine takes any stage."""
     for share in wanted:
         together = [*running, share]

@@ -14,9 +14,9 @@ from edgeproof.db import runs, stages
 from edgeproof.db.connect import connect
 from edgeproof.planning import keys
 from edgeproof.planning.facts import Trainer
-from edgeproof.scheduler import outlook, shares
+from edgeproof.scheduler import estimate, shares
 from edgeproof.scheduler.dry_run import dry_run
-from edgeproof.scheduler.shares import Share
+from edgeproof.scheduler.shares import Allocation
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system import machine_lock as locks
 from edgeproof.system import processes, settings
@@ -75,9 +75,14 @@ def test_what_fits_beside_what(machine, shared_dataset, tmp_path, monkeypatch):
         return shares.fitting(shares.options(replace(stage[kind], **changes), protocol, machine), running)
 
     monkeypatch.setattr(machine, "trainer", trainer)
-    assert fit("fine_tune") == fit("fine_tune", Share(4)) == Share(4)
-    assert fit("fine_tune", Share(4), Share(1)) is fit("benchmark", Share(1)) is fit("pack", Share()) is None
-    on_board = fit("benchmark", Share(4), ssh="me@orin")
+    assert fit("fine_tune") == fit("fine_tune", Allocation(4)) == Allocation(4)
+    assert (
+        fit("fine_tune", Allocation(4), Allocation(1))
+        is fit("benchmark", Allocation(1))
+        is fit("pack", Allocation())
+        is None
+    )
+    on_board = fit("benchmark", Allocation(4), ssh="me@orin")
     assert on_board and fit("build", on_board, ssh="me@orin") is None
 
     monkeypatch.setattr(machine, "trainer", lambda: trainer("cuda", 2))
@@ -168,4 +173,4 @@ def test_a_model_is_stored_once_as_weights_once_as_a_graph_and_once_in_int8(
     assert sum(row["n_bytes"] for row in sizes) < 3 * weights
     assert not (settings.home() / "cache").exists()
     assert 2 * weights < expected.n_bytes < 4 * weights and dry_run(study, remeasure=False)[1].n_bytes == 0
-    assert outlook.at_the_start(connect(), run_id, machine) is None
+    assert estimate.at_the_start(connect(), run_id, machine) is None

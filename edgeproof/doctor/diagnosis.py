@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 
-class Check(NamedTuple):
+class Diagnosis(NamedTuple):
     status: Literal["ok", "warning", "failed", "absent"]
     name: str
     detail: str
