@@ -18,7 +18,7 @@ from edgeproof.queries.winner import load_winner
 from edgeproof.report import markdown
 
 _RESULTS = text(
-    'SELECT model, config, seed, target, "precision", top1, top5, top1_without_leaks, p50_ms, p99_ms'
+    'SELECT model, config, seed, target, "precision", top1, p99_ms, p50_ms, top1_without_leaks, top5'
     " FROM results WHERE run_id = :run_id ORDER BY stage_id"
 )
 
@@ -53,10 +53,16 @@ def publish_artifacts(client: SyncPrefectClient, db: Database, run: RunRow) -> N
     They replace the ones that the flow run had before a retry.
     """
     with db.read() as connection:
-        results = [
-            {name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}
-            for row in connection.execute(_RESULTS, {"run_id": run.run_id}).mappings()
-        ]
+        found = connection.execute(_RESULTS, {"run_id": run.run_id}).mappings().all()
+    filled = {name for row in found for name, value in row.items() if value is not None}
+    results = [
+        {
+            name: round(cell, 4) if isinstance(cell, float) else cell
+            for name, cell in row.items()
+            if name in filled
+        }
+        for row in found
+    ]
     verdict, winner = load_verdict(db, run.run_id), load_winner(db, run.run_id)
     study = re.sub("[^a-z0-9]+", "-", run.study.lower()).strip("-") or "study"
     this_flow_run = ArtifactFilterFlowRunId(any_=[UUID(run.flow_run_id)])

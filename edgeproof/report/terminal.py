@@ -74,7 +74,8 @@ def print_table(table: Table, console: Console) -> None:
     if console.is_terminal:
         console.print(grid)
     else:
-        Console(file=console.file, width=_width(table) + len(table.header)).print(grid)
+        width = _width(table) + len(table.header)
+        Console(file=console.file, width=width, force_terminal=False, force_jupyter=False).print(grid)
     if table.caption:
         say(table.caption, console, "dim")
 
@@ -100,6 +101,8 @@ def _decision(verdict: Verdict, target: TargetVerdict, console: Console, full: b
     say(f"\n{decision.headline}", console, ANSWER_STYLES[reasons.tone(decision)])
     if text := decision.reason if full else decision.brief:
         say(text, console)
+    if verdict.search and verdict.search.ruled_everything_out and not full:
+        say(verdict.search.account, console)
     if subject and subject.checks and not full:
         print_table(replace(phrases.table([subject]), title=""), console)
         if subject.n_folds > 1:
