@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from edgeproof.bundle.scripts.inference import answer
 from edgeproof.images.manifest import Item
 from edgeproof.study import application, pixels
 from edgeproof.study.camera import FULL_RANGE, Camera
@@ -19,7 +20,7 @@ class ScalerResult(NamedTuple):
     scaler: str
     n_images: int
     top1: float
-    changed: float  # the share of answers that differ from those with the scaler that was scored
+    changed: float  # the share of classes or decisions that differ from those with the scaler that was scored
 
 
 def steps(view: Preprocessing, camera: Camera) -> str:
@@ -104,16 +105,18 @@ def try_scalers(
         "area": resized(cv2.INTER_AREA),
         "Lanczos": resized(cv2.INTER_LANCZOS4),
     }
-    answers, labels = [], []
+    rule = file.rule.model_dump() if file.rule else None
+    answers, right = [], []
     for picture, label in pictures:
         frame = np.ascontiguousarray(np.asarray(picture)[..., ::-1])
         fitted = (view.fit(scaler(frame))[None] for scaler in scalers.values())
-        answers.append([file.classes[run(application.as_input(x, "deepstream")).argmax()] for x in fitted])
-        labels.append(label)
-    columns = np.array(answers).T
+        outputs = [run(application.as_input(images, "deepstream")) for images in fitted]
+        answers.append([answer(output, vars(view), rule)[:2] for output in outputs])
+        right.append([file.classes[output.argmax()] == label for output in outputs])
+    changed = np.mean([[found != row[0] for found in row] for row in answers], axis=0)
     return [
-        ScalerResult(name, len(labels), float((found == labels).mean()), float((found != columns[0]).mean()))
-        for name, found in zip(scalers, columns, strict=True)
+        ScalerResult(name, len(answers), float(top1), float(share))
+        for name, top1, share in zip(scalers, np.mean(right, axis=0), changed, strict=True)
     ]
 
 

@@ -231,7 +231,7 @@ def warnings_for(verdict: Verdict, shipment: Shipment) -> Iterator[str]:
 def metrics(shipment: Shipment, warnings: Sequence[str]) -> dict[str, Any]:
     """`checkpoint` is the exported seed by itself, and `recipe` the same candidate over all its seeds."""
     own, verdict = shipment.own, shipment.verdict
-    recipe = next(filter(None, (target.named(own and own.name) for target in verdict.targets)), None)
+    recipe = next(filter(None, (target.named(own.name if own else None) for target in verdict.targets)), None)
     return {
         "edgeproof_version": verdict.edgeproof_version,
         "manifest": manifest.FORMAT,

@@ -59,9 +59,7 @@ def judging(
             need.metric.topic == "conversion" for need in protocol.requirements.listed
         ):
             goals.append(Goal("evaluate", replace(engine, precision="fp32")))
-    for candidate, fold in product(
-        candidates, further_folds(None if protocol.adapted else protocol.dataset.folds)
-    ):
+    for candidate, fold in product(candidates, further_folds(protocol.dataset.folds)):
         config = in_fold(candidate.config, fold)
         engine = Place(
             candidate.model, config, candidate.seeds[0], candidate.target, candidate.precision, "test"

@@ -98,7 +98,8 @@ class FieldFindings(BaseModel):
         if self.picked:
             return "open"
         n_labelled = self.n_labelled + sum(self.unknown_classes.values())
-        is_worse = any(part.clearly_worse for part in (self, *self.rates, *self.classes, *self.slices))
+        is_worse = self.clearly_worse or any(rate.clearly_worse for rate in self.rates)
+        is_worse |= any(part.clearly_worse for part in (*self.classes, *self.slices))
         if self.drifted or is_worse or self.n_unknown_accepted > TOLERANCE * n_labelled:
             return "bad"
         return "good" if self.drift_ruled_out and not self.n_unknown_accepted else "open"

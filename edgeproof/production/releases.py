@@ -8,6 +8,7 @@ from edgeproof.db.store import Store
 from edgeproof.errors import InputError
 from edgeproof.report import words
 from edgeproof.report.production import moved_warning
+from edgeproof.study.folds import further_folds, in_fold
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.model_file import PRODUCTION, ModelFile
 from edgeproof.study.resolved import ResolvedStudy
@@ -22,7 +23,12 @@ def release(db: Database, file: ModelFile, recommended: bool) -> tuple[ModelFile
     model, config, target, precision = file.candidate.split("/")
     place = {"model": model, "config": config, "seed": file.seed}
     # With these, `export` can make the file in another precision or for another application.
+    folds = further_folds(runs.read(db, file.run_id).protocol["dataset"].get("folds"))
     also_keep = [
+        *(
+            runs.artifact(db, file.run_id, "export", "onnx", model=model, config=in_fold(config, n))
+            for n in folds
+        ),
         runs.artifact(db, file.run_id, "export", "onnx", **place),
         runs.artifact(db, file.run_id, "build", "engine", target=target, precision=precision, **place),
     ]

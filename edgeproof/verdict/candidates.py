@@ -46,7 +46,7 @@ def assess(
         for need in protocol.requirements.listed
         if (found := check(need, seen, tail, subject.has_one_seed_left))
     ]
-    for found in checks if protocol.dataset.folds and not protocol.adapted else ():
+    for found in checks if protocol.dataset.folds else ():
         _allow_for_the_file(found, check(found.need, own, tail), trial.folds is None)
 
     for found in checks if set(holdout.own_classes) - seen.tested_classes else ():

@@ -4,23 +4,25 @@ import json
 import os
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import edgeproof
-from edgeproof.api.export import export
+from edgeproof.api.export import _derived_study, export, finished_run
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.production import field_page
 from edgeproof.production.field_run import load_field_thumbnails
+from edgeproof.production.files import find_shipment
 from edgeproof.production.news import news_of
 from edgeproof.scheduler.machine import Machine
 from tests.browser import browser, open_page  # noqa: F401
 from tests.bundle.test_bundles import script
 from tests.production.support import score
-from tests.support import QUICK_TIMING, rows, run_study, without_prefect, write_study
+from tests.support import QUICK_TIMING, computed, rows, run_study, without_prefect, write_study
 
 CLASSES, REGION = ("free", "crack", "تآكل"), [50, 20, 40, 32]
 KEYS = {
@@ -87,6 +89,20 @@ def test_every_applications_script_repeats_the_stored_decisions(folder, applicat
         assert "output-tensor-meta=1" in (bundle.folder / "nvinfer.txt").read_text()
 
 
+def test_a_file_from_folds_is_judged_on_every_fold_for_another_application(folder, machine):
+    keys = json.loads((folder / "study.yaml").read_text()) | {"name": "folded", "seeds": [1, 0]}
+    keys["configs"][0]["epochs"], keys["dataset"]["folds"] = 1, 2
+    (folder / "folded.yaml").write_text(json.dumps(keys))
+    run_id = run_study(folder / "folded.yaml", machine)
+    shipment = find_shipment(connect(), str(run_id), "net")
+    derived = finished_run(connect(), _derived_study(connect(), replace(shipment, seed=0), "opencv"))
+    parts = "SELECT n_parts FROM requirements WHERE requirement = 'max_missed' AND run_id = {}"
+    assert rows(parts.format(derived)) == rows(parts.format(run_id)) == [{"n_parts": 132}]
+    assert {name.split()[0] for name in computed(derived)}.isdisjoint({"fine_tune", "export", "folds"})
+    readme = export(str(derived), folder / "folded", candidate="net").folder / "README.md"
+    assert "That is over 2 folds" in readme.read_text("utf-8")
+
+
 def test_score_decides_as_the_bundle_does(folder, machine):
     bundle = edgeproof.load(export("1", folder / "scored", candidate="net"))
     run_id, report = score(bundle.folder, folder / "data/test", machine)
@@ -135,8 +151,6 @@ def test_the_field_page_fits_a_phone_and_paper_and_its_figures_are_in_views(fold
         for cell in row.values()
     ]
     values = [abs(cell) for cell in cells if isinstance(cell, float)]
-    changes = rows(f"SELECT abs(top1 - test_top1) AS change FROM field_parts WHERE run_id = {run_id}")
-    values += [row["change"] for row in changes]
     known = {text for value in values for text in (f"{100 * value:.1f}", f"{value:.3f}")}
     shown = set(re.findall(r"\d+\.\d+", figures))
     assert len(shown) > 30 and shown <= known, shown - known

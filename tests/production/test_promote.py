@@ -1,11 +1,14 @@
 """Which file is in production, where one run has several."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from edgeproof.cli.app import main
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
-from edgeproof.production.files import find_file
+from edgeproof.production.files import find_file, find_shipment, model_file
+from edgeproof.production.releases import release
 from tests.support import QUICK_TIMING, rows, run_study, write_study
 
 
@@ -24,6 +27,17 @@ def test_the_printed_command_rolls_back_to_another_file_of_the_same_run(run_id, 
     assert main(capsys.readouterr().out.split("To roll back: edgeproof ")[1].split()) == 0
     (current,) = rows('SELECT "release", candidate FROM releases WHERE in_production')
     assert current["release"] == 3 and current["candidate"].endswith("/fp32")
+
+
+def test_of_two_promotions_at_once_one_is_a_release_and_both_name_it(run_id):
+    db = connect()
+    files = [model_file(db, find_shipment(db, str(run_id), f"net/{name}")) for name in ("fp32", "fp16")]
+    latest = [release(db, file, False)[0] for file in files][-1].release
+    stale = files[0].model_copy(update={"release": 1})  # as each of the two found it, before either wrote
+    with ThreadPoolExecutor(2) as threads:
+        both = list(threads.map(lambda _: release(db, stale, False), range(2)))
+    assert [file.release for file, _ in both] == [latest + 1] * 2
+    assert sorted(file is before for file, before in both) == [False, True]
 
 
 def test_production_is_scored_at_the_address_that_its_board_has_now(run_id):
