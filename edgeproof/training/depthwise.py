@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 
 def speed_up_depthwise(network: nn.Module) -> None:
@@ -36,7 +37,7 @@ class _DepthwiseConv2d(nn.Conv2d):
             return super().forward(input)
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else input.dtype
         bias = None if self.bias is None else self.bias.to(dtype)
-        output: torch.Tensor = _Depthwise.apply(input.to(dtype), self.weight.to(dtype), bias, self.stride[0])  # type: ignore[no-untyped-call]
+        output: torch.Tensor = _Depthwise.apply(input.to(dtype), self.weight.to(dtype), bias, self.stride[0])
         return output
 
 
@@ -64,7 +65,7 @@ class _Depthwise(torch.autograd.Function):
             of_images = functional.conv2d(spread, filters.flip(2, 3), None, 1, padding, 1, channels)
 
         if side <= 3:
-            of_filters = nn.grad.conv2d_weight(images, filters.shape, gradient, stride, padding, 1, channels)  # type: ignore[no-untyped-call]
+            of_filters = conv2d_weight(images, filters.shape, gradient, stride, padding, 1, channels)
         else:
             # Every channel of every image is one channel of a single image, and its gradient is its filter.
             stacked = images.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)

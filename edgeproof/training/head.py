@@ -52,10 +52,10 @@ def logistic_regression(
         solver.zero_grad()
         logits = functional.linear(features, weights, biases)
         total = functional.cross_entropy(logits, labels, class_weights) + RIDGE / 2 * weights.square().sum()
-        total.backward()  # type: ignore[no-untyped-call]
+        total.backward()
         return total
 
-    solver.step(loss)  # type: ignore[no-untyped-call]
+    solver.step(loss)
     fitted = weights.detach() / scale
     return fitted, biases.detach() - fitted @ mean
 

@@ -244,7 +244,7 @@ class Loop:
 
     def _backward_piece(self, inputs: torch.Tensor, targets: torch.Tensor, batch_size: int) -> torch.Tensor:
         loss = self._loss(inputs, targets) * (len(inputs) / batch_size)
-        self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self._scaler.scale(loss).backward()
         return loss.detach()
 
     def _loss(self, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

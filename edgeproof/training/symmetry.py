@@ -90,7 +90,8 @@ def agreement(
 
     def class_means(rows: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         # What all classes share, such as light from one side, says nothing of the label.
-        return (torch.stack([rows[labels == label].mean(0) for label in classes]) - rows.mean(0)) @ whiten
+        means = torch.stack([rows[labels == label].mean(0) for label in classes])
+        return torch.matmul(means - rows.mean(0), whiten)
 
     cosines = functional.cosine_similarity(class_means(train, train_labels), class_means(val, val_labels))
     return float(cosines.max())

@@ -45,7 +45,7 @@ def profile(weights: Weights, config: Config) -> dict[str, float]:
     with torch.random.fork_rng(devices=[]):
         network = NetworkSpec.of(weights, view.image_size, ["one", "other"]).build()
         images = torch.randn(32 if device.type == "cuda" else 8, *view.input_shape)
-    network = network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = network.eval().to(memory_format=torch.channels_last)
     images = images.contiguous(memory_format=torch.channels_last)
     with FlopCounterMode(display=False) as counter:
         network(images[:1])

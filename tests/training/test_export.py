@@ -116,7 +116,15 @@ def test_learned_ranges_name_the_inputs_of_the_convolutions(scales):
     assert {tuple(pair) for pair in learned.values()} == {(found.low, found.high) for found in ranges}
 
 
-def test_an_untrained_efficientnet_gives_logits_of_a_usual_size_on_the_images_that_check_it():
-    weights = resolve(Model(name="m", weights="timm:efficientnet_b0", pretrained=False))
-    network, images = untrained_network(NetworkSpec.of(weights, 64, CLASSES), (3, 64, 64))
-    assert 0.01 < network.eval()(torch.from_numpy(images)).abs().max() < 20
+def test_an_untrained_efficientnet_stays_far_from_overflowing_fp16_on_photographs():
+    weights, photographs = (
+        resolve(Model(name="m", weights="timm:efficientnet_b0", pretrained=False)),
+        inputs(64)[1],
+    )
+    network, noise = untrained_network(NetworkSpec.of(weights, 64, CLASSES), photographs)
+    largest = []
+    for layer in network.modules():
+        layer.register_forward_hook(lambda layer, given, output: largest.append(output.abs().max().item()))
+    for images in (noise, photographs):
+        assert 0.01 < network(torch.from_numpy(images)).abs().max() < 20
+    assert max(largest) < 1000

@@ -52,7 +52,7 @@ def key_of(kind, config, seed=0, weights="timm:resnet18.a1_in1k", pretrained=Tru
     [
         ({}, {"test_flip": True}),
         ({}, {"test_scales": [1, 1.25]}),
-        ({}, {"resize": 256}),
+        ({"crop_area": 0.35, "resize": 232}, {"resize": 256}),
         ({"train_size": 176}, {"image_size": 288}),
         ({"image_size": 176}, {"train_size": 176, "image_size": 224}),
         ({"epochs": 0}, {"image_size": 288, "interpolation": "bilinear", "mean": 0.5}),

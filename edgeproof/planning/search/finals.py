@@ -1,6 +1,7 @@
 """From the best trainings to the few files that are scored on the test split."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edgeproof.db.tables.search import ValidationScore
@@ -78,7 +79,7 @@ def _shrunk(search: Search, trial: Trial) -> Trial | None:
     return None if smaller.has_failed else smaller
 
 
-def _finished(search: Search, trial: Trial, precisions: list[str]) -> list[Finalist]:
+def _finished(search: Search, trial: Trial, precisions: Sequence[str]) -> list[Finalist]:
     """Those that can be built, have not collapsed, and are not ruled out by a full timing."""
     budget, places = search.budget, [_place(search, trial, precision) for precision in precisions]
     search.doing = f"Building and timing {trial}."

@@ -201,7 +201,7 @@ class Search:
         weights = self.budget.protocol.weights[trial.model]
         listed = in_catalogue(weights.name)
         plenty = PLENTY * min(self.data.counts["train"], 2000)
-        hurry = max(plenty / self.images(trial), 1) ** LEARNING_POWER
+        hurry: float = max(plenty / self.images(trial), 1) ** LEARNING_POWER
         factor = hurry * (listed.probe_factor if listed else 1)
         if trial.probe is None:
             return factor
@@ -209,7 +209,7 @@ class Search:
         # Fine-tuning can find those only if the input keeps them.
         probes = [other.probe.loss for other in self.trials if other.probe]
         unseen = min(min(probes) / math.log(max(len(self.data.classes), 2)), 1)
-        return factor * errors(trial.probe) * max(trial.reduction, 1) ** (DETAIL_POWER * unseen)
+        return factor * errors(trial.probe) * math.pow(max(trial.reduction, 1), DETAIL_POWER * unseen)
 
     def waiting(self) -> list[Trial]:
         """Those with no full training, most promising first."""
