@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from sklearn.datasets import load_digits, load_sample_image
 
-from edgeproof.data.copies import shortlist
+from edgeproof.data.copies import search, shortlist
 from edgeproof.data.copies.between import copies_between
 from tests.data.images import audited, encoded, scene, solar_cell, write
 
@@ -81,6 +81,13 @@ def test_a_picture_augmented_many_times_over_is_still_a_leak(tmp_path):
         for step in range(0, 60, 2)
     }
     assert pairs(tmp_path, files | {"test/a/0.png": scene(0, (160, 160))})
+
+
+def test_a_tiny_picture_with_many_copies_is_not_taken_for_a_template(monkeypatch):
+    monkeypatch.setattr(search, "TEMPLATE_SHARE", 0.7)  # so that a small gallery stands for a large one
+    rng, original = np.random.default_rng(0), np.asarray(scene(0, (32, 32)))
+    copies = [Image.fromarray((original + rng.normal(0, 3, (32, 32, 1))).astype(np.uint8)) for _ in range(61)]
+    assert copies_between(copies[:1], copies[1:] + [scene(seed, (32, 32)) for seed in range(1, 60)])
 
 
 def test_copies_that_were_turned_opposite_ways_are_found(tmp_path):

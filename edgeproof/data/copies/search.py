@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import faiss
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from edgeproof.data.copies import align
 from edgeproof.data.copies.drawings import is_drawing, is_tiny
 from edgeproof.data.copies.framing import frame
-from edgeproof.data.copies.lookalikes import own_agreement
+from edgeproof.data.copies.lookalikes import own_agreements
 from edgeproof.data.copies.pictures import Floats, Indices, Mask, Pixels, orient_each
 from edgeproof.data.copies.shortlist import Shortlist
 
@@ -41,6 +41,7 @@ DRAWING_MARGIN = 0.06
 """The margin for a drawing whose lookalikes are more similar than CROWDED."""
 ONE_TEMPLATE = 0.6
 """Where a query's lookalikes are this similar, a match must also share what is the query's own."""
+TEMPLATE_SHARE = 0.02
 LOOKALIKES = 12
 SHARED, ALL_SHARED = 0.6, 0.85
 """How far it must: where it is a copy by the other rules, and where only the lookalikes speak against it."""
@@ -74,6 +75,14 @@ class _Fit(NamedTuple):
 
     similarity: Floats
     texture: Floats
+    warps: Floats
+
+
+class _Laid(NamedTuple):
+    """Several pictures, and how each lies on a query."""
+
+    pictures: Indices
+    orientations: Indices
     warps: Floats
 
 
@@ -116,15 +125,20 @@ class Gallery:
         agreeing = _is_copy(fit, crowd, aspects)
         suspects = agreeing.any(axis=1)
         if suspects.any():
-            crowd[suspects, 0] = self._crowd(queries[suspects])
+            rank_of_crowd = min(CROWD_RANK, max(3, len(self._members) // 10))
+            crowd[suspects, 0] = self._crowd(queries[suspects], rank_of_crowd)
         convincing = _convincing(self._thumbnails.small[queries], fit, crowd)
         # Three plain pictures that all fit a query are likelier to share its shape than to be its copies.
         rivals = np.maximum(crowd, _third_best(matches, fit.similarity) * (fit.texture < PLAIN))
         copies = _is_copy(fit, rivals, aspects) & convincing
-        for row in np.flatnonzero(crowd[:, 0] > ONE_TEMPLATE):
+        for row in self._of_a_template(queries, np.flatnonzero(crowd[:, 0] > ONE_TEMPLATE)):
+            posed = cache(partial(self._lookalikes, queries[row]))
             for orientation in np.unique(orientations[row, agreeing[row] & convincing[row]]):
                 at = row, agreeing[row] & convincing[row] & (orientations[row] == orientation)
-                shared = self._own_agreements(queries[row], matches[at], orientation, fit.warps[at])
+                # A match that fits when turned is posed as the others are, or else the query is.
+                others = _Laid(*map(np.concatenate, zip(*map(posed, {0, int(orientation)}), strict=True)))
+                suspected = _Laid(matches[at], orientations[at], fit.warps[at])
+                shared = self._own_agreements(queries[row], suspected, others)
                 copies[at] = np.where(
                     np.isnan(shared), copies[at], shared > np.where(copies[at], SHARED, ALL_SHARED)
                 )
@@ -133,9 +147,19 @@ class Gallery:
             for row, column in np.argwhere(copies)
         ]
 
-    def _crowd(self, queries: Indices) -> Floats:
+    def _of_a_template(self, queries: Indices, rows: Indices) -> Indices:
+        """Those of these rows, which have close lookalikes, whose lookalikes are other parts.
+
+        A tiny picture keeps little texture of its own, and a web search may have brought in a hundred copies
+        of it. So there, the lookalikes must also be a good share of the gallery.
+        """
+        tiny = np.array([self._thumbnails.large(int(query)) is None for query in queries[rows]], bool)
+        if not tiny.any() or (rank := int(TEMPLATE_SHARE * len(self._members))) <= CROWD_RANK:
+            return rows
+        return np.setdiff1d(rows, rows[tiny][self._crowd(queries[rows[tiny]], rank) <= ONE_TEMPLATE])
+
+    def _crowd(self, queries: Indices, rank: int) -> Floats:
         """How similar a lookalike of each query gets: one far enough down the list not to be a copy."""
-        rank = min(CROWD_RANK, max(3, len(self._members) // 10))
         places, orientations = self._shortlist.at_ranks(
             self._thumbnails.small[queries], [rank, rank + 1, rank + 2]
         )
@@ -143,40 +167,41 @@ class Gallery:
             np.median(self._fit_all(queries, self._members[places], orientations).similarity, axis=1)
         )
 
-    def _own_agreements(self, query: int, matches: Indices, orientation: int, warps: Floats) -> Floats:
-        """How far each match agrees with the query beyond their template. NaN where there is none."""
-        shared = np.full(len(matches), np.nan, np.float32)
-        # The nearest pictures may all be copies, as those of one augmented photograph are.
+    def _lookalikes(self, query: int, orientation: int) -> _Laid:
+        """Skips the nearest pictures, which may all be copies of an augmented photograph."""
         skipped = min(CROWD_RANK, len(self._members) // 3)
-        # A match that fits when turned is posed as the others are, or else the query is.
-        poses = {
-            pose: self._shortlist.nearest(self._thumbnails.small[query], pose, skipped + LOOKALIKES)[skipped:]
-            for pose in (orientation, 0)
-        }
-        others = self._members[np.concatenate(list(poses.values()))]
-        turns = np.repeat(list(poses), list(map(len, poses.values())))
-        if len(others) < LOOKALIKES / 2:
-            return shared
+        places = self._shortlist.nearest(self._thumbnails.small[query], orientation, skipped + LOOKALIKES)
+        others = self._members[places[skipped:]]
+        turns = np.full(len(others), orientation)
+        if not len(others):
+            return _Laid(others, turns, np.zeros((0, 2, 3), np.float32))
         fit = self._fit_all(np.array([query]), others[None], turns[None])
         alike = fit.similarity[0] > ONE_TEMPLATE
-        if alike.sum() < LOOKALIKES / 2:
+        return _Laid(others[alike], turns[alike], fit.warps[0, alike])
+
+    def _own_agreements(self, query: int, suspected: _Laid, others: _Laid) -> Floats:
+        """How far each match agrees with the query beyond their template. NaN where there is none."""
+        matches, _, warps = suspected
+        shared = np.full(len(matches), np.nan, np.float32)
+        if len(others.pictures) < LOOKALIKES / 2:
             return shared
-        shown = [query, *matches, *others[alike]]
+        both = _Laid(*map(np.concatenate, zip(suspected, others, strict=True)))
+        shown = [query, *both.pictures]
         large = [self._thumbnails.large(int(picture)) for picture in shown]
         pixels = self._thumbnails.small[shown] if any(p is None for p in large) else np.array(large)
-        turned = orient_each(pixels[1:], np.append([orientation] * len(matches), turns[alike]))
-        laid, inside = align.resample(turned.astype(np.float32), np.concatenate([warps, fit.warps[0, alike]]))
+        laid, inside = align.resample(
+            orient_each(pixels[1:], both.orientations).astype(np.float32), both.warps
+        )
         crowd, overlap = laid[len(matches) :], inside[len(matches) :].prod(axis=0)
-        for at, match in enumerate(matches):
-            is_crop = abs(np.linalg.det(warps[at, :, :2]) - 1) > CROPPED
-            # In a small gallery, the lookalikes of a cropped copy are likelier to be more such copies.
-            if not (is_crop and skipped < CROWD_RANK / 2) and (overlap * inside[at]).mean() > 0.25:
-                shared[at] = own_agreement(
-                    pixels[0].astype(np.float32),
-                    laid[at],
-                    crowd[others[alike] != match],
-                    overlap * inside[at],
-                )
+        areas = (overlap * inside[: len(matches)]).mean(axis=(1, 2))
+        # In a small gallery, the lookalikes of a cropped copy are likelier to be more such copies.
+        is_crop = np.abs(np.linalg.det(warps[:, :, :2]) - 1) > CROPPED
+        judged = (areas > 0.25) & ~(is_crop & (len(self._members) < 1.5 * CROWD_RANK))
+        # Matches that cover the same area and are not among the lookalikes share most of the work.
+        together = judged & (areas > 0.95 * overlap.mean()) & ~np.isin(matches, others.pictures)
+        for at in filter(len, [np.flatnonzero(together), *np.argwhere(judged & ~together)]):
+            rest, area = crowd[~np.isin(others.pictures, matches[at])], overlap * inside[at].prod(axis=0)
+            shared[at] = own_agreements(pixels[0].astype(np.float32), laid[at], rest, area)
         return shared
 
     def _fit_all(self, queries: Indices, matches: Indices, orientations: Indices) -> _Fit:
