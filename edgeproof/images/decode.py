@@ -95,7 +95,8 @@ def decode_frame(data: bytes, camera: Camera) -> Frame:
             raise UnreadableImageError(f"{header.width} x {header.height} is {too_large}")
         whole = picture.read_frame(header, data, vars(camera))
         region = picture.cut_region(whole, vars(camera))
-        return Frame(region, (whole.shape[1], whole.shape[0]), str(header.format))
+        is_animated = header.format in ("GIF", "PNG", "WEBP") and getattr(header, "is_animated", False)
+        return Frame(region, (whole.shape[1], whole.shape[0]), f"{'animated ' * is_animated}{header.format}")
     except picture.FrameError as error:
         raise UnreadableImageError(str(error)) from None
     except (UnreadableImageError, MemoryError):

@@ -47,12 +47,12 @@ def read_frame(image: Any, data: bytes, camera: dict[str, Any]) -> Any:
 
 
 def count_pages(image: Any) -> int:
-    """Those of a TIFF, as far as they are of one size: a smaller one after them is only a preview."""
-    count, size = 1, image.size
+    """Those of a TIFF, up to the first that is smaller: that one is only a preview."""
+    count, width = 1, image.width
     if image.format == "TIFF" and image.is_animated:
         while count < image.n_frames:
             image.seek(count)
-            if image.size != size:
+            if image.width < width:
                 break
             count += 1
         image.seek(0)
@@ -60,10 +60,13 @@ def count_pages(image: Any) -> int:
 
 
 def read_page(image: Any, data: bytes) -> Any:
-    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
-        raise FrameError("signed or 32-bit values have no fixed white: save it with 8 or 16 bits")
+    if data[:2] in (b"P5", b"P6") and int(data[: (start := image.tile[0][2])].split()[-1]) > 255:
+        shape = (image.height, image.width, 3 if data[:2] == b"P6" else 1)  # Pillow would rescale the values
+        return np.frombuffer(data, ">u2", int(np.prod(shape)), start).reshape(shape).astype(np.uint16)
     low = low_bytes(image, data)
     image.load()
+    if image.mode == "F" or (image.mode == "I" and (np.asarray(image) >> 16).any()):
+        raise FrameError("signed or 32-bit values have no fixed white: save it with 8 or 16 bits")
     # Read after loading: Pillow turns a TIFF itself, and then removes the tag.
     orientation = image.getexif().get(0x0112)
     if image.mode.startswith("I"):
@@ -85,7 +88,9 @@ def read_page(image: Any, data: bytes) -> Any:
 def low_bytes(image: Any, data: bytes) -> Any:
     """Of 16-bit colour, Pillow keeps the high bytes. Told the other byte order, it gives the low ones."""
     other_order = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
-    tiles = []
+    tags, tiles = getattr(image, "tag_v2", {}), []
+    if image.mode.startswith("RGB") and tags.get(284) == 2 and 16 in tags.get(258, ()):
+        raise FrameError("its 16-bit colours lie in separate planes: save it interleaved, or as PNG")
     for tile in image.tile if image.format in ("PNG", "TIFF") else ():
         layout, *rest = (tile[3],) if isinstance(tile[3], str) else tile[3]
         if layout[:-1] in ("RGB;16", "RGBA;16", "RGBX;16"):

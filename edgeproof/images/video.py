@@ -17,7 +17,7 @@ from edgeproof.errors import InputError
 from edgeproof.system import settings
 from edgeproof.system.hashing import hash_json
 
-_SUFFIX = r"\.(?:mp4|m4v|mov|avi|mkv|webm|mpe?g|wmv|mts|h26[45]|mjpe?g)"
+_SUFFIX = r"\.(?:mp4|m4v|mov|avi|mkv|webm|mpe?g|wmv|asf|flv|3gp|ogv|m2?ts|h26[45]|mjpe?g)"
 VIDEO_NAME = re.compile(rf"{_SUFFIX}$", re.IGNORECASE)
 FRAME_NAME = re.compile(rf"(.*{_SUFFIX})#(\d+)", re.IGNORECASE | re.DOTALL)
 SPARE_BYTES = 256 << 20

@@ -5,7 +5,7 @@ import json
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from edgeproof.cli.app import main
 from edgeproof.errors import InputError
@@ -69,7 +69,8 @@ def test_a_copy_with_more_bits_is_split_and_seen_as_the_8_bit_one(tmp_path, scal
 
 
 @pytest.mark.parametrize(
-    ("suffix", "options"), [(".png", []), (".tif", []), (".tif", [cv2.IMWRITE_TIFF_COMPRESSION, 1])]
+    ("suffix", "options"),
+    [(".png", []), (".ppm", []), (".tif", []), (".tif", [cv2.IMWRITE_TIFF_COMPRESSION, 1])],
 )
 def test_12_bit_colour_keeps_its_low_bits(tmp_path, suffix, options):
     def save(photo):
@@ -112,8 +113,9 @@ def with_alpha(alpha):
         lambda photo: photo.getchannel("R"),
         lambda photo: photo.getchannel("R").point(lambda value: value * 1.3),
         lambda photo: 0,
+        lambda photo: ImageOps.expand(Image.new("L", (8, 8), 255), (20, 16)),
     ],
-    ids=["infrared", "infrared that saturates", "padding"],
+    ids=["infrared", "infrared that saturates", "padding", "a defect's mask"],
 )
 def test_a_fourth_band_is_not_transparency(tmp_path, alpha):
     root = changed(tmp_path / "four", PHOTOS, with_alpha(alpha))
@@ -125,8 +127,23 @@ def test_a_cut_out_stays_on_white_unless_the_study_says_otherwise(tmp_path):
     outline = Image.new("L", (48, 40))
     outline.paste(255, (8, 8, 40, 32))
     changed(tmp_path, PHOTOS, with_alpha(lambda photo: outline))
-    assert audited(tmp_path).picture("a/0.png").getpixel((0, 0)) == (255, 255, 255)
+    result = audited(tmp_path)
+    assert result.picture("a/0.png").getpixel((0, 0)) == (255, 255, 255)
+    assert '"alpha: ignore"' in result.warnings[0]
     assert audited(tmp_path, alpha="ignore").picture("a/0.png").tobytes() == PHOTOS["a/0.png"].tobytes()
+
+
+def test_frames_and_pages_are_never_passed_over_in_silence(tmp_path):
+    write(
+        tmp_path, PHOTOS | {"a/film.gif": encoded(scene(20), "GIF", save_all=True, append_images=[scene(21)])}
+    )
+    assert "first frame of these animated images is read: a/film.gif" in audited(tmp_path).warnings[0]
+    write(
+        tmp_path, {"a/x.tif": encoded(scene(22).reduce(4), "TIFF", save_all=True, append_images=[scene(22)])}
+    )
+    with pytest.raises(InputError, match="it has 2 pages"):
+        audited(tmp_path)
+    assert audited(tmp_path, pages=2).picture("a/x.tif").size == (96, 96)
 
 
 def test_pages_are_refused_until_they_are_chosen(tmp_path):

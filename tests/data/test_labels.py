@@ -6,9 +6,10 @@ import pytest
 
 from edgeproof.cli.app import main
 from edgeproof.data.readers import list_dataset, outline
+from edgeproof.data.readers.listing import alike_names
 from edgeproof.errors import InputError
 from edgeproof.study.dataset import Dataset
-from tests.data.images import distinct, write
+from tests.data.images import audited, distinct, write
 
 IMAGES = [f"images/{number:03}.jpg" for number in (4, 20, 100, 7)]
 
@@ -31,6 +32,7 @@ def rows(cells, separator=","):
     [
         ("  ", ["0.0     matt", "1.0     gloss", "0.0     gloss", "1.0     matt"]),
         (" ", ["0.0 matt", "1.0 matt", "0.0 matt", "1.0 matt"]),
+        (" ", ["ok 0 0 9 9", "bad 0 0 9 9", "ok 0 0 9 9", "bad 0 0 9 9"]),
         (" ", ["ok matt", "bad gloss", "ok gloss", "bad matt"]),
         ("\t", ["ok\tmatt", "bad\tgloss", "ok\tgloss", "bad\tmatt"]),
         (";", ["ok;matt", "bad;gloss", "ok;gloss", "bad;matt"]),
@@ -54,17 +56,50 @@ def test_a_name_with_spaces_is_one_label(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "cell", ["rust scab", "rust;mould", "rust|scab", '"rust, scab"', "rust+scab", "\"['rust', 'mould']\""]
+    "cell",
+    [
+        "rust scab",
+        "rust and scab",
+        "3 7",
+        '"rust, mould"',
+        "['rust' 'mould']",
+        "rust;mould",
+        "rust|scab",
+        '"rust, scab"',
+        "rust+scab",
+        "\"['rust', 'mould']\"",
+    ],
 )
 def test_several_labels_in_a_cell(tmp_path, cell):
     with pytest.raises(InputError, match=r"line 5: .* seems to be several classes") as error:
         outline(sheet(tmp_path, "image,labels", *rows(["rust", "scab", "rust", cell])))
     joined = re.search(r'join its words: "(.*)"', str(error.value))[1]
-    assert outline(sheet(tmp_path, "image,labels", *rows(["rust", "scab", "['rust']", joined]))).classes == [
-        "rust",
-        joined,
-        "scab",
-    ]
+    mended = sheet(tmp_path, "image,labels", *rows(["rust", "scab", "['rust']", joined]))
+    assert outline(mended).classes == sorted(["rust", "scab", joined])
+
+
+def test_cells_that_all_have_two_labels(tmp_path):
+    with pytest.raises(InputError, match="several classes"):
+        outline(
+            sheet(tmp_path, "image,labels", *rows(["rust scab", "scab mould", "rust mould", "rust scab"]))
+        )
+    names = ["apple", "apple rotten", "pear", "pear rotten"]
+    assert outline(sheet(tmp_path, "image,labels", *rows(names))).classes == names
+
+
+def test_a_list_of_images_and_their_masks_has_no_classes(tmp_path):
+    with pytest.raises(InputError, match="are names of files"):
+        outline(sheet(tmp_path, *rows([f"masks/{number}.png" for number in range(4)], " ")))
+
+
+def test_a_manifest_that_contradicts_the_folders_is_asked_about(tmp_path):
+    names = [f"line{number // 2}/{number}.jpg" for number in range(4)]
+    lines = [f"{name},{('ok', 'bad')[at % 2]}" for at, name in enumerate(names)]
+    write(tmp_path, {"labels.csv": "\n".join(["path,label", *lines]).encode()})
+    with pytest.raises(InputError, match=r"labels\.csv as the dataset.*labels_from: folders"):
+        outline(folder(tmp_path, names))
+    assert outline(Dataset(path=tmp_path / "labels.csv")).classes == ["bad", "ok"]
+    assert outline(Dataset(path=tmp_path, labels_from="folders")).classes == ["line0", "line1"]
 
 
 def test_no_other_column_is_taken_for_the_label(tmp_path):
@@ -92,7 +127,17 @@ def test_an_id_that_was_rounded_or_fits_two_files_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pair", ["early blight/early_blight", "Early-Blight/earlyblight", "type_1/Type1", "07/7", "1/1.0"]
+    "pair",
+    [
+        "early blight/early_blight",
+        "Early-Blight/earlyblight",
+        "type_1/Type1",
+        "07/7",
+        "1/1.0",
+        "pea (wet)/pea wet",
+        "rust/rust.",
+        "rust/rust\u200b",
+    ],
 )
 def test_one_class_in_two_spellings(tmp_path, pair):
     first, second = pair.split("/")
@@ -102,12 +147,19 @@ def test_one_class_in_two_spellings(tmp_path, pair):
     assert set(outline(Dataset(path=tmp_path)).classes) == {first, "ok"}
 
 
+def test_likely_typing_errors_get_a_note(tmp_path):
+    names = ["crack", "cracks", "degat", "dégât", "scrach", "scratch", "stage I", "stage II", "pear", "pea"]
+    assert alike_names(names) == [("degat", "dégât"), ("crack", "cracks"), ("scrach", "scratch")]
+    write(tmp_path, distinct("train/crack/1.png", "train/cracks/2.png", "test/crack/3.png"))
+    assert 'spell them alike: "crack" and "cracks".' in audited(tmp_path).warnings[0]
+
+
 def test_names_that_only_resemble_each_other_are_two_classes(tmp_path):
     names = ["A", "A-", "A+", "1-2", "12", "1.5", "15"]
     assert set(outline(folder(tmp_path, [f"{name}/1.jpg" for name in names])).classes) == set(names)
 
 
-@pytest.mark.parametrize("name", ["no_label", "Unlabeled", "_unsorted", "to label"])
+@pytest.mark.parametrize("name", ["no_label", "Unlabeled", "_unsorted", "Untagged", "to label"])
 def test_unlabelled_images_are_no_class(tmp_path, name):
     for at, names in enumerate((["a/1.jpg", "b/1.jpg"], ["train/a/1.jpg", "train/b/1.jpg"])):
         assert outline(folder(tmp_path / str(at), [*names, f"{name}/1.jpg"])).classes == ["a", "b"]
@@ -139,6 +191,12 @@ def test_defects_that_only_the_test_split_has_are_pooled(tmp_path):
     listing = list_dataset(Dataset(path=tmp_path / "bottle"))
     assert [entry.split for entry in listing.entries] == ["train"] * 4
     assert "pooled and split afresh" in listing.warnings[-1]
+    assert outline(folder(tmp_path / "cap", ["train/good/0.png", "test/crack/0.png"])).counts == {"train": 2}
+
+
+def test_a_test_folder_of_one_class_is_no_class(tmp_path):
+    with pytest.raises(InputError, match="normal_test is named like a split"):
+        outline(folder(tmp_path, ["normal/0.png", "abnormal/0.png", "normal_test/0.png"]))
 
 
 @pytest.mark.parametrize(
@@ -149,6 +207,9 @@ def test_defects_that_only_the_test_split_has_are_pooled(tmp_path):
         (("training/", "testing/"), "{}.4f3k{}b.ingestion-7c.jpg"),
         (("", ""), "IMG_{1}_{0}.png"),
         (("batch1/", "batch2/"), "{} ({}).jpg"),
+        (("", ""), "20240101_{}_{}.png"),
+        (("", ""), "IMG_{}_{}.png"),
+        (("", ""), "{}-c{}0ffee.png"),
         (("parts/", "parts/"), "{}{}.bmp"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, ImageOps
 
 from edgeproof.data.readers import list_dataset, outline
 from edgeproof.data.readers.masks import Masks
@@ -40,6 +40,10 @@ def dataset(root, photo_name, mask_name, save=encoded):
         ("{}/{}.jpg", "{}/mask_{}.jpg", lambda m: encoded(m, "JPEG"), ""),
         ("{}/{}.png", "ground_truth/{}/{}_mask.png", encoded, "/ground_truth"),
         ("Images/{}/{}.jpg", "Masks/{}/{}.png", lambda m: encoded(m.convert("P")), "/Masks"),
+        ("{}/{}.png", "{}/{}-defect.png", encoded, ""),
+        ("{}/{}.jpg", "{}/{}.jpg.png", lambda m: encoded(ImageOps.colorize(m, "indigo", "yellow")), ""),
+        ("{}/{}.jpg", "{}/{}.png", lambda m: encoded(Image.merge("LA", [m.point(lambda _: 255), m])), ""),
+        ("train/{}/{}.jpg", "meta/v2/pixels/{}/{}.png", encoded, ""),
         ("{}/{}.png", "{}/Label/{}_label.bmp", lambda m: encoded(m.convert("1"), "BMP"), ""),
         (
             "train/{}/images/{}.png",
@@ -66,6 +70,19 @@ def test_masks_are_left_out_and_the_folder_that_is_offered_gives_each_image_its_
         else:
             expected = np.asarray(mask(item.path[-7:-4]).crop((4, 8, 44, 32))) > 0
             assert (masks.of(item) != expected).mean() < 0.04 and masks.of(item)[expected].all()
+
+
+@pytest.mark.parametrize(
+    ("photo_name", "mask_name", "change"),
+    [
+        ("{}/{}_rgb.png", "{}/{}_bin.png", lambda m: m.reduce(2)),
+        ("{}/{}.png", "{}/{}_mask.png", lambda m: m.filter(ImageFilter.GaussianBlur(2))),
+        ("{}/{}.png", "{}/GroundTruthImages/{}.png", ImageOps.invert),
+    ],
+)
+def test_masks_of_another_size_or_tone_are_left_out(tmp_path, photo_name, mask_name, change):
+    listing = list_dataset(Dataset(path=dataset(tmp_path, photo_name, mask_name, change)))
+    assert {entry.path for entry in listing.entries} == {photo_name.format(*key) for key in PHOTOS}
 
 
 def test_photographs_of_masks_and_drawings_are_classes(tmp_path):

@@ -33,6 +33,11 @@ def notes(camera: Camera, files: Mapping[str, Fingerprint]) -> Iterator[str]:
         sentences.append("In frames of more than 8 bits, 0 is black and 65,535 is white.")
     if sentences:
         yield f'{" ".join(sentences)} A bundle does the same. The keys under "dataset" can change it.'
+    if camera.alpha == "transparency" and (clear := [path for path, file in files.items() if file.alpha]):
+        advice = 'If alpha is not transparency, set "alpha: ignore" under "dataset"'
+        yield naming(f"{advice}. What is transparent in these images is made white", clear)
+    if animated := [path for path, file in files.items() if file.format.startswith("animated")]:
+        yield naming("Only the first frame of these animated images is read", animated)
     black, white = camera.levels
     span, advice = white - black, 'If the scale is wrong, set "levels: [BLACK, WHITE]" under "dataset"'
     if flat := [path for path, file in deep.items() if 0 < file.high - file.low < span / 32]:

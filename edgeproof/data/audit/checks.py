@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgeproof.data.audit.records import DatasetImage, Finding
-from edgeproof.data.readers.listing import SPLITS, Entry, Listing, class_names, naming, require_classes
+from edgeproof.data.readers.listing import (
+    SPLITS,
+    Entry,
+    Listing,
+    alike_names,
+    class_names,
+    naming,
+    require_classes,
+)
 from edgeproof.data.readers.masks import Masks
 from edgeproof.errors import InputError
 
@@ -43,6 +51,8 @@ def warnings(
         if paths := [finding.path for finding in findings if finding.kind == kind]:
             yield naming(text, paths)
 
+    if alike := [f'"{first}" and "{second}"' for first, second in alike_names(classes)]:
+        yield naming("If these are two spellings of one class, spell them alike", alike)
     seen = {sample.label for sample in samples}
     if empty := [name for name in classes if name not in seen]:
         yield naming("Listed in dataset.classes, so they keep their outputs, but with no image", empty)

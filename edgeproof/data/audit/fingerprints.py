@@ -27,7 +27,7 @@ from edgeproof.system.hashing import hash_json
 
 Progress = Callable[[float, str], None]
 
-CACHE_VERSION = 9
+CACHE_VERSION = 10
 """Raise it when decoding, the thumbnails or the search would give another answer."""
 CACHE_DAYS = 60
 """The cache of a dataset that has not been audited for this long is deleted."""
@@ -201,11 +201,10 @@ def _read(path: Path, stamp: str, before: Fingerprint, camera: Camera) -> tuple[
         return Fingerprint(stamp, sha256, problem=str(error)), None
     image = decode.as_picture(frame.region, camera)
     pixels = hashlib.sha256(b"%d " % image.width + image.tobytes()).hexdigest()[:32]
-    size = "{} x {}".format(*frame.size)
-    file = Fingerprint(stamp, sha256, "", pixels, *image.size, size, frame.format, *_values(frame.region))
-    return file._replace(read_as=file.settings(camera)), _Picture(
-        pixels, thumbnail(image), sketch(image).tobytes()
-    )
+    size, values = "{} x {}".format(*frame.size), _values(frame.region)
+    file = Fingerprint(stamp, sha256, "", pixels, image.width, image.height, size, frame.format, *values)
+    picture = _Picture(pixels, thumbnail(image), sketch(image).tobytes())
+    return file._replace(read_as=file.settings(camera)), picture
 
 
 def _values(region: NDArray[Any]) -> tuple[bool, int, int, str]:
@@ -214,7 +213,9 @@ def _values(region: NDArray[Any]) -> tuple[bool, int, int, str]:
     if region.shape[2] in (2, 4):
         region, alpha = region[..., :-1], region[..., -1] >> (8 * deep)
         opaque, clear = (alpha == 255).mean(), (alpha == 0).mean()
-        is_cut_out = opaque > 0 and opaque + clear > 0.5
+        # A small spot that would hide a whole photograph is a defect's mask.
+        hides_the_part = opaque < 0.2 < clear and region[alpha == 0].std(axis=0).max() > 4
+        is_cut_out = opaque > 0 and opaque + clear > 0.5 and not hides_the_part
         kind = "" if opaque == 1 else "clear" if clear == 1 else "cut-out" if is_cut_out else "band"
     if deep:
         low, high = np.quantile(region, (0.001, 0.999), method="nearest")  # a sensor has dead and hot pixels

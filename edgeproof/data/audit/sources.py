@@ -9,6 +9,7 @@ from edgeproof.data.audit.finder import Finder
 from edgeproof.data.audit.records import DatasetImage
 from edgeproof.data.audit.units import Pair
 from edgeproof.data.readers.listing import split_named
+from edgeproof.data.readers.tree import IMAGE_NAME
 
 MOST_COPIES = 50
 """More files than this under one name, such as `image`, are not copies of one photograph."""
@@ -23,8 +24,9 @@ _EDIT = re.compile(
     r"(new|rand(om)?|[hv]|horizontal|vertical)?(aug(ment(ed|ation)?)?|copy|flip(ped)?|mirror(ed)?|rot|"
     r"rotat(e|ed|ion)|crop(ped)?|deg(rees?)?|blur(red)?|nois[ey]|bright(ness|er|ened)?|dark(er|ened)|contrast|"
     r"zoom(ed)?|shift(ed)?|shear(ed)?|resized|scaled|jitter(ed)?|gamma|sharpen(ed)?|translated?|transposed?|"
-    r"pixel|grr)(lr|tb|ud|[hvxy]|horizontal|vertical)?"
+    r"pixel|grr|orig(inal)?)(lr|tb|ud|[hvxy]|horizontal|vertical)?"
 )
+_ENDING = re.compile(r"(?=[ _.(-]|flip|rot|aug|mirror)", re.IGNORECASE)
 _DETAIL = re.compile(r"\d+|new|of|and|rand(om)?|lr|tb|ud|[hvxy]|c?cw|horiz(ontal)?|vert(ical)?|gauss(ian)?")
 
 
@@ -48,8 +50,17 @@ def same_source(samples: Sequence[DatasetImage]) -> Iterator[Pair]:
             edits.append(((sample.label, place, source), folder, sample.pixels))
         else:
             originals[sample.label, place, stem][folder] = sample.pixels
+    for (label, place, stem), files in originals.items():
+        if keys := [key for source in _shortened(stem) if (key := (label, place, source)) in originals]:
+            near = (
+                folder for folder in files if folder in originals[keys[0]] or len(keys[0][2]) >= DISTINCTIVE
+            )
+            edits += [(keys[0], folder, files[folder]) for folder in near]
     for key, folder, pixels in edits:
-        label, _, source = key
+        label, place, source = key
+        # An angle or a second edit may still stand in front, as in rotated_30_leaf7.
+        shorter = (label, place, re.sub(r"^(\d+|[A-Za-z]+ed)[ _-](?=.*\d)(?=.*[^\W\d_])", "", source))
+        key = shorter if key not in originals and shorter in originals else key
         if found := originals.get(key):
             home = folder if folder in found else min(found)
             sources[(*key, home)] |= {found[home], pixels}
@@ -73,9 +84,17 @@ def _unedited(stem: str) -> str:
         # A number is the photograph's own, unless it is an angle.
         is_number = lower[at].isdecimal() and not "".join(lower[at + 1 : at + 2]).startswith("deg")
         if stem[words[at].start() - 1] in " _-.(" and not is_number and all(known[at:]) and any(edits[at:]):
-            return stem[: words[at].start()].rstrip(" _-.(")
+            return IMAGE_NAME.sub("", stem[: words[at].start()].rstrip(" _-.("))
     prefix = re.match(r"[A-Za-z]+\d*(?: of)?[ _-]", stem)
     return stem[prefix.end() :] if prefix and edits[0] else ""
+
+
+def _shortened(stem: str) -> Iterator[str]:
+    """`leaf7` for `leaf7_hf` or `leaf7 (1)`. What is added may be anything, so such a file has to exist."""
+    for ending in _ENDING.finditer(stem):
+        source, added = stem[: ending.start()], stem[ending.start() :]
+        if re.search(r"\d", source) and re.search(r"[^\W\d_]|^ ?\(\d\)$", added):
+            yield source
 
 
 def link_by_name(samples: Sequence[DatasetImage], given: Mapping[str, set[str]], finder: Finder) -> list[str]:

@@ -5,7 +5,15 @@ from pathlib import PurePosixPath
 from edgeproof.data.readers import names
 from edgeproof.data.readers.files import split_of
 from edgeproof.data.readers.folders import read_folders
-from edgeproof.data.readers.listing import Listing, means_no_label, naming, plain_split_name, printable, some
+from edgeproof.data.readers.listing import (
+    Listing,
+    means_no_label,
+    naming,
+    plain_split_name,
+    printable,
+    set_key,
+    some,
+)
 from edgeproof.data.readers.manifests import read_manifests
 from edgeproof.data.readers.masks import common_folder, find_masks
 from edgeproof.data.readers.tables import LIST_SUFFIXES, SUFFIXES
@@ -14,6 +22,8 @@ from edgeproof.errors import InputError
 from edgeproof.images.decode import as_text
 from edgeproof.study.dataset import Dataset
 
+MOST_TRIED = 3
+"""Of the files that may hold labels."""
 _EXPORTS = (
     "_classes.csv",
     "metadata.csv",
@@ -27,12 +37,9 @@ _EXPORTS = (
 
 def read_tree(tree: Tree, dataset: Dataset) -> Listing:
     """Masks are no part of it, wherever they lie."""
-    if (
-        dataset.masks
-        and (named := dataset.masks.resolve()) != (root := tree.root.resolve())
-        and named.is_relative_to(root)
-    ):
-        inside = f"{as_text(named.relative_to(root).as_posix())}/"
+    root = tree.root.resolve()
+    if dataset.masks and root in dataset.masks.resolve().parents:
+        inside = f"{as_text(dataset.masks.resolve().relative_to(root).as_posix())}/"
         tree = tree.without(lambda path: path.startswith(inside))
     masks, doubtful = find_masks(tree.root, tree.images())
     tree, notes = tree.without(masks.__contains__) if masks else tree, list[str]()
@@ -49,15 +56,11 @@ def read_tree(tree: Tree, dataset: Dataset) -> Listing:
             f"Masks are not a class, and {len(masks):,} were left out, such as {min(masks)}." if masks else ""
         )
         raise InputError("\n".join(filter(None, (str(error), masked, hint)))) from None
-    read = {entry.path.casefold().rpartition("/")[0] for entry in listing.entries} if doubtful else set()
+    read = {entry.path.rpartition("/")[0] for entry in listing.entries} if doubtful else set()
     if not dataset.labels_from and (folder := min(read.intersection(doubtful), default=None)) is not None:
-        folder = next(e.path for e in listing.entries if e.path.casefold().startswith(folder)).rpartition(
-            "/"
-        )[0]
         raise InputError(
             f"The images in {tree.root / folder} look like masks, and have the names of photographs. If they "
-            'are masks, rename that folder "masks". If they are a class, set "labels_from: folders" under '
-            '"dataset" in the study file (--labels-from for `edgeproof audit`).'
+            f'are masks, rename it "masks". If they are a class, {set_key("labels_from", "folders")}.'
         )
     listing.warnings[:0] = notes
     return listing
@@ -85,6 +88,7 @@ def _read_labels(tree: Tree, dataset: Dataset) -> Listing:
     ):
         raise InputError(f"{tree.root} has only one class folder, and a classifier needs two.\n{hint}")
     if not (chosen := _exports(tree) or _split_lists(tree.label_files())):
+        _refuse_other_classes(tree, listing)
         names.check_folders(labelled, listing)
         return listing
     try:
@@ -92,9 +96,7 @@ def _read_labels(tree: Tree, dataset: Dataset) -> Listing:
     except InputError:
         return listing  # whose warnings name the files
     by_folder = {entry.path: entry.label for entry in listing.entries}
-    pairs = {(by_folder.get(entry.path), entry.label) for entry in described.entries}
-    # Folders such as part-1/ and part-2/ only look like classes, and the label files show that.
-    if len(pairs) > len({folder for folder, _ in pairs}):
+    if _folders_mix(listing, described):
         described.warnings.append(f"The folders mix the classes of {some(chosen)}, whose labels are used.")
         return described
     if len({entry.split for entry in listing.entries}) == 1 < len({e.split for e in described.entries}):
@@ -102,6 +104,34 @@ def _read_labels(tree: Tree, dataset: Dataset) -> Listing:
         note = f"The labels are the folders' names, and the splits are those of {some(chosen)}."
         return Listing(tree.root, entries, [*described.warnings, note])
     return listing
+
+
+def _folders_mix(by_folder: Listing, described: Listing) -> bool:
+    """Folders such as part-1/ and part-2/ only look like classes, and a file of labels shows that."""
+    folders = {entry.path: entry.label for entry in by_folder.entries}
+    pairs = {(folders.get(entry.path), entry.label) for entry in described.entries}
+    return len(pairs) > len({folder for folder, _ in pairs})
+
+
+def _refuse_other_classes(tree: Tree, by_folder: Listing) -> None:
+    """A manifest beside the folders may sort the same images into wholly other classes."""
+    folders = {entry.label for entry in by_folder.entries}
+    for name in [name for name in tree.label_files() if "/" not in name][:MOST_TRIED]:
+        described = _try_to_read(tree, name)
+        labels = {entry.label for entry in described.entries} if described else folders
+        if described and labels.isdisjoint(folders) and _folders_mix(by_folder, described):
+            raise InputError(
+                f"The classes could be the folders {some(sorted(folders))}, or those of {name}: "
+                f"{some(sorted(labels))}. For the file's, name {tree.root / name} as the dataset. For the "
+                f"folders, {set_key('labels_from', 'folders')}."
+            )
+
+
+def _try_to_read(tree: Tree, name: str) -> Listing | None:
+    try:
+        return read_manifests(tree, {name: None}) if name.lower().endswith(SUFFIXES) else None
+    except InputError:
+        return None
 
 
 def _by_label_files(tree: Tree, refusal: InputError) -> Listing:
@@ -116,7 +146,9 @@ def _by_label_files(tree: Tree, refusal: InputError) -> Listing:
             if _exports(tree):
                 raise
             reason = f"{error}\n"
-    manifests = [name for name in files if name.lower().endswith(SUFFIXES)]
+    # What is wrong with a table is said once it is named. An export of another tool cannot be mended.
+    manifests = [name for name in files if name.lower().endswith(LIST_SUFFIXES)]
+    manifests += [name for name in files[:MOST_TRIED] if name not in manifests and _try_to_read(tree, name)]
     likeliest = min(
         manifests, key=lambda name: not any(w in name.lower() for w in ("train", "label")), default=None
     )

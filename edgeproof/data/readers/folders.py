@@ -149,7 +149,9 @@ def _refuse_splits_among_classes(root: Path, top: Folder, classes: set[str], sub
     for folder in top.folders:
         if (split := split_named(folder.name)) and folder.name.casefold() not in harmless:
             rest = besides_the_split(folder.name)
-            if not rest or first_split.setdefault(rest, split) != split:  # as in cat_train and cat_test
+            # As in cat_train beside cat_test, or cat beside cat_test.
+            is_twin = re.sub(r"[ _-]\w+?$", "", folder.name.casefold()) in names - {folder.name.casefold()}
+            if not rest or is_twin or first_split.setdefault(rest, split) != split:
                 raise InputError(
                     f"{root / folder.path} is named like a split, but lies where a class should. Put the "
                     "class folders inside the split folders, or list the images in a CSV manifest."

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from edgeproof.data.readers.tree import IMAGE_NAME
 from edgeproof.errors import InputError
 from edgeproof.images.decode import as_text
 from edgeproof.study.dataset import Dataset, has_control_character
@@ -16,26 +17,16 @@ SPLITS = ("train", "val", "test")
 UNLABELLED = "unlabelled"
 """The label that readers give an image that has none. It is no class, and nor are the tools' words for it."""
 
-_NO_LABEL = re.compile(r"_*(un|not?)[ _-]?(label(l?ed|s)?|annotated|sorted)_*|to[ _-]?label", re.IGNORECASE)
+_NO_LABEL = re.compile(
+    r"_*(un|not?)[ _-]?(label(l?ed|s)?|annotated|sorted|tagged)_*|to[ _-]?label|\?+", re.IGNORECASE
+)
+_GOOD = re.compile(r"good|ok|normal|pass(ed)?|healthy|(defect[ _-]?)?free", re.IGNORECASE)
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainset"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "testset"), "test"),
 }
-_FILLERS = {
-    "set",
-    "data",
-    "dataset",
-    "split",
-    "seg",
-    "image",
-    "images",
-    "img",
-    "imgs",
-    "dir",
-    "files",
-    "list",
-}
+_FILLERS = re.compile(r"set|data|dataset|split|seg|images?|imgs?|dir|files|list")
 
 
 class Entry(NamedTuple):
@@ -77,8 +68,11 @@ def means_no_label(name: str) -> bool:
 
 def pooled_if_defects_are_held_out(listing: Listing) -> Listing:
     """An anomaly detector's dataset, such as MVTec's, trains on good parts alone. A classifier cannot."""
-    learned, tested = ({e.label for e in listing.entries if e.split == split} for split in ("train", "test"))
-    if len(learned) != 1 or not learned < tested:
+    learned, others = (
+        {entry.label for entry in listing.entries if (entry.split == "train") == side}
+        for side in (True, False)
+    )
+    if len(learned) != 1 or others <= learned or not (learned < others or _GOOD.fullmatch(min(learned))):
         return listing
     note = (
         f'The training split has only "{min(learned)}", as for an anomaly detector. A classifier must learn '
@@ -113,14 +107,18 @@ def plain_split_name(name: str) -> str | None:
 
 
 def besides_the_split(name: str) -> tuple[str, ...]:
-    return tuple(word for word in _words(name) if word not in _SPLIT_WORDS and word not in _FILLERS)
+    return tuple(word for word in _words(name) if not _is_of_a_split(word))
 
 
 def _words(name: str) -> list[str]:
     """`TrainData` has two. A name that says more, such as `TestTube`, is left as one."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     words, camel = (re.findall(r"[^\W\d_]+", text.casefold()) for text in (name, spaced))
-    return camel if all(word in _SPLIT_WORDS or word in _FILLERS for word in camel) else words
+    return camel if all(map(_is_of_a_split, camel)) else words
+
+
+def _is_of_a_split(word: str) -> bool:
+    return word in _SPLIT_WORDS or bool(_FILLERS.fullmatch(word))
 
 
 def splits_to_make(given: Collection[str], dataset: Dataset) -> dict[str, float]:
@@ -183,6 +181,12 @@ def path_key(path: Path) -> str:
     return printable(as_text(str(path.resolve())))
 
 
+def set_key(key: str, value: str) -> str:
+    """Advice for a key of `dataset` that the audit also has as a flag."""
+    flag = key.replace("_", "-")
+    return f'set "{key}: {value}" under "dataset" in the study file (--{flag} for `edgeproof audit`)'
+
+
 def quoted(name: str) -> str:
     return f'"{name}"'
 
@@ -213,6 +217,8 @@ def _refuse_unfit_names(labels: set[str]) -> None:
         # A line break would shift every later label in a bundle's labels.txt.
         if has_control_character(label):
             raise InputError(f"The class {label!r} has a control character in its name. Rename it.")
+    if labels and all(map(IMAGE_NAME.search, labels)):
+        raise InputError(f"The labels {some(sorted(labels), 2)} are names of files. Give each image's class.")
     if len(labels) > 1 and all(map(plain_split_name, labels)):
         raise InputError(f"The labels {some(sorted(labels))} are names of splits. Give each image's class.")
 
@@ -228,9 +234,23 @@ def _refuse_two_spellings(labels: set[str]) -> None:
             )
 
 
+def alike_names(labels: Iterable[str]) -> list[tuple[str, str]]:
+    """Pairs that differ in accents or by one dropped letter, as `crack` and `cracks` do. They may be two."""
+    plain: dict[str, str] = {}
+    pairs = []
+    for label in sorted(labels, key=lambda label: (len(label), label)):
+        text = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", _spelling(label)))
+        is_word = len(text) > 4 and re.search(r"[^\W\d_]{4}$", label)
+        shorter = [text[:at] + text[at + 1 :] for at in range(1, len(text)) if is_word and text[at].isalpha()]
+        pairs += [(plain[name], label) for name in dict.fromkeys([text, *shorter]) if name in plain]
+        plain[text] = label
+    return pairs
+
+
 def _spelling(label: str) -> str:
     """The same for `Early blight` and `early_blight`, or `07` and `7.0`. Not for `A` and `A-`."""
-    text = unicodedata.normalize("NFKC", label).casefold().strip(" _")
+    text = re.sub(r"[\u00ad\u200b\u2060\ufeff]", "", unicodedata.normalize("NFKC", label)).casefold()
+    text = re.sub(r"[()\"]|,(?!\d)|(?<=\w\w)[.!]$", " ", text.replace("\u2013", "-")).strip(" _") or text
     if number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?", text):
         return number[1]
     return re.sub(r"(?<=[^\W\d_])[\s_.-]+(?=\w)|(?<=\d)[\s_.-]+(?=[^\W\d_])", "", " ".join(text.split()))

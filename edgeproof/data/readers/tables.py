@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -26,25 +27,14 @@ OPTIONAL = {"split": ("set", "subset", "partition"), "group": ("group_id",)}
 _PATHS = (
     REQUIRED["path"],
     (
-        "image_id",
-        "imageid",
-        "image_file",
-        "images",
-        "img",
-        "img_id",
-        "img_name",
-        "img_path",
-        "fname",
-        "filepaths",
-        "image_url",
-        "url",
-        "video",
+        *("image_id", "imageid", "image_file", "images", "image_url", "url", "video"),
+        *("img", "img_id", "img_name", "img_path", "fname", "filepaths"),
     ),
     ("id", "id_code"),
 )
 _LABELS = (
     REQUIRED["label"],
-    ("target", "classname", "breed", "species", "diagnosis"),
+    ("target", "classname", "breed", "species", "diagnosis", "choice"),
     ("class_id", "classid", "label_id", "category_id"),
 )
 _LIST_OF_ONE = re.compile(r"""\[\s*(['"]?)([^'",]+?)\1\s*\]""")
@@ -81,21 +71,39 @@ def _refuse_several_labels(sheet: Sheet) -> None:
     cells = sheet.columns["label"]
     single = {cell: found[2] for cell in set(cells) if (found := _LIST_OF_ONE.fullmatch(cell))}
     cells[:] = [single.get(cell, UNLABELLED if cell == "[]" else cell) for cell in cells]
-    words = {label: re.split(r"\s*[,+&/]\s*|\s+", label) for label in dict.fromkeys(cells)}
-    # Tags that are combined freely make more combinations than there are tags.
-    are_tags = len(words) > len({word for parts in words.values() for word in parts}) + 1
-    are_tags &= len(set(map(len, words.values()))) > 2
-    for label, parts in words.items():
-        pieces = re.split(r"\s*[,+&/]\s*", label)
-        is_list = re.search(r"\S\s*[;|]\s*\S|^[\[({].*,.*[\])}]$", label)
-        is_joined = any(len(split) > 1 and set(split) <= words.keys() for split in (parts, pieces))
-        if is_list or is_joined or (are_tags and len(parts) > 1):
+    labels = dict.fromkeys(cells)
+    are_tags = _are_tags([_words(label) for label in labels])
+    for label in labels:
+        if _is_several(label, labels) or (are_tags and len(_words(label)) > 1):
             joined = "_".join(re.findall(r"[\w.-]+", label))
             raise InputError(
                 f'{sheet.where(cells.index(label))}: "{label}" seems to be several classes. edgeproof takes '
                 "one class for each image: keep one, or delete the row. If it is a class of its own, join "
                 f'its words: "{joined}".'
             )
+
+
+def _words(label: str) -> list[str]:
+    return re.split(r"\s*[,+&/:]\s*|\s+", label)
+
+
+def _is_several(label: str, labels: Container[str]) -> bool:
+    """A list by its punctuation, or other labels put together."""
+    if re.search(r"\S\s*[;|]\s*\S|^[\[({].*[,\s].*[\])}]$|^\d+( \d+)+$", label):
+        return True
+    gaps = re.finditer(r"\s*[,+&/:]\s*|\s+and\s+|\s+", label)
+    for first, gap, rest in ((label[: found.start()], found[0], label[found.end() :]) for found in gaps):
+        if first in labels and (rest in labels or ("," in gap and rest[:1].isalpha())):
+            return True
+    return len(words := _words(label)) > 1 and all(word in labels for word in words)
+
+
+def _are_tags(labels: list[list[str]]) -> bool:
+    """Tags are combined freely: in more ways than there are tags, or with one tag now first and now last."""
+    uses = Counter(word for words in labels for word in set(words))
+    firsts, lasts = ({words[end] for words in labels if len(words) > 1} for end in (0, -1))
+    is_free = len(labels) > len(uses) + 1 and len(set(map(len, labels))) > 2
+    return is_free or (min(uses.values()) > 1 and not firsts.isdisjoint(lasts))
 
 
 def from_records(path: Path, records: Iterable[tuple[int, Mapping[str, Any]]]) -> Sheet:
@@ -188,14 +196,17 @@ def _headerless(path: Path) -> Sheet | None:
                 f'{path}, line {sheet.lines[0]}: "{" ".join(words[0])}" seems to be a label and a split. '
                 "Save the list as a CSV manifest, with the columns path, label and split."
             )
-    if sheet.lines and is_spaced and _are_columns(set(sheet.columns["label"])):
+    if sheet.lines and is_spaced and _are_columns(sheet.columns["label"]):
         raise _more_columns(path, *lines[0])
     return sheet if sheet.lines else None
 
 
-def _are_columns(labels: set[str]) -> bool:
+def _are_columns(cells: list[str]) -> bool:
     """Whether what follows the paths is several columns, and not names with spaces in them."""
+    labels = set(cells)
     rows = [label.split() for label in labels]
+    if any(re.search(r"(\s[-\d.]+){2}$", label) for label in labels):
+        return True
     if min(map(len, rows)) < 2:
         return False
     firsts, lasts = ({row[end] for row in rows} for end in (0, -1))
@@ -203,7 +214,7 @@ def _are_columns(labels: set[str]) -> bool:
         len(column) > 1 and all(re.fullmatch(r"[-\d.]+", cell) for cell in column)
         for column in (firsts, lasts)
     )
-    vary_apart = len(rows) > max(len(firsts), len(lasts))
+    vary_apart = len(rows) > min(max(len(firsts), len(lasts)), max(len(cells) / 2, 2 * len(firsts)))
     return has_numbers or vary_apart or any("  " in label for label in labels)
 
 

@@ -138,7 +138,7 @@ def _flat(record: dict[str, Any], path: Path) -> Row:
     choices = (
         value.get("choices", []) if isinstance(value, dict) else value if isinstance(value, list) else [value]
     )
-    classes = [name for name in choices if isinstance(name, str | int) and name != ""]
+    classes = [str(name) for name in choices if isinstance(name, str | int) and name != ""]
     return record[image], classes, record.get("split", "")
 
 
