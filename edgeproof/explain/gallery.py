@@ -19,7 +19,7 @@ FEW_CLASSES = 8
 """Up to this many classes get two rows of pictures each."""
 ROW = 6
 CLOSE_CALL = 0.3
-"""An answer is a close call where its probability leads the next by less than this."""
+"""An answer is a close call where its lead is less than this."""
 OUTLINE = (0, 230, 255)
 
 
@@ -39,7 +39,7 @@ class MapGallery:
         self._scorer, self._paths, self._crops, self._maps, self._masks = scorer, paths, crops, maps, masks
         self._answers, self._shown = scorer.answers(logits), shown_maps(maps, logits, scorer.good)
         self._labels = self._answers.named if scorer.labels is None else scorer.labels
-        self._chances = softmax(logits / (scorer.rule.temperature if scorer.rule else 1), axis=1)
+        self._confidence, self._lead = _certainty(scorer, logits)
         # One scale for an inspection, so that a part with nothing on it looks cold.
         stopped = [
             enlarged(cells, *cells.shape).max()
@@ -71,8 +71,7 @@ class MapGallery:
         )
 
     def _class(self, label: int, rows: Array, room: int) -> ClassMaps:
-        ranked = np.sort(self._chances[rows], axis=1)
-        lead = ranked[:, -1] - ranked[:, :-1].max(axis=1, initial=0)
+        lead = self._lead[rows]
         order = np.argsort(-lead, kind="stable")
         rows, is_close = rows[order], lead[order] < CLOSE_CALL
         is_wrong = self._is_wrong[rows]
@@ -99,12 +98,21 @@ class MapGallery:
         if row in self._masks:
             inner = ndimage.binary_dilation(self._masks[row], iterations=2)
             picture[ndimage.binary_dilation(inner, iterations=1 + max(inner.shape) // 200) & ~inner] = OUTLINE
-        named = self._answers.named[row]
         return Shown(
             kind=kind,
             picture=str(row),
             path=self._paths[row],
-            named=self._scorer.classes[named],
+            named=self._scorer.classes[self._answers.named[row]],
             decision=str(self._answers.decisions[row]),
-            confidence=self._chances[row, named],
+            confidence=self._confidence[row],
         )
+
+
+def _certainty(scorer: Scorer, logits: Array) -> tuple[Array, Array]:
+    """Each answer's probability, and its lead from 0 to 1. An inspection's lead is over its thresholds."""
+    rule = scorer.rule
+    if rule and rule.inspects:
+        score, low, high = rule.apply(logits).scores, rule.threshold, rule.reject_from or rule.threshold
+        return score, np.maximum((low - score) / max(low, 1e-9), (score - high) / max(1 - high, 1e-9))
+    ranked = np.sort(softmax(logits / (rule.temperature if rule else 1), axis=1), axis=1)
+    return ranked[:, -1], ranked[:, -1] - ranked[:, :-1].max(axis=1, initial=0)

@@ -59,9 +59,12 @@ def painted_out(crop: Array, mask: Array) -> Array:
     steps = [sign * margin * 2**power for power in range(1, 6) for sign in (1, -1)]
     offsets = [offset for step in steps for offset in ((step, 0), (0, step), (step, step), (step, -step))]
 
+    around, inside = np.argwhere(ring), np.argwhere(hole)
+
     def misfit(offset: tuple[int, int]) -> float:
-        difference = (np.roll(smooth, offset, (0, 1)) - pixels)[ring]
-        return float(difference.std(axis=0).mean() + 1) * (1 + 3 * np.roll(hole, offset, (0, 1))[hole].mean())
+        ring_there, hole_there = (tuple(((at - offset) % mask.shape).T) for at in (around, inside))
+        difference = smooth[ring_there] - pixels[tuple(around.T)]
+        return float((difference.std(axis=0).mean() + 1) * (1 + 3 * hole[hole_there].mean()))
 
     source = np.roll(smooth, min(offsets, key=misfit), (0, 1))
     return np.asarray((source + _filled(pixels - source, hole)).round().clip(0, 255), np.uint8)

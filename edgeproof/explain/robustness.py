@@ -101,7 +101,8 @@ def ranges(levels: Sequence[Level], crops: Sequence[Array]) -> list[Range]:
                 name=name,
                 level=held[-1] if held else None,
                 fails_at=own[len(held)].level if len(held) < len(own) else None,
-                is_weak=len(held) < len(own) - 1,
+                breaks_at=next((level.level for level in own if level.breaks), None),
+                is_weak=any(level.breaks for level in own[:-1]),
                 fp32_level=in_fp32[-1] if in_fp32 else None,
                 measure=condition.measure,
                 bound=bound,
@@ -139,12 +140,23 @@ def _stressed(scorer: Scorer, needs: Sequence[Requirement], unchanged: Array, lo
     seen, before, after = scorer.observe(logits), scorer.answers(unchanged), scorer.answers(logits)
     same = float(((before.decisions == after.decisions) & (before.named == after.named)).mean())
     figures = [_figure(need, seen) for need in needs]
+    missed = [need for need, figure in zip(needs, figures, strict=True) if not _holds(need, figure)]
+    holds = not missed if needs else same >= LEAST_SAME_ANSWERS
     return Stressed(
         top1=None if scorer.labels is None else float(seen.right().mean()),
         same_answers=same,
         figures=figures,
-        holds=all(map(_holds, needs, figures)) if needs else same >= LEAST_SAME_ANSWERS,
+        holds=holds,
+        breaks=any(_is_worse(scorer, need, unchanged, logits) for need in missed) if needs else not holds,
     )
+
+
+def _is_worse(scorer: Scorer, need: Requirement, unchanged: Array, logits: Array) -> bool:
+    """Whether the figure's interval excludes the unchanged one. Both see the same parts, so images count."""
+    before, after = (_figure(need, replace(scorer, units=None).observe(own)) for own in (unchanged, logits))
+    if before is None or after is None:
+        return True
+    return after.low > before.value if need.metric.is_ceiling else after.high < before.value
 
 
 def _figure(need: Requirement, seen: Observations) -> Figure | None:

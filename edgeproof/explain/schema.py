@@ -32,6 +32,8 @@ class Stressed(BaseModel):
     figures: list[Figure | None]
     """One for each limit."""
     holds: bool
+    breaks: bool = False
+    """It misses a limit, and is worse than unchanged beyond sampling noise. Between the two is borderline."""
 
 
 class Level(Stressed):
@@ -73,6 +75,8 @@ class Marked(BaseModel):
     """Those of them that still are, with the mark painted out."""
     survive_by_chance: float
     """How often an image with no mark, painted alike, gets that answer. Without any, one in the classes."""
+    partly_ignores_marks: bool = False
+    """More survive than chance explains."""
     ignores_marks: bool
 
 
@@ -85,6 +89,7 @@ class Shown(BaseModel):
     named: str
     decision: str
     confidence: float
+    """In an inspection, the probability of any defect."""
 
 
 class ClassMaps(BaseModel):

@@ -74,5 +74,6 @@ def on_marks(
         n_right=int(right.sum()),
         n_survived=int(survived.sum()),
         survive_by_chance=chance,
+        partly_ignores_marks=least > chance,
         ignores_marks=least > chance + FAR_ABOVE_CHANCE,
     ), survived

@@ -16,7 +16,7 @@ from edgeproof.study.model_file import ModelFile
 from edgeproof.study.resolved import ResolvedStudy
 
 IMAGES = 300
-STRESSED_PIXELS = 150 * 224 * 224
+STRESSED_PIXELS = 120 * 224 * 224
 """Each stressed image is run 22 times, so a large input gets fewer of them, down to a third of `IMAGES`."""
 
 

@@ -6,14 +6,13 @@ from rich.console import Console
 
 from edgeproof.explain.robustness import LEAST_SAME_ANSWERS, SLACK
 from edgeproof.explain.schema import Explanation, Level, Limit, Stressed
-from edgeproof.images.conditions import UNCHANGED
+from edgeproof.images.conditions import CONDITIONS, UNCHANGED
 from edgeproof.report import pages, words
 from edgeproof.report.terminal import print_list, say
 from edgeproof.study.explained import Range
 
 FEW_IMAGES = 50
 MOST_FIGURES = 3
-TOLERANT = "It tolerates a camera's usual troubles."
 # What each condition is a matter of, and how its range begins.
 TOPICS = {
     "darker": ("the light", "down to"),
@@ -44,7 +43,7 @@ def put_in_words(found: Explanation, notes: Sequence[str]) -> None:
     for own in found.ranges:
         own.text = _range(found, own)
     weak = list(dict.fromkeys(TOPICS[own.name][0] for own in found.ranges if own.is_weak))
-    found.headline = f"It needs care with {words.listed(weak)}." if weak else TOLERANT
+    found.headline = f"It needs care with {words.listed(weak)}." if weak else _without_weakness(found)
     if (marked := found.marked) and marked.ignores_marks:
         found.headline = "The file does not depend on the marked defects."
         found.warnings = [
@@ -60,14 +59,29 @@ def put_in_words(found: Explanation, notes: Sequence[str]) -> None:
         )
 
 
+def is_tolerant(found: Explanation) -> bool:
+    """Whether every level holds, except perhaps the harshest."""
+    harshest = {(name, condition.levels[-1]) for name, condition in CONDITIONS.items()}
+    return all(level.holds or (level.name, level.level) in harshest for level in found.conditions)
+
+
+def _without_weakness(found: Explanation) -> str:
+    if is_tolerant(found):
+        return "It tolerates a camera's usual troubles."
+    return "No usual trouble is shown to break it, but some are borderline."
+
+
 def _range(found: Explanation, own: Range) -> str:
     def reach(level: float) -> str:
         return f"{TOPICS[own.name][1]} {amount(found, own.name, level)}"
 
-    if own.level is None:
-        text = f"fails already at {amount(found, own.name, own.fails_at or 0)}"
-    else:
+    if own.level:
         text = f"holds {reach(own.level)}" + ("" if own.fails_at else ", the most that was tried")
+    else:
+        verb = "fails" if own.breaks_at == own.fails_at else "is borderline"
+        text = f"{verb} already at {amount(found, own.name, own.fails_at or 0)}"
+    if own.breaks_at and own.breaks_at != own.fails_at:
+        text += f", and fails at {amount(found, own.name, own.breaks_at)}"
     if found.conditions[0].fp32 and own.fp32_level != own.level:
         text += f" (FP32: {reach(own.fp32_level) if own.fp32_level else 'fails at the first level'})"
     return text
@@ -76,7 +90,7 @@ def _range(found: Explanation, own: Range) -> str:
 def _survival(found: Explanation) -> str:
     marked = found.marked
     assert marked
-    kept = "are still not passed" if found.inspects else "keep their class"
+    kept = "are still stopped" if found.inspects else "keep their class"
     return (
         f"with the defect painted out, {marked.n_survived} of {marked.n_right} {kept}, "
         f"where chance would give {marked.survive_by_chance:.0%}."
@@ -99,7 +113,8 @@ def _findings(found: Explanation) -> Iterator[str]:
         f"It is on its very pixels in {marked.on:.0%}, against {marked.on_by_chance:.0%}."
     )
     if marked.n_right and not marked.ignores_marks:
-        yield _survival(found).capitalize()
+        rest = " So some of its answers rest on something else." if marked.partly_ignores_marks else ""
+        yield _survival(found).capitalize() + rest
     if marked.n_cut_off:
         yield (
             f"In {words.count(marked.n_cut_off, 'image')} the defect lies outside the crop that the file "
@@ -122,6 +137,8 @@ def must_hold(found: Explanation) -> str:
             f" For {words.listed(relaxed)}, the study sets no limit that the unchanged images meet, so the "
             f"limit is {SLACK * 100:.0f} points from their figure."
         )
+    if any(not (level.holds or level.breaks) for level in found.conditions):
+        text += " Borderline is beyond a limit, but within sampling noise of the unchanged images."
     return text
 
 
@@ -131,7 +148,7 @@ def figures(found: Explanation, level: Level) -> list[tuple[str, str, str]]:
     def values(scored: Stressed | None) -> list[str]:
         if scored is None:
             return [""] * (len(found.limits) or 1)
-        shares = [figure and figure.value for figure in scored.figures] or [scored.same_answers]
+        shares = [own.value if own else None for own in scored.figures] or [scored.same_answers]
         return ["none" if share is None else words.percent(share) for share in shares]
 
     is_within = [
@@ -144,15 +161,11 @@ def figures(found: Explanation, level: Level) -> list[tuple[str, str, str]]:
     return [rows[at] for at in sorted(first)]
 
 
-def range_lines(found: Explanation) -> list[str]:
-    return [f"{own.name.capitalize()}: {own.text}." for own in found.ranges]
-
-
 def summary(found: Explanation) -> list[str]:
     """For the verdict's report."""
-    weak = [f"On {own.name} pictures it {own.text}." for own in found.ranges if own.is_weak]
+    weak = [f"{own.name.capitalize()}: {own.text}." for own in found.ranges if own.is_weak]
     page = f"For the heat maps and the whole range: `edgeproof report {found.run_id} --html FILE`"
-    return [*found.findings[:2], " ".join(weak) or TOLERANT, page]
+    return [*found.findings[:2], " ".join(weak) or _without_weakness(found), page]
 
 
 def remedy(found: Explanation) -> str:
@@ -162,7 +175,7 @@ def remedy(found: Explanation) -> str:
         return f"Keep the camera within this range, or train the network again on {weak} pictures."
     return (
         f"To write the study that also trains on {weak} pictures: "
-        f"edgeproof report {found.run_id} --next-study next.yaml"
+        f"`edgeproof report {found.run_id} --next-study next.yaml`"
     )
 
 
@@ -180,7 +193,7 @@ def origin(found: Explanation) -> str:
 def show(found: Explanation, console: Console) -> None:
     say(f"\n{found.study}: {origin(found)}", console, "bold")
     print_list("What it looks at", found.findings, console)
-    print_list("What breaks it", range_lines(found), console)
+    print_list("What breaks it", [f"{own.name.capitalize()}: {own.text}." for own in found.ranges], console)
     say(must_hold(found), console, "dim")
     print_list("Notes", found.notes, console)
     say(f"\n{found.headline}", console, "bold red" if found.warnings else "bold")
@@ -189,5 +202,7 @@ def show(found: Explanation, console: Console) -> None:
 
 
 def render(found: Explanation, pictures: Mapping[str, str]) -> str:
-    helpers = {helper.__name__: helper for helper in (amount, figures, must_hold, origin, remedy)}
+    helpers = {
+        helper.__name__: helper for helper in (amount, figures, is_tolerant, must_hold, origin, remedy)
+    }
     return pages.fill("explanation.html", found=found, pictures=pictures, words=words, **helpers)

@@ -26,8 +26,10 @@ class Range(BaseModel):
     level: float | None
     """The harshest at which the limits hold, as at each milder one. None if they fail at the first."""
     fails_at: float | None
+    breaks_at: float | None = None
+    """The first that fails by more than sampling noise."""
     is_weak: bool
-    """It fails before the last level."""
+    """It breaks before the last level."""
     fp32_level: float | None = None
     measure: str | None = None
     bound: float | None = None

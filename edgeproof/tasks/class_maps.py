@@ -50,4 +50,5 @@ STAGE = StageKind(
     inputs=lambda _, place: {"images": Input("pack", place, "pack")},
     params=lambda protocol, place: _file(protocol, place).model_dump(include={"graph", "runtime"}),
     libraries=("onnx", "onnxruntime"),
+    cores="all",
 )

@@ -64,14 +64,14 @@ def _work(job: Job) -> Output:
         scorer.take(first), wanted.requirements.listed, stressed, fp32
     )
 
-    marks = dict(np.load(job.input("masks"))) if "masks" in job.inputs else {"marked": first[:0], "masks": []}
-    rows, marked, survived = marks["marked"], None, first[:0]
+    marks = dict(np.load(job.input("masks"))) if "masks" in job.inputs else {}
+    rows, marked, survived = marks.get("marked", first[:0]), None, first[:0]
     if len(mapped := rows[rows < len(maps)]):
         marked, survives = truth.on_marks(
             scorer.take(rows), logits[rows], maps[mapped], marks["masks"], checks["painted"]
         )
         survived = rows[survives]
-    masks = dict(zip(rows.tolist(), marks["masks"], strict=True))
+    masks = dict(zip(rows.tolist(), marks.get("masks", ()), strict=True))
     gallery = MapGallery(scorer, [image.path for image in pack.images], crops, logits, maps, masks)
 
     is_occlusion, short_side = "occlusion" in checks, min(sides(file.preprocessing.resize))

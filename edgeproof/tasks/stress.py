@@ -75,4 +75,5 @@ STAGE = StageKind(
     params=_params,
     libraries=("pillow", "numpy"),
     runs_on="target",
+    cores="all",
 )

@@ -57,6 +57,14 @@ def test_a_requirement_that_the_unchanged_images_miss_gives_way_to_a_limit_near_
     assert (found["blurred"].level, found["darker"].level) == (0.5, 0.4)
 
 
+def test_a_miss_within_sampling_noise_ends_the_range_but_is_no_weakness():
+    wrong = {None: slice(10), ("darker", 0.8): slice(12), ("darker", 0.4): slice(30), ("noisy", 8): slice(30)}
+    _, found = judged(wrong, top1=0.9)
+    darker, noisy = found["darker"], found["noisy"]
+    assert (darker.level, darker.fails_at, darker.breaks_at, darker.is_weak) == (None, 0.8, 0.4, False)
+    assert (noisy.level, noisy.breaks_at, noisy.is_weak) == (3, 8, True)
+
+
 def test_an_inspection_that_rejects_every_part_does_not_hold_though_it_misses_none():
     limits, found = judged({("darker", 0.6): slice(0, None, 2)}, INSPECTING, max_missed=0.02)
     assert [limit.requirement for limit in limits] == ["max_missed", "max_false_rejects"]
