@@ -13,7 +13,7 @@ from edgeproof.errors import InputError, StageError
 from edgeproof.production.files import find_shipment, model_file
 from edgeproof.queries.evidence import load_evidence
 from edgeproof.queries.verdicts import require_verdict
-from edgeproof.report import phrases
+from edgeproof.report import requirements
 from edgeproof.report.console import err
 from edgeproof.study.application import NO_OPENCV, TITLES, Adapted, ApplicationName, has_opencv
 from edgeproof.study.resolved import ResolvedStudy
@@ -102,7 +102,7 @@ def _require_qualified(shipment: Shipment, before: Shipment) -> None:
     # A study that judges recipes has accepted that one seed may fall short. It gets a warning.
     is_excused = shipment.recommended and shipment.evidence.protocol.requirements.judge == "recipe"
     if own and own.status != "met" and not is_excused:
-        cause = f"{own.label} does not qualify in run {verdict.run_id}. {phrases.shortfall(own)}"
+        cause = f"{own.label} does not qualify in run {verdict.run_id}. {requirements.shortfall(own)}"
     elif "ship" not in (before.decision.answer, shipment.decision.answer) and not before.from_release:
         cause = f"run {verdict.run_id} recommends nothing. {shipment.decision.headline}"
     else:

@@ -29,7 +29,7 @@ from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.images.decode import open_image
 from edgeproof.images.sampling import spread_over_classes
 from edgeproof.queries.evidence import load_manifest
-from edgeproof.report import not_sure, phrases, reasons, words
+from edgeproof.report import not_sure, recommendation, requirements, words
 from edgeproof.report.production import moved_warning
 from edgeproof.report.spreadsheet import csv_line
 from edgeproof.runtimes import engine_file
@@ -148,7 +148,7 @@ def bundle_files(
             file=file,
             view=view,
             warnings=map(_markdown, warnings),
-            scores=own and phrases.scores(verdict, own),
+            scores=own and requirements.scores(verdict, own),
             checks=[map(_markdown, _cells(check)) for check in (own.checks if own else ())],
             rule=own and (_inspecting(file) or not_sure.instructions(own.threshold)),
             camera=file.camera.describe(),
@@ -216,10 +216,10 @@ def warnings_for(verdict: Verdict, shipment: Shipment) -> Iterator[str]:
     if not shipment.recommended:
         yield f"This is not the recommended candidate. The verdict: {target.decision.headline}"
     if own.status != "met":
-        yield f"By itself, seed {shipment.seed} does not qualify. {phrases.shortfall(own)}"
+        yield f"By itself, seed {shipment.seed} does not qualify. {requirements.shortfall(own)}"
     is_judged = shipment.recommended and verdict.judge == "file"
     for alarm in target.decision.alarms if is_judged else alarms_of(own):
-        yield alarm.text or reasons.alarm(alarm, own)
+        yield alarm.text or recommendation.alarm(alarm, own)
     if own.moved_outputs and not is_judged:
         yield moved_warning(own.moved_outputs)
     if verdict.test and (untested := verdict.test.untested):
@@ -278,9 +278,9 @@ def prediction_rows(db: Database, shipment: Shipment, classes: Sequence[str]) ->
 
 def _cells(check: Check) -> list[str]:
     return [
-        f"{check.need.label} {phrases.need(check)}",
-        phrases.finding(check),
-        phrases.STATUSES[check.status],
+        f"{check.need.label} {requirements.need(check)}",
+        requirements.finding(check),
+        requirements.STATUSES[check.status],
     ]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeproof.report import next_steps, notes, ranking, reasons, rows, words
+from edgeproof.report import next_steps, notes, ranking, recommendation, rows, words
 from edgeproof.report.weights import subset_remark
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.judge import judge
@@ -12,11 +12,11 @@ from edgeproof.verdict.schema import Candidate, Verdict
 def build_verdict(evidence: Evidence) -> Verdict:
     verdict = judge(evidence)
     verdict.views = rows.VIEWS
-    reasons.describe_method(verdict)
+    recommendation.describe_method(verdict)
     for target in verdict.targets:
         for candidate in target.candidates:
             candidate.scope = _scope(evidence, candidate)
-        reasons.explain(verdict, target)
+        recommendation.explain(verdict, target)
         target.incomplete = list(_gaps(evidence, target.name))
         if subject := target.subject:
             for step in target.decision.next_steps:

@@ -1,6 +1,6 @@
 """The table of every candidate, and the tables that follow it in the terminal and the Prefect UI."""
 
-from edgeproof.report import errors, inspection, not_sure, phrases, production, words
+from edgeproof.report import errors, inspection, not_sure, production, requirements, words
 from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import Candidate, TargetVerdict, Verdict
 
@@ -9,7 +9,7 @@ def all_tables(verdict: Verdict, target: TargetVerdict) -> list[Table]:
     """Those that have something to show."""
     tables = [
         table(verdict, target),
-        phrases.table(target.candidates),
+        requirements.table(target.candidates),
         inspection.classes_table(target.subject),
         against_production(target),
         not_sure.table(target),
@@ -50,7 +50,7 @@ def table(verdict: Verdict, target: TargetVerdict) -> Table:
     if any(row["mean ± SD"] for row in rows):
         caption.append("The mean and SD are over all its seeds.")
     if any(row["p99 ms"] for row in rows):
-        added = ", which a requirement adds to p99" * phrases.counts_preprocessing(verdict)
+        added = ", which a requirement adds to p99" * requirements.counts_preprocessing(verdict)
         caption.append(f"Times exclude preprocessing (prep.){added}.")
     return Table.of("Results", rows, " ".join(caption))
 

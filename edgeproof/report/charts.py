@@ -97,7 +97,7 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
         time_axis(axes, "p99 latency", any(_added(candidate) for candidate, _ in shown), ceiling)
         if floor is not None:
             shade_below(axes, floor * 100)
-        axes.set_ylabel("100 minus the mean of the two rates" if inspects else "top-1, %")
+        axes.set_ylabel("balanced accuracy of its decisions, %" if inspects else "top-1, %")
         marks = {
             name.upper(): Line2D([], [], color=MUTED, marker=marker, ls="")
             for name, marker in MARKERS.items()

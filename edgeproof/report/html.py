@@ -2,44 +2,16 @@
 
 import json
 from collections.abc import Mapping
+from importlib import import_module
 
-from edgeproof.report import (
-    candidates,
-    charts,
-    errors,
-    inspection,
-    next_steps,
-    not_sure,
-    notes,
-    pages,
-    phrases,
-    ranking,
-    reasons,
-    search,
-    search_chart,
-    threshold_charts,
-    weights,
-    words,
-)
+from edgeproof.report import charts, pages
 from edgeproof.verdict.schema import Verdict
 
 _PARTS = (
-    candidates,
-    charts,
-    errors,
-    inspection,
-    not_sure,
-    phrases,
-    next_steps,
-    notes,
-    ranking,
-    reasons,
-    search,
-    search_chart,
-    threshold_charts,
-    words,
-    weights,
+    *("recommendation", "next_steps", "inspection", "candidates", "requirements", "not_sure", "notes"),
+    *("search", "ranking", "errors", "weights", "charts", "search_chart", "threshold_charts", "words"),
 )
+"""The modules of this package that the templates call."""
 
 
 def render(verdict: Verdict, thumbnails: Mapping[str, str]) -> str:
@@ -47,7 +19,7 @@ def render(verdict: Verdict, thumbnails: Mapping[str, str]) -> str:
     tried = verdict.search.tried if verdict.search else []
     return pages.fill(
         "verdict/page.html",
-        **{part.__name__.rpartition(".")[2]: part for part in _PARTS},
+        **{name: import_module(f"edgeproof.report.{name}") for name in _PARTS},
         verdict=verdict,
         thumbnails=thumbnails,
         colours=charts.model_colours(

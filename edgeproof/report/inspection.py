@@ -50,7 +50,7 @@ def classes_table(candidate: Candidate | None) -> Table:
             "photographs": f"{parts.n_images:,}",
             "missed": words.percent(parts.wrong.value) * (not parts.is_good),
             "rejected": words.percent(parts.wrong.value) * parts.is_good,
-            "at most": words.percent(parts.wrong.high),
+            "at most": words.tightest(parts.wrong.high, True),
             "reviewed": words.percent(parts.reviewed) * bool(parts.reviewed),
         }
         for parts in (candidate.inspection.classes if candidate and candidate.inspection else ())

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from edgeproof.report import candidates, next_steps, notes, ranking, reasons, search
+from edgeproof.report import candidates, next_steps, notes, ranking, recommendation, search
 from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import Verdict
 
@@ -24,7 +24,7 @@ def render(verdict: Verdict) -> str:
             blocks += ["### What it looks at, and what breaks it", _list(target.explained)]
         if steps := next_steps.lines(verdict, target):
             blocks += ["### What to try next", _list(steps)]
-        blocks.append(f"Target {_escape(target.name)}: {_escape(reasons.subtitle(target))}")
+        blocks.append(f"Target {_escape(target.name)}: {_escape(recommendation.subtitle(target))}")
         blocks += map(_table, candidates.all_tables(verdict, target))
     if verdict.search:
         blocks += ["## The search", _escape(verdict.search.account)]

@@ -7,7 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from edgeproof.metrics.declared.device import LATENCY
-from edgeproof.report import phrases, words
+from edgeproof.report import requirements, words
 from edgeproof.study.preprocessing import in_pixels
 from edgeproof.study.schema import Study
 from edgeproof.verdict.evidence import Evidence, Key
@@ -166,7 +166,7 @@ def _as_file(
 def _time_to_spare(candidate: Candidate) -> str:
     for check in candidate.checks:
         if check.metric is LATENCY and check.value is not None:
-            return f"its p99 is {phrases.measured(check)}, and {words.ms(check.limit)} are allowed"
+            return f"its p99 is {requirements.measured(check)}, and {words.ms(check.limit)} are allowed"
     return "more pixels usually raise accuracy, and no requirement on speed is in the way"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from edgeproof.metrics.declared.accuracy import MACRO_TOP1, WORST_CLASS_RECALL
 from edgeproof.metrics.declared.answers import UNKNOWN_ACCEPTED
 from edgeproof.metrics.declared.inspection import MISSED
-from edgeproof.report import inspection, not_sure, phrases, production, words
+from edgeproof.report import inspection, not_sure, production, requirements, words
 from edgeproof.report.weights import beside_published, cautions
 from edgeproof.verdict.choose import clearly_faster
 from edgeproof.verdict.evidence import Evidence
@@ -103,7 +103,7 @@ def _engines(target: TargetVerdict, where: str) -> Iterator[Note]:
             text = "The score is at chance: the model's `preprocessing` or `labels` may be wrong."
             yield Note(text=text, about=about)
         if candidate.collapsed:
-            yield Note(text=phrases.COLLAPSED, about=about)
+            yield Note(text=requirements.COLLAPSED, about=about)
         floats = [
             by_place.get((candidate.model, candidate.config, precision)) for precision in ("fp16", "fp32")
         ]
@@ -151,8 +151,9 @@ def _claims(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[No
         for candidate in target.candidates
         if evidence.protocol.config(candidate.config).epochs
     ]
-    # A search sets its own seeds, and claims nothing about recipes.
-    counts = set() if evidence.search else {len(candidate.seeds) for candidate in trained}
+    compares = len({(candidate.model, candidate.config) for candidate in trained}) > 1
+    is_about_recipes = (compares or evidence.protocol.requirements.judge == "recipe") and not evidence.search
+    counts = {len(candidate.seeds) for candidate in trained if is_about_recipes}
     if 1 in counts:
         yield Note(
             text="With one seed, a claim is about these checkpoints and not about their recipes: "

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from edgeproof.report import reasons, words
+from edgeproof.report import recommendation, words
 from edgeproof.verdict.schema import Note, Verdict
 
 _RECIPES = (
@@ -30,7 +30,7 @@ def read(stored: dict[str, Any]) -> Verdict:
         verdict.notes.insert(0, Note(text=_RECIPES))
     else:
         verdict.views += ["verdict_classes", "thresholds"]
-        reasons.describe_method(verdict)
+        recommendation.describe_method(verdict)
     for target in verdict.targets:
         target.decision.brief = target.decision.reason
     return verdict

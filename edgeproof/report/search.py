@@ -1,6 +1,6 @@
 """A search as a table, the same in the Prefect UI and on the page."""
 
-from edgeproof.report import phrases, words
+from edgeproof.report import requirements, words
 from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import Verdict
 from edgeproof.verdict.search import SearchRecord, Tried
@@ -17,7 +17,7 @@ def table(verdict: Verdict, search: SearchRecord) -> Table:
         ]
         for number, one in enumerate(search.tried, 1)
     ]
-    counted = "includes" if phrases.counts_preprocessing(verdict) else "excludes"
+    counted = "includes" if requirements.counts_preprocessing(verdict) else "excludes"
     caption = (
         "Only finalists were scored on the test split. A p99 is an estimate from a brief timing, unless the "
         f"file was timed in full, as every finalist was. It {counted} preprocessing."

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from edgeproof.report import charts, phrases
+from edgeproof.report import charts, requirements
 from edgeproof.verdict.schema import Verdict
 from edgeproof.verdict.search import SearchRecord
 
@@ -41,7 +41,7 @@ def everything_tried(verdict: Verdict, search: SearchRecord, colours: dict[str, 
             axes.add_line(_mark([p99_ms], [y], colours[one.model], style))
             kinds[kind] = _mark([], [], charts.MUTED, style)
             labels.append((number, p99_ms, y))
-        charts.time_axis(axes, "p99 latency", phrases.counts_preprocessing(verdict), needs["p99_ms"])
+        charts.time_axis(axes, "p99 latency", requirements.counts_preprocessing(verdict), needs["p99_ms"])
         if floor is not None:
             charts.shade_below(axes, floor)
         axes.set_ylim(min([low, *rows.values()]) - gap, high + gap)

@@ -10,7 +10,16 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from edgeproof.report import candidates, next_steps, notes, phrases, ranking, reasons, weights, words
+from edgeproof.report import (
+    candidates,
+    next_steps,
+    notes,
+    ranking,
+    recommendation,
+    requirements,
+    weights,
+    words,
+)
 from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import TargetVerdict, Verdict
 
@@ -43,7 +52,7 @@ def show(verdict: Verdict, console: Console, full: bool = False) -> None:
 def _details(verdict: Verdict, console: Console) -> None:
     for target in verdict.targets:
         if target.candidates:
-            say(f"\nTarget {target.name}: {reasons.subtitle(target)}", console, "bold underline")
+            say(f"\nTarget {target.name}: {recommendation.subtitle(target)}", console, "bold underline")
         for table in candidates.all_tables(verdict, target):
             print_table(table, console)
         print_list(f"Other candidates on {target.name}", target.decision.also, console)
@@ -98,13 +107,13 @@ def say(text: str, console: Console, style: str = "", indent: str = "") -> None:
 
 def _decision(verdict: Verdict, target: TargetVerdict, console: Console, full: bool) -> None:
     decision, subject, run = target.decision, target.subject, verdict.run_id
-    say(f"\n{decision.headline}", console, ANSWER_STYLES[reasons.tone(decision)])
+    say(f"\n{decision.headline}", console, ANSWER_STYLES[recommendation.tone(decision)])
     if text := decision.reason if full else decision.brief:
         say(text, console)
     if verdict.search and verdict.search.ruled_everything_out and not full:
         say(verdict.search.account, console)
     if subject and subject.checks and not full:
-        print_table(replace(phrases.table([subject]), title=""), console)
+        print_table(replace(requirements.table([subject]), title=""), console)
         if subject.n_folds > 1:
             say(verdict.what_was_judged, console, "dim")
     warnings = [alarm.text for alarm in decision.alarms]

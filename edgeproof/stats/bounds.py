@@ -188,7 +188,8 @@ class LargestDrop:
     def bounds(self, tail: float) -> tuple[float, float]:
         # As for the worst class: all must be within the limit, but a single unlucky one could seem beyond it.
         low = max(0.0, *(-change.bounds(tail / len(self.changes))[1] for change in self.changes))
-        return low, max(0.0, *(-change.bounds(tail)[0] for change in self.changes))
+        # A class has few images. Without a correction for continuity, this bound is too low 8% of the time.
+        return low, max(0.0, *(1 / change.n_units - change.bounds(tail)[0] for change in self.changes))
 
     def projected(self, image_factor: float, more_seeds: int) -> "LargestDrop":
         return LargestDrop([change.projected(image_factor, more_seeds) for change in self.changes])

@@ -59,6 +59,8 @@ def assess(
     at_chance = _at_chance(seen.mean_recall(), chance, tail) and not _is_no_guess(subject, images, floor)
     if seen.good and seen.answers:  # Its rule may do well even where the top class is always "good".
         at_chance = rules.is_blind(seen)
+        if at_chance and overall(checks) == "missed":  # The limits may have forced the threshold to one end.
+            at_chance = not rules.scores_tell_apart(seen)
     collapsed = _has_collapsed(trial, own.fp32)
     is_ruled_out = collapsed or (at_chance and not (floor and floor.limit <= chance))
     recipe = replace(own, label_rank=images.ranks(trial.scored))

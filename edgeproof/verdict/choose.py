@@ -35,7 +35,7 @@ def choose(
     winner = _pick(pool, study.min_gain)
     if baseline is not None and baseline is not winner and baseline in pool:
         successors = _successors(baseline, pool, contrast, study.min_gain)
-        contenders = [one for one in successors if one in _within(pool, study.min_gain)]
+        contenders = [file for file in successors if file in _within(pool, study.min_gain)]
         if not contenders:
             return Choice(baseline, "baseline_kept", winner)
         winner = _pick(contenders, study.min_gain)
@@ -57,7 +57,7 @@ def clearly_faster(first: Candidate, second: Candidate) -> bool:
 
 def mark_pareto_front(candidates: Sequence[Candidate]) -> None:
     """Those that no other candidate beats in both score and p99."""
-    timed = [(one.judged.timing.p99_ms, -one.score, one) for one in candidates if one.judged.timing]
+    timed = [(file.judged.timing.p99_ms, -file.score, file) for file in candidates if file.judged.timing]
     record = -1.0
     for *_, candidate in sorted(timed, key=lambda entry: entry[:2]):
         candidate.pareto = candidate.score > record
@@ -70,31 +70,31 @@ def _pick(pool: Sequence[Candidate], min_gain: float) -> Candidate:
 
 
 def _within(pool: Sequence[Candidate], min_gain: float) -> list[Candidate]:
-    top = max(one.score for one in pool)
-    return [one for one in pool if top - one.score <= min_gain + 1e-12]
+    top = max(file.score for file in pool)
+    return [file for file in pool if top - file.score <= min_gain + 1e-12]
 
 
 def _fastest(pool: Sequence[Candidate]) -> Sequence[Candidate]:
-    timed = [one for one in pool if one.judged.timing] or pool
-    return [one for one in timed if not any(clearly_faster(other, one) for other in timed)] or timed
+    timed = [file for file in pool if file.judged.timing] or pool
+    return [file for file in timed if not any(clearly_faster(other, file) for other in timed)] or timed
 
 
 def _smallest(pool: Sequence[Candidate]) -> Sequence[Candidate]:
-    sizes = [(one, one.judged.size_mb) for one in pool if one.judged.size_mb]
+    sizes = [(file, file.judged.size_mb) for file in pool if file.judged.size_mb]
     least = min((size for _, size in sizes), default=0)
-    return [one for one, size in sizes if CLEARLY_SMALLER * size <= least] or pool
+    return [file for file, size in sizes if CLEARLY_SMALLER * size <= least] or pool
 
 
 def _successors(
     baseline: Candidate, pool: Sequence[Candidate], contrast: Contrasts, min_gain: float
 ) -> list[Candidate]:
     """Those shown to beat the baseline by `min_gain`, or shown to be as good while clearly faster."""
-    others = [one for one in pool if one is not baseline]
-    leads = [contrast(one, baseline) for one in others]
+    others = [file for file in pool if file is not baseline]
+    leads = [contrast(file, baseline) for file in others]
     return [
-        one
-        for one, lead, judged in zip(others, leads, judge_family(leads, min_gain), strict=True)
-        if judged.outcome == "better" or (lead.not_behind_by(min_gain) and clearly_faster(one, baseline))
+        file
+        for file, lead, judged in zip(others, leads, judge_family(leads, min_gain), strict=True)
+        if judged.outcome == "better" or (lead.not_behind_by(min_gain) and clearly_faster(file, baseline))
     ]
 
 

@@ -34,10 +34,10 @@ def decide(
     if baseline in absent or (incumbent and _may_yet_be_kept(incumbent, qualified, contrast, study)):
         return Decision(answer="cannot_tell", code="baseline_has_no_result", nearest=winner.name)
 
-    others = [one for one in qualified if one is not winner]
-    leads = [contrast(one, winner) for one in others]
-    for one, lead, judged in zip(others, leads, judge_family(leads, study.min_gain), strict=True):
-        one.versus = Versus(
+    others = [file for file in qualified if file is not winner]
+    leads = [contrast(file, winner) for file in others]
+    for file, lead, judged in zip(others, leads, judge_family(leads, study.min_gain), strict=True):
+        file.versus = Versus(
             difference=judged.difference,
             outcome=judged.outcome,
             p_value=judged.p_value,

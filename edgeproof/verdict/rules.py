@@ -79,6 +79,19 @@ def is_blind(seen: Observations) -> bool:
     return good.value - defective.value < 0.2 and defective.bounds(ALPHA)[1] >= good.bounds(ALPHA)[0]
 
 
+def scores_tell_apart(seen: Observations) -> bool:
+    """Whether defective parts are shown to score higher than good ones, by Mann and Whitney's test."""
+    from scipy.stats import mannwhitneyu  # slow to import, and seldom needed
+
+    assert seen.answers
+    means = []
+    for among in (seen.is_good, ~seen.is_good):
+        parts = subset_units(seen.units, np.flatnonzero(among))
+        scores = seen.answers.scores[among]
+        means.append(scores if parts is None else np.bincount(parts, scores) / np.bincount(parts))
+    return bool(mannwhitneyu(*means, alternative="less", method="asymptotic").pvalue < ALPHA)
+
+
 def lead(first: Observations, second: Observations) -> Contrast:
     """The first's score minus the second's, on the same images: `Inspection.score`, or else top-1."""
     is_good = first.is_good

@@ -216,7 +216,8 @@ def test_every_figure_is_in_the_view_that_the_page_names_in_a_row_of_the_same_na
     shown = page.evaluate(ROWS)
     named = set(page.locator(".caption code").all_text_contents())
     assert len(shown) > 10 and all(views and set(views.split()) <= named for views, _, _ in shown)
-    assert [wrong for row in shown for wrong in missing(*row)] == []
+    rounding = 1 if target.subject.inspection else 0.5001  # "at most" is rounded up
+    assert [wrong for row in shown for wrong in missing(*row, rounding)] == []
     tiles = " ".join(page.locator(".tiles dd").all_inner_texts())  # their bounds are rounded outwards
     assert missing("requirements candidates verdict_figures", target.subject.label, tiles, 1) == []
     if make is leaky_verdict:  # With its leaks, a figure would be another.

@@ -40,5 +40,10 @@ def test_the_luckiest_of_thirty_files_is_seldom_called_met_and_its_bounds_hold()
     assert error_rates.winner_is_covered(40) >= 0.93
 
 
+def test_a_class_that_loses_just_too_much_is_seldom_called_within_the_limit():
+    assert error_rates.class_drop_met(300, per_class=100, drop=0.1001) <= 0.05
+    assert error_rates.class_drop_met(30, per_class=300, drop=0) >= 0.9
+
+
 def test_frames_of_videos_make_no_false_winner():
     assert error_rates.false_winner_on_videos(200) <= 0.07

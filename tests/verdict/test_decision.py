@@ -224,7 +224,6 @@ def test_a_collapse_a_slow_int8_and_doubtful_timings_are_named():
         "['net INT8'] The device throttled",
         "['net FP16'] This device only emulates",
         "['net FP32'] The timings were noisy",
-        "about these checkpoints",
     ):
         assert expected in notes(verdict)
 
@@ -244,6 +243,11 @@ def test_where_recipes_are_judged_the_bundle_checks_its_seed_by_itself():
 )
 def test_the_reason_says_whether_the_lead_is_real(second, words):
     assert f"over b FP32 {words}" in verdict_on(("a", 0.93, 10), ("b", second, 10)).targets[0].decision.reason
+
+
+def test_one_seed_is_a_caveat_only_where_recipes_are_compared():
+    assert "about these checkpoints" in notes(verdict_on(("a", 0.93, 10), ("b", 0.9, 10)))
+    assert "seed" not in notes(verdict_on(("a", 0.93, 10)))
 
 
 def test_a_class_with_only_leaked_test_images_is_named():

@@ -87,6 +87,14 @@ def test_where_the_limits_conflict_the_misses_come_first():
     assert target.decision.next_steps[0].code in ("more_photographs", "larger_size")
 
 
+@pytest.mark.parametrize(("gap", "code"), [(0, "at_chance"), (0.7, "all_miss")])
+def test_a_threshold_that_rejects_nearly_everything_is_not_taken_for_a_model_at_chance(gap, code):
+    assert (
+        judged({"max_missed": 0.01, "max_false_rejects": 0.3}, gap=gap, defects=60)[0].decision.code == code
+    )
+    assert judged({"max_missed": 0.1}, gap=0, defects=60)[0].decision.answer == "none_qualifies"
+
+
 def test_few_defects_give_the_tightest_limit_and_advice_on_evidence_alone():
     verdict = build_verdict(inspection_evidence({"max_missed": 0.02}, gap=9, defects=14))
     decision = verdict.targets[0].decision

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from edgeproof.report import not_sure, phrases, production, words
+from edgeproof.report import not_sure, production, requirements, words
 from edgeproof.stats.classic import ALPHA
 from edgeproof.verdict.choose import clearly_faster
 from edgeproof.verdict.decide import distance
@@ -69,7 +69,7 @@ def describe_method(verdict: Verdict) -> None:
 def alarm(found: Alarm, candidate: Candidate) -> str:
     if found.code == "at_chance":
         return (
-            f"Its score of {phrases.accuracy(candidate)} is no better than chance. Check the "
+            f"Its score of {requirements.accuracy(candidate)} is no better than chance. Check the "
             "model's `preprocessing` (mean, std and size) and the order of its `labels`. "
             "If it was trained here, look at its training in the view `curves`."
         )
@@ -79,7 +79,7 @@ def alarm(found: Alarm, candidate: Candidate) -> str:
         ]
         return f"It gets {words.count(len(classes), 'class')} mostly wrong: {words.listed(classes)}."
     if found.code == "collapsed":
-        return phrases.COLLAPSED
+        return requirements.COLLAPSED
     return "The baseline has no complete result, so what ships today may be the better choice."
 
 
@@ -88,14 +88,14 @@ def explain(verdict: Verdict, target: TargetVerdict) -> None:
     decision = target.decision
     decision.headline = headline(target, decision)
     for candidate in target.candidates:
-        candidate.remark = phrases.shortfall(candidate) or production.not_replacing(verdict, candidate)
+        candidate.remark = requirements.shortfall(candidate) or production.not_replacing(verdict, candidate)
         for check in candidate.checks:
-            check.advice = phrases.obstacle(check)
+            check.advice = requirements.obstacle(check)
     if winner := target.recommended:
         figures = _Recommendation(verdict, target, winner).write()
     else:
         nearest = target.named(decision.nearest)
-        figures = phrases.shortfall(nearest, advise=False) if nearest and nearest.checks else ""
+        figures = requirements.shortfall(nearest, advise=False) if nearest and nearest.checks else ""
         figures *= not (nearest and (nearest.at_chance or nearest.collapsed))
         decision.reason = _why_none(verdict, target)
         if decision.nearest:
@@ -126,7 +126,7 @@ def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
         return "No candidate has a result."
     if code == "baseline_has_no_result":
         return (
-            f"{nearest.label} qualifies, with {phrases.scores(verdict, nearest)}. But the baseline, "
+            f"{nearest.label} qualifies, with {requirements.scores(verdict, nearest)}. But the baseline, "
             f"{target.baseline or 'production'}, has no full result, "
             "so nothing is shown to be better than what ships today."
         )
@@ -141,8 +141,8 @@ def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
     earlier = words.count(target.earlier_files, "other file")
     sentences = (
         f"{opening} {nearest.label} is nearest.",
-        phrases.shortfall(nearest, advise=False),
-        phrases.tightest_limits(nearest) * (code != "at_chance"),
+        requirements.shortfall(nearest, advise=False),
+        requirements.tightest_limits(nearest) * (code != "at_chance"),
         f"The bounds allow for {earlier} that earlier runs tried on these test images."
         * (code == "not_established" and target.earlier_files > 0),
         not_sure.trouble(nearest.threshold),
@@ -178,7 +178,7 @@ class _Recommendation:
         return sentences[0]
 
     def _credentials(self) -> str:
-        winner, found = self.winner, phrases.scores(self.verdict, self.winner)
+        winner, found = self.winner, requirements.scores(self.verdict, self.winner)
         n_seeds, spread = len(winner.seeds), winner.top1.sd
         subject, recipe = "It", ""
         if winner.n_folds > 1:
@@ -307,4 +307,4 @@ def _faster(first: Candidate, second: Candidate) -> str:
 
 
 def _line(candidate: Candidate) -> str:
-    return f"{candidate.label} ({phrases.accuracy(candidate)}). {candidate.remark}"
+    return f"{candidate.label} ({requirements.accuracy(candidate)}). {candidate.remark}"
