@@ -30,8 +30,8 @@ def built(tmp_path):
         (tmp_path / "graph").write_bytes((model or tiny_model()).SerializeToString())
         target = Target(**{"name": "orin", "runtime": "tensorrt", "batch_sizes": [1, 4, 8]} | target)
         job = SimpleNamespace(
-            protocol=SimpleNamespace(target=lambda _: target, application=None),
-            place=SimpleNamespace(target="orin", precision=precision),
+            protocol=SimpleNamespace(target=lambda _: target, application=None, released=lambda _: None),
+            place=SimpleNamespace(target="orin", precision=precision, config="as-is"),
             inputs={"graph", "sample"},
             input=tmp_path.joinpath,
             pack=lambda _: Pack(index, tmp_path.joinpath),
