@@ -14,6 +14,7 @@ from typing import IO, Any
 from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.scheduler import faults, work
 from edgeproof.scheduler.child import Listener
+from edgeproof.system.memory import return_freed_memory
 from edgeproof.system.redact import redact
 
 
@@ -52,6 +53,7 @@ def main() -> None:
         try:
             value = getattr(work, name)(parent, *arguments)
             work.release_gpu_memory()
+            return_freed_memory()
             parent.send(value=value)
         except Exception as error:
             if not isinstance(error, EdgeproofError):

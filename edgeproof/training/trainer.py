@@ -16,9 +16,9 @@ from edgeproof.models.networks import Normalize, head_layers
 from edgeproof.study.preprocessing import Preprocessing, times
 from edgeproof.study.recipe import Augmentation, Recipe
 from edgeproof.training import hardware, optimize, symmetry
-from edgeproof.training.depthwise import speed_up_depthwise
 from edgeproof.training.features import FeatureFeed, last_step
 from edgeproof.training.feeds import Draw, Feed, ImageFeed, evenly, in_order, shuffled
+from edgeproof.training.gradients import speed_up_gradients
 from edgeproof.training.head import fit_head, pooled_features
 from edgeproof.training.images import Images
 from edgeproof.training.loop import Loop
@@ -62,7 +62,7 @@ def training_loop(
     elif not from_scratch:
         optimize.freeze_first_layers(network, recipe.frozen_layers)
     if device.type == "cpu" and not (recipe.freeze_backbone or recipe.quantization_aware):
-        speed_up_depthwise(network)
+        speed_up_gradients(network)
 
     lr = (
         optimize.automatic_lr(network, recipe, from_scratch=from_scratch)

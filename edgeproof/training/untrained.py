@@ -13,7 +13,7 @@ from edgeproof.models.networks import NetworkSpec
 from edgeproof.study.config import Config
 from edgeproof.study.model import Weights
 from edgeproof.training import hardware
-from edgeproof.training.depthwise import speed_up_depthwise
+from edgeproof.training.gradients import speed_up_gradients
 from edgeproof.training.norms import measure_norms, norm_layers
 from edgeproof.training.optimize import freeze_first_layers
 
@@ -54,7 +54,7 @@ def profile(weights: Weights, config: Config) -> dict[str, float]:
 
     freeze_first_layers(network, 1 if config.freeze_backbone else config.frozen_layers)
     if device.type == "cpu":
-        speed_up_depthwise(network)
+        speed_up_gradients(network)
     network, images = network.train().to(device), images.to(device)
     dtype = hardware.arithmetic(device, config.mixed_precision)
 

@@ -7,14 +7,15 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
+from timm.models._efficientnet_blocks import SqueezeExcite
 
 from edgeproof.errors import InputError, StageError
 from edgeproof.images.manifest import Manifest
 from edgeproof.system.file_cache import training_cache
 from edgeproof.training import hardware, images, trainer
-from edgeproof.training.depthwise import speed_up_depthwise
 from edgeproof.training.features import FeatureFeed
 from edgeproof.training.feeds import ImageFeed, in_order, shuffled
+from edgeproof.training.gradients import speed_up_gradients
 from tests.training.helpers import CLASSES, as_bytes, finish, new_loop, new_network, small_config
 
 
@@ -175,11 +176,11 @@ def test_a_training_by_the_clock_ends_on_time_at_the_end_of_its_schedule(colours
     assert max(rates) > 0.009 and rates[-1] < 0.0005
 
 
-@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
-def test_the_fast_depthwise_gradients_equal_torchs(side, stride):
-    plain = torch.nn.Conv2d(4, 4, side, stride, side // 2, groups=4).double()
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1), (None, None)])
+def test_the_fast_gradients_equal_torchs(side, stride):
+    plain = (torch.nn.Conv2d(4, 4, side, stride, side // 2, groups=4) if side else SqueezeExcite(4)).double()
     fast, gradients = copy.deepcopy(plain), []
-    speed_up_depthwise(fast)
+    speed_up_gradients(fast)
     images = torch.randn(3, 4, 9, 12, dtype=torch.double).to(memory_format=torch.channels_last)
     for layer in (plain, fast):
         loss = layer(images.requires_grad_()).square().sum()

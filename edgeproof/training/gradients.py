@@ -1,4 +1,4 @@
-"""Faster gradients for depthwise convolutions on a CPU.
+"""Faster gradients on a CPU, for depthwise convolutions and for squeeze-and-excitation.
 
 oneDNN has no fast kernel for the weight gradient of a depthwise filter wider than 3, nor for the input
 gradient of a strided one in bfloat16. Those two took most of a training step of EfficientNet or MobileNet.
@@ -8,16 +8,28 @@ Each is itself a depthwise convolution, for which it does have a fast kernel.
 from typing import Any
 
 import torch
+from timm.models._efficientnet_blocks import SqueezeExcite
 from torch import nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
 
-def speed_up_depthwise(network: nn.Module) -> None:
+def speed_up_gradients(network: nn.Module) -> None:
     """Changes the layers in place. Their outputs and their state stay the same."""
     for layer in network.modules():
         if type(layer) is nn.Conv2d and _is_plain_depthwise(layer):
             layer.__class__ = _DepthwiseConv2d
+        elif type(layer) is SqueezeExcite:
+            layer.__class__ = _SqueezeExcite
+
+
+class _SqueezeExcite(SqueezeExcite):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        # A mean's gradient is written out with the channels first, and is slow to add to one that has them
+        # last. A sum's is only a view.
+        means = x.sum((2, 3), keepdim=True) / (x.shape[2] * x.shape[3])
+        gates: torch.Tensor = self.gate(self.conv_expand(self.act1(self.conv_reduce(means))))
+        return x * gates
 
 
 def _is_plain_depthwise(layer: nn.Conv2d) -> bool:
