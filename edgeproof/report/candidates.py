@@ -34,7 +34,7 @@ def table(verdict: Verdict, target: TargetVerdict) -> Table:
             "seeds": str(len(candidate.seeds)) * (not of_files),
             top1_heading: f"{words.mean_and_sd(judged.top1)} {candidate.scope}".strip(),
             "95% bounds": words.interval(judged.top1) * (not rates),
-            "mean ± SD": words.mean_and_sd(candidate.top1) * several,
+            "all seeds ± SD": words.mean_and_sd(candidate.top1) * several,
             "with leaks": words.percent(judged.top1_with_leaks.value) * leaky,
             "top-5": words.percent(judged.top5.value) if judged.top5 and not rates else "",
             "macro": words.percent(judged.macro_top1.value),
@@ -47,8 +47,6 @@ def table(verdict: Verdict, target: TargetVerdict) -> Table:
         }
         rows.append(cells)
     caption = [verdict.what_was_judged]
-    if any(row["mean ± SD"] for row in rows):
-        caption.append("The mean and SD are over all its seeds.")
     if any(row["p99 ms"] for row in rows):
         added = ", which a requirement adds to p99" * requirements.counts_preprocessing(verdict)
         caption.append(f"Times exclude preprocessing (prep.){added}.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 LEAST_NEEDED_FIRST = (
     *("MB", "images/s", "macro", "seeds", "seed", "answers changed", "top-5", "p50 ms", "with leaks"),
-    *("mean ± SD", "temperature", "score", "photographs", "95% bounds"),
+    *("all seeds ± SD", "temperature", "score", "photographs", "95% bounds"),
 )
 
 
