@@ -1,12 +1,12 @@
 """Signs that a file's predictions do not mean what they seem to, so that its score would be wrong."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
+from edgeproof.data.readers.listing import spelling
 from edgeproof.errors import InputError
 from edgeproof.report import words
 from edgeproof.stats.classic import mcnemar
@@ -14,14 +14,6 @@ from edgeproof.stats.noise import Array
 
 SHIFT_GAIN = 0.2
 """Undoing a shift must raise the accuracy by this much before the shift is believed."""
-
-
-def loosely(name: str) -> str:
-    """One spelling for `Cat`, `cat.` and `CAT`, and for `7`, `007` and `7.0`."""
-    name = unicodedata.normalize("NFKC", name).rstrip(".")
-    if number := re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name):
-        return number[1]
-    return re.sub(r"[\s_-]+", " ", name.casefold())
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
@@ -37,9 +29,9 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 def check_spelling(file: Path, labels: Array, predicted: Array, lines: Array) -> None:
     """A class spelled two ways would be scored as wrong without a word."""
     known = set(labels)
-    spellings = {loosely(label): label for label in known}
+    spellings = {spelling(label): label for label in known}
     for guess in dict.fromkeys(predicted.flat):
-        if guess not in known and (label := spellings.get(loosely(guess))):
+        if guess not in known and (label := spellings.get(spelling(guess))):
             raise InputError(
                 f'{file}, line {lines[predicted == guess].min()}: the prediction "{guess}" looks like the '
                 f'label "{label}". Spell each class the same way in both columns.'

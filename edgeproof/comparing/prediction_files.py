@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeproof.comparing.misreadings import loosely
+from edgeproof.data.readers.listing import spelling
 from edgeproof.data.sheets import Sheet, heading, read_sheet
 from edgeproof.errors import InputError
 from edgeproof.report import words
@@ -160,7 +160,7 @@ def _rows_by_seed(sheet: Sheet, paths: list[str], labels: list[str] | None, from
 
 def _leaked_rows(sheet: Sheet) -> Iterator[int]:
     for row, cell in enumerate(sheet.columns.get("leaked", ())):
-        if loosely(cell) in _YES:
+        if spelling(cell) in _YES:
             yield row
-        elif loosely(cell) not in _NO:
+        elif spelling(cell) not in _NO:
             raise InputError(f'{sheet.where(row)}: leaked is "{cell}". Write 1 or 0.')

@@ -1,13 +1,15 @@
 """Photographs from the field: a folder, a manifest or a video, with or without labels, and with no splits."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edgeproof.data.readers.files import Files
 from edgeproof.data.readers.listing import Entry, composed, means_no_label, printable, some
+from edgeproof.data.readers.manifests import slice_names
 from edgeproof.data.readers.masks import find_masks
+from edgeproof.data.readers.paths import PathFinder
 from edgeproof.data.readers.tables import OPTIONAL, REQUIRED
 from edgeproof.data.readers.tree import list_images
 from edgeproof.data.readers.videos import with_frames
@@ -20,19 +22,13 @@ from edgeproof.images.video import VIDEO_NAME
 
 SUGGESTED = "suggested"
 """The column of our own list to label, which holds the file's answers."""
-MAX_SLICE_VALUES = 50
 MOST_FRAMES = 1000
 """Of one video, unless `every` says otherwise."""
 
 
 @dataclass
 class Listed:
-    """Columns, with one cell for each photograph. An empty cell says nothing."""
-
-    paths: list[str]
-    labels: list[str]
-    groups: list[str]
-    slices: dict[str, list[str]]
+    entries: list[Entry]  # with no split. Each has every slice, and an empty label or slice says nothing.
     warnings: list[str] = field(default_factory=list)
     picked: bool = False
 
@@ -46,7 +42,7 @@ def list_photographs(source: Path, classes: Sequence[str]) -> Listed:
     if not source.exists():
         raise InputError(f"{source} does not exist. Name a folder of photographs, a CSV manifest or a video.")
     if source.is_file() and VIDEO_NAME.search(source.name):
-        return Listed([as_text(source.name)], [""], [""], {})
+        return Listed([Entry(as_text(source.name), "", "")])
     if source.is_file() and source.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise InputError(f"{source} is neither a folder of photographs, a CSV manifest nor a video.")
     spelling = {heading(name): name for name in classes} | {name: name for name in classes}
@@ -55,14 +51,11 @@ def list_photographs(source: Path, classes: Sequence[str]) -> Listed:
         return spelling.get(name) or spelling.get(heading(name))
 
     listed = _from_folder(source, known) if source.is_dir() else _from_manifest(source)
-    spelled = {label: known(label) or label for label in set(listed.labels)}
-    spelled |= {label: "" for label in spelled if means_no_label(label) and not known(label)}
-    listed.labels = [spelled[label] for label in listed.labels]
-    listed.slices = {
-        name: cells
-        for name, cells in listed.slices.items()
-        if 1 < len(set(cells)) <= min(MAX_SLICE_VALUES, len(cells) - 1) or name.startswith("slice")
+    spelled = {
+        label: known(label) or ("" if means_no_label(label) else label)
+        for label in {entry.label for entry in listed.entries}
     }
+    listed.entries = [entry._replace(label=spelled[entry.label]) for entry in listed.entries]
     return listed
 
 
@@ -71,46 +64,36 @@ def read_photographs(
 ) -> tuple[Photographs, list[str]]:
     """With warnings. A file that cannot be read is set aside: a camera's folder often has a few."""
     folder = folder_of(source)
-    listed = _with_frames(folder, list_photographs(source, classes), every)
-    images, rows, unreadable = [], [], {}
-    for row, path in enumerate(listed.paths):
-        if row % 256 == 0:
-            progress(row / len(listed.paths), f"reading photograph {row + 1:,} of {len(listed.paths):,}")
+    listed = list_photographs(source, classes)
+    slices = slice_names(_slices(listed.entries), len(listed.entries))
+    entries, notes = with_frames(folder, listed.entries, every, MOST_FRAMES)
+    hashes, unreadable = {}, {}
+    for done, entry in enumerate(entries):
+        if done % 256 == 0:
+            progress(done / len(entries), f"reading photograph {done + 1:,} of {len(entries):,}")
         try:
-            if printable(path) != path:
+            if printable(entry.path) != entry.path:
                 raise UnreadableImageError("its name is not UTF-8: rename it")
-            sha256 = hashlib.sha256(read_bytes(folder / on_disk(path))).hexdigest()
+            hashes[entry] = hashlib.sha256(read_bytes(folder / on_disk(entry.path))).hexdigest()
         except UnreadableImageError as error:
-            unreadable[printable(path)] = str(error)
-            continue
-        images.append(Item(path=path, label=listed.labels[row], sha256=sha256))
-        rows.append(row)
+            unreadable[printable(entry.path)] = str(error)
+    columns = _slices(hashes)
     photographs = Photographs(
         classes=list(classes),
-        images=images,
-        groups=[listed.groups[row] for row in rows],
-        slices={name: [cells[row] for row in rows] for name, cells in listed.slices.items()},
+        images=[Item(path=entry.path, label=entry.label, sha256=sha256) for entry, sha256 in hashes.items()],
+        groups=[entry.group for entry in hashes],
+        slices={name: columns[name] for name in slices},
         unreadable=unreadable,
         picked=listed.picked,
     )
-    return photographs, listed.warnings
+    return photographs, listed.warnings + notes
 
 
-def _with_frames(folder: Path, listed: Listed, every: int | None) -> Listed:
-    columns = zip(listed.paths, listed.labels, listed.groups, strict=True)
-    entries = [
-        Entry(path, label, "", group, tuple((name, cells[row]) for name, cells in listed.slices.items()))
-        for row, (path, label, group) in enumerate(columns)
-    ]
-    frames, notes = with_frames(folder, entries, every, MOST_FRAMES)
-    return Listed(
-        [frame.path for frame in frames],
-        [frame.label for frame in frames],
-        [frame.group for frame in frames],
-        {name: [frame.slices[at][1] for frame in frames] for at, name in enumerate(listed.slices)},
-        listed.warnings + notes,
-        listed.picked,
-    )
+def _slices(entries: Iterable[Entry]) -> dict[str, list[str]]:
+    columns = defaultdict(list)
+    for name, value in (pair for entry in entries for pair in entry.slices):
+        columns[name].append(value)
+    return columns
 
 
 def _from_folder(root: Path, known: Callable[[str], str | None]) -> Listed:
@@ -121,15 +104,14 @@ def _from_folder(root: Path, known: Callable[[str], str | None]) -> Listed:
         raise InputError(f"{root} has no images. Name a folder of photographs, or a CSV manifest.")
     folders = {folder: composed(folder).split("/") for folder in {path.rpartition("/")[0] for path in paths}}
     levels = _class_levels(list(folders.values()), known)
-    meanings = {
-        folder: ("/".join(parts[levels]), "/".join([*parts[: levels.start], *parts[levels.stop :]]))
-        for folder, parts in folders.items()
-    }
-    labels, places = zip(*(meanings[path.rpartition("/")[0]] for path in paths), strict=True)
-    listed = Listed(paths, list(labels), [""] * len(paths), {"folder": list(places)})
+    listed = Listed([])
+    for path in paths:
+        parts = folders[path.rpartition("/")[0]]
+        place = "/".join([*parts[: levels.start], *parts[levels.stop :]])
+        listed.entries.append(Entry(path, "/".join(parts[levels]), "", "", (("folder", place),)))
     if masks:
         listed.warnings.append(f"Left out, since they are masks: {some(sorted(masks))}.")
-    if not any(labels):
+    if not any(entry.label for entry in listed.entries):
         if names := sorted({parts[0] for parts in folders.values()} - {""}):
             listed.warnings.append(
                 f"The folders are not named as classes, so they give no labels: {some(names)}."
@@ -157,7 +139,7 @@ def _class_levels(folders: Sequence[list[str]], known: Callable[[str], str | Non
 def _from_manifest(path: Path) -> Listed:
     optional = {**OPTIONAL, "label": REQUIRED["label"]}
     sheet = read_sheet(path, {"path": REQUIRED["path"]}, optional)
-    files, blank = Files(path.parent), [""] * len(sheet.lines)
+    files, blank = PathFinder(path.parent), [""] * len(sheet.lines)
     labels, groups = (sheet.columns.get(name, blank) for name in ("label", "group"))
     rows: dict[str, int] = {}
     for row, written in enumerate(sheet.columns["path"]):
@@ -170,15 +152,11 @@ def _from_manifest(path: Path) -> Listed:
             f"{path}: none of its images exists. The first would be {path.parent / next(iter(rows))}. "
             "Write the paths relative to the manifest's folder."
         )
-
-    def kept(cells: list[str]) -> list[str]:
-        return [cells[row] for row in rows.values()]
-
     others = [name for name in sheet.columns if name not in ("path", "label", "group", SUGGESTED)]
-    listed = Listed(
-        list(rows), kept(labels), kept(groups), {name: kept(sheet.columns[name]) for name in others}
-    )
+    listed = Listed([], picked=SUGGESTED in sheet.columns)
+    for found, row in rows.items():
+        slices = tuple((name, sheet.columns[name][row]) for name in others)
+        listed.entries.append(Entry(found, labels[row], "", groups[row], slices))
     if "label" not in sheet.columns:
         listed.warnings.append(f'{path.name} has no column "label", so it gives no labels.')
-    listed.picked = SUGGESTED in sheet.columns
     return listed

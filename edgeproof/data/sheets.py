@@ -19,6 +19,8 @@ MAX_BYTES = 256 * 2**20
 MAX_TITLE_LINES = 50
 SEPARATORS = ",;\t|"
 
+_NO_RECORD = re.compile(r"(grand )?total:?|sum:?|```", re.IGNORECASE)
+
 Columns = Mapping[str, Sequence[str]]
 """Each column's name, and the other headings that mean the same."""
 
@@ -93,6 +95,8 @@ def _read(path: Path, file: Iterator[str], required: Columns, known: Columns, se
     for line, cells in _rows(path, file, separator, header_line):
         if heading(cells[0]) == headings[0] and [heading(cell) for cell in cells] == headings:
             continue
+        if _is_no_record(cells, needed[0][0]):
+            continue
         if any(cells[len(names) :]):
             raise InputError(
                 f"{path}, line {line}: {len(cells)} cells under a header of {len(names)}. "
@@ -112,6 +116,11 @@ def _read(path: Path, file: Iterator[str], required: Columns, known: Columns, se
     if not sheet.lines:
         raise InputError(f"{path} has a header and no rows.")
     return sheet
+
+
+def _is_no_record(cells: list[str], key_column: int) -> bool:
+    """A spreadsheet's row of totals, or the fence of a table that was pasted from Markdown."""
+    return not any(cells[1 : key_column + 1]) and bool(_NO_RECORD.fullmatch(cells[0]))
 
 
 def _find_header(

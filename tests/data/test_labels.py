@@ -102,6 +102,11 @@ def test_a_manifest_that_contradicts_the_folders_is_asked_about(tmp_path):
     assert outline(Dataset(path=tmp_path, labels_from="folders")).classes == ["line0", "line1"]
 
 
+@pytest.mark.parametrize("last", ["Total,3", "```"])
+def test_a_row_of_totals_is_no_image(tmp_path, last):
+    assert outline(sheet(tmp_path, "id,label", "4,0", "20,1", "7,2", last)).classes == ["0", "1", "2"]
+
+
 def test_no_other_column_is_taken_for_the_label(tmp_path):
     cells = rows(["day", "night", "day", "night"])
     with pytest.raises(InputError, match="no column of labels among shift"):
@@ -197,6 +202,8 @@ def test_defects_that_only_the_test_split_has_are_pooled(tmp_path):
 def test_a_test_folder_of_one_class_is_no_class(tmp_path):
     with pytest.raises(InputError, match="normal_test is named like a split"):
         outline(folder(tmp_path, ["normal/0.png", "abnormal/0.png", "normal_test/0.png"]))
+    names = ["train/normal/0.png", "train/abnormal/0.png", "test/normal/0.png"]
+    assert outline(folder(tmp_path / "mended", names)).counts == {"train": 2, "test": 1}
 
 
 @pytest.mark.parametrize(

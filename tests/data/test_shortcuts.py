@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from edgeproof.cli.app import main
-from edgeproof.data.audit.fingerprints import sketch
+from edgeproof.data.audit.fingerprints import preview
 from edgeproof.data.audit.records import DatasetImage
 from edgeproof.data.audit.shortcuts import find_shortcuts
 from tests.data.images import encoded, write
@@ -55,8 +55,8 @@ def shortcuts_of(seed, cue=None, fills=False, size=30):
         DatasetImage(str(at), str(labels[at]), "train", "", (), "", str(at), p.size)
         for at, p in enumerate(pictures)
     ]
-    sketches = np.array([sketch(picture) for picture in pictures])
-    return {found.cue for found in find_shortcuts(images, sketches, [p.format or "PNG" for p in pictures])}
+    previews = np.array([preview(picture) for picture in pictures])
+    return {found.cue for found in find_shortcuts(images, previews, [p.format or "PNG" for p in pictures])}
 
 
 @pytest.mark.parametrize("cue", PLANTED)

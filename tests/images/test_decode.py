@@ -72,6 +72,16 @@ def test_every_exif_orientation_is_turned_upright_once(kind):
         assert np.abs(pixels(image) - pixels(PHOTO)).max() <= 4, orientation
 
 
+def test_16_bit_colours_in_planes_are_refused_and_not_scrambled():
+    tiff = encoded(Image.new("RGB", (8, 8)), "TIFF")
+    depth, interleaved, planar = (
+        struct.pack("<3H", 8, 8, 8),
+        *(struct.pack("<2H2I", 284, 3, 1, n) for n in (1, 2)),
+    )
+    with pytest.raises(UnreadableImageError, match="separate planes"):
+        decode(tiff.replace(depth, struct.pack("<3H", 16, 16, 16)).replace(interleaved, planar))
+
+
 def test_heic_is_read_and_turned_upright_once(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6

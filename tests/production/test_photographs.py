@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageEnhance, ImageFilter
 
 from edgeproof.cli.app import main
-from edgeproof.data.photographs import list_photographs
+from edgeproof.data.photographs import list_photographs, read_photographs
 from edgeproof.errors import InputError
 from edgeproof.images.appearance import MEASURES, appearance
 from edgeproof.models.networks import NetworkSpec, save_tensors
@@ -22,8 +22,8 @@ def listed(folder, paths, classes):
     for path in paths:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).touch()
-    found = list_photographs(folder, classes)
-    return [found.labels[found.paths.index(path)] for path in paths]
+    labels = {entry.path: entry.label for entry in list_photographs(folder, classes).entries}
+    return [labels[path] for path in paths]
 
 
 @pytest.mark.parametrize(
@@ -45,8 +45,13 @@ def test_a_manifest_gives_labels_groups_and_slices_and_refuses_two_labels(tmp_pa
     listed(tmp_path, ["a.jpg", "b.jpg", "c.jpg"], [])
     rows = "File,Class,Group,Shop\nA.JPG,KIWI,v1,north\nb.jpg,,v1,north\nc.jpg,fig,,south\n"
     (tmp_path / "list.csv").write_text(rows)
-    found = list_photographs(tmp_path / "list.csv", ["kiwi", "fig"])
-    assert (found.paths[0], found.labels, found.groups) == ("a.jpg", ["kiwi", "", "fig"], ["v1", "v1", ""])
+    found, _ = read_photographs(tmp_path / "list.csv", ["kiwi", "fig"], lambda *_: None)
+    assert [(item.path, item.label) for item in found.images] == [
+        ("a.jpg", "kiwi"),
+        ("b.jpg", ""),
+        ("c.jpg", "fig"),
+    ]
+    assert found.groups == ["v1", "v1", ""]
     assert found.slices == {"shop": ["north", "north", "south"]}
     assert "list.csv has the labels" in list_photographs(tmp_path, ["kiwi"]).warnings[0]
     (tmp_path / "list.csv").write_text(f"{rows}a.jpg,fig,,north\n")

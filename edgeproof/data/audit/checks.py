@@ -124,7 +124,7 @@ def remaining_classes(
     if "test" not in present:
         raise InputError(
             "No image is left to test on. Add images, or a test split. To make one, a class needs at least "
-            f"two images that are neither copies of one another nor in one group.{note}\n"
+            f"two images that are neither copies of one another nor in one group or video.{note}\n"
             'Frames of a fixed camera count as copies, unless "split_by" under "dataset" says otherwise.'
         )
     try:

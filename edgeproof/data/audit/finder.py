@@ -29,7 +29,7 @@ WITHOUT ROWID
 """
 
 
-class Finder:
+class CopyFinder:
     """Looks up copies in each split as the dataset brings it.
 
     Each has an index of its own, so that what is found in one never depends on the images of another.

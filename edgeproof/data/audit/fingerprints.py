@@ -27,7 +27,7 @@ from edgeproof.system.hashing import hash_json
 
 Progress = Callable[[float, str], None]
 
-CACHE_VERSION = 10
+CACHE_VERSION = 11
 """Raise it when decoding, the thumbnails or the search would give another answer."""
 CACHE_DAYS = 60
 """The cache of a dataset that has not been audited for this long is deleted."""
@@ -38,7 +38,7 @@ THREADS_FROM_BYTES = 8192
 SETTLED_NS = 2 * 10**9
 """Some file systems keep times this coarsely, so a file this fresh could change and keep its stamp."""
 
-SKETCH_SIDE = 24
+PREVIEW_SIDE = 24
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS file (
@@ -46,7 +46,7 @@ CREATE TABLE IF NOT EXISTS file (
     alpha, read_as
 );
 CREATE TABLE IF NOT EXISTS picture (pixels TEXT PRIMARY KEY, small BLOB, large BLOB, aspect REAL);
-CREATE TABLE IF NOT EXISTS sketch (pixels TEXT PRIMARY KEY, rgb BLOB);
+CREATE TABLE IF NOT EXISTS preview (pixels TEXT PRIMARY KEY, rgb BLOB);
 CREATE TABLE IF NOT EXISTS camera (only INTEGER PRIMARY KEY, settings TEXT);
 """
 
@@ -74,7 +74,7 @@ class Fingerprint(NamedTuple):
 class _Picture(NamedTuple):
     pixels: str
     thumbnail: Thumbnail
-    sketch: bytes
+    preview: bytes
 
 
 class Fingerprints:
@@ -149,10 +149,10 @@ class Fingerprints:
             (data,) = self._db.execute("SELECT large FROM picture WHERE pixels = ?", (pixels,)).fetchone()
         return None if data is None else np.frombuffer(data, np.uint8).reshape(2 * SIDE, 2 * SIDE)
 
-    def sketches(self, pictures: Sequence[str]) -> Pixels:
-        rows = (self._db.execute("SELECT rgb FROM sketch WHERE pixels = ?", (key,)) for key in pictures)
+    def previews(self, pictures: Sequence[str]) -> Pixels:
+        rows = (self._db.execute("SELECT rgb FROM preview WHERE pixels = ?", (key,)) for key in pictures)
         data = b"".join(row.fetchone()[0] for row in rows)
-        return np.frombuffer(data, np.uint8).reshape(-1, SKETCH_SIDE, SKETCH_SIDE, 3)
+        return np.frombuffer(data, np.uint8).reshape(-1, PREVIEW_SIDE, PREVIEW_SIDE, 3)
 
     def _store(self, files: dict[str, Fingerprint], pictures: list[_Picture]) -> None:
         with self._db:
@@ -160,18 +160,18 @@ class Fingerprints:
             self._db.executemany(f"INSERT OR REPLACE INTO file VALUES (?{', ?' * len(Fingerprint())})", rows)
             for pixels, grey, colour in pictures:
                 self._db.execute("INSERT OR IGNORE INTO picture VALUES (?, ?, ?, ?)", (pixels, *grey))
-                self._db.execute("INSERT OR IGNORE INTO sketch VALUES (?, ?)", (pixels, colour))
+                self._db.execute("INSERT OR IGNORE INTO preview VALUES (?, ?)", (pixels, colour))
 
     def _forget(self, paths: list[str]) -> None:
         with self._db:
             self._db.executemany("DELETE FROM file WHERE path = ?", [(path,) for path in paths])
-            for table in ("picture", "sketch"):
+            for table in ("picture", "preview"):
                 self._db.execute(f"DELETE FROM {table} WHERE pixels NOT IN (SELECT pixels FROM file)")
 
 
-def sketch(image: Image.Image) -> Pixels:
+def preview(image: Image.Image) -> Pixels:
     """The whole picture in colour, squeezed into a small square."""
-    return np.asarray(image.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BOX, reducing_gap=3))
+    return np.asarray(image.resize((PREVIEW_SIDE, PREVIEW_SIDE), Image.Resampling.BOX, reducing_gap=3))
 
 
 def _stamp(path: str) -> tuple[str, int]:
@@ -203,7 +203,7 @@ def _read(path: Path, stamp: str, before: Fingerprint, camera: Camera) -> tuple[
     pixels = hashlib.sha256(b"%d " % image.width + image.tobytes()).hexdigest()[:32]
     size, values = "{} x {}".format(*frame.size), _values(frame.region)
     file = Fingerprint(stamp, sha256, "", pixels, image.width, image.height, size, frame.format, *values)
-    picture = _Picture(pixels, thumbnail(image), sketch(image).tobytes())
+    picture = _Picture(pixels, thumbnail(image), preview(image).tobytes())
     return file._replace(read_as=file.settings(camera)), picture
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from edgeproof.data.audit.finder import BY_NAME, Finder
+from edgeproof.data.audit.finder import BY_NAME, CopyFinder
 from edgeproof.data.audit.records import DatasetImage, Leak
 from edgeproof.data.readers.listing import SPLITS
 
@@ -11,7 +11,7 @@ MAX_MATCHES = 10
 """Of one picture's files in one split. A thousand blank frames would otherwise make a million pairs."""
 
 
-def pair_up(samples: Sequence[DatasetImage], finder: Finder) -> list[Leak]:
+def pair_up(samples: Sequence[DatasetImage], finder: CopyFinder) -> list[Leak]:
     """Every pair across two splits or within the test split."""
     files: dict[tuple[str, str], list[DatasetImage]] = defaultdict(list)
     for sample in samples:
@@ -92,7 +92,7 @@ def _leak(sample: DatasetImage, match: DatasetImage, similarity: float) -> Leak:
     )
 
 
-def _near_duplicates(samples: Sequence[DatasetImage], finder: Finder) -> Iterator[tuple[str, str, float]]:
+def _near_duplicates(samples: Sequence[DatasetImage], finder: CopyFinder) -> Iterator[tuple[str, str, float]]:
     """The finder knows the splits as the dataset brings them, so its "train" includes those made from it."""
     test, val = ({sample.pixels for sample in samples if sample.split == split} for split in ("test", "val"))
     yield from finder.copies(test | val, "train")

@@ -3,11 +3,21 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from edgeproof.data.audit import camera, checks, frames, leaks, scan, shortcuts, sources, units, unknown
-from edgeproof.data.audit.finder import Finder
+from edgeproof.data.audit import (
+    camera,
+    checks,
+    fixed_camera,
+    leaks,
+    named_copies,
+    scan,
+    shortcuts,
+    units,
+    unknown,
+)
+from edgeproof.data.audit.finder import CopyFinder
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress, open_cache
 from edgeproof.data.audit.records import Audit, Finding
-from edgeproof.data.audit.splits import Draws, History, hold_out
+from edgeproof.data.audit.splits import History, SplitRecords, hold_out
 from edgeproof.data.audit.top_up import top_up
 from edgeproof.data.readers import list_dataset
 from edgeproof.data.readers.listing import Listing, class_names, require_classes, splits_to_make
@@ -40,40 +50,40 @@ def audit(
         given: dict[str, set[str]] = defaultdict(set)
         for sample in samples:
             given[sample.split].add(sample.pixels)
-        finder = Finder(connection, fingerprints, given, progress)
+        finder = CopyFinder(connection, fingerprints, given, progress)
         fractions = splits_to_make({entry.split for entry in listing.entries}, dataset)
         warnings, as_listed = [*listing.warnings, *mask_notes], samples
         if dataset.split_by == "copies" and finder.is_of_a_fixed_camera():
-            dataset, warning = frames.for_fixed_camera(dataset, samples, draws_test="test" in fractions)
+            dataset, warning = fixed_camera.how_to_split(dataset, samples, draws_test="test" in fractions)
             warnings.append(warning)
         if dataset.split_by != "copies":
             finder.by_look = False
-            samples, warning = frames.with_groups(samples, dataset, listing.root)
+            samples, warning = fixed_camera.with_groups(samples, dataset, listing.root)
             warnings.append(warning)
-        warnings += sources.link_by_name(samples, given, finder)
+        warnings += named_copies.link_by_name(samples, given, finder)
 
-        draws, search = Draws(dataset, history), finder.pairs_in_train
+        draws, search = SplitRecords(dataset, history), finder.pairs_in_train
         if fractions:
             samples, set_aside = hold_out(samples, fractions, dataset.split_seed, draws, search)
             findings += set_aside
         moved = set(top_up(samples, dataset, draws, search, learned) if dataset.min_val_images else ())
         samples = [sample._replace(split="val") if sample in moved else sample for sample in samples]
         if dataset.split_by in ("time", "name"):
-            samples = frames.blocks_within_splits(samples, as_listed)
+            samples = fixed_camera.blocks_within_splits(samples, as_listed)
         pairs = leaks.pair_up(samples, finder)
         numbers = units.numbered(samples, finder, given, dataset.split_seed) if with_units else {}
         drawn = shortcuts.sample([sample for sample in samples if sample.split == "train"])
-        sketches = fingerprints.sketches([sample.pixels for sample in drawn])
+        previews = fingerprints.previews([sample.pixels for sample in drawn])
         objects = unknown.audit_unknown(dataset, others, samples, fingerprints, progress)
 
     # The search for copies had to read the frames before the splits were drawn. Only now is train known.
     chosen = camera.choose(dataset, [files[sample.path] for sample in scan.training(samples)])
     warnings += camera.notes(chosen, {sample.path: files[sample.path] for sample in samples})
-    cues = shortcuts.find_shortcuts(drawn, sketches, [files[sample.path].format for sample in drawn])
+    cues = shortcuts.find_shortcuts(drawn, previews, [files[sample.path].format for sample in drawn])
     warnings += [shortcut.warning for shortcut in cues]
     is_ungrouped = finder.by_look and not any(sample.group for sample in samples)
-    if is_ungrouped and drawn and shortcuts.share_a_template(sketches):
-        warnings.append(frames.LOOK_ALIKE)
+    if is_ungrouped and drawn and shortcuts.share_a_template(previews):
+        warnings.append(fixed_camera.LOOK_ALIKE)
     findings += checks.label_conflicts(samples)
     dropped = leaks.outranked(samples) if dataset.on_leak == "drop" else {}
     if dropped:

@@ -35,7 +35,7 @@ COLOURED = 60
 COLOURFUL = 25
 """The spread of hues within a picture's surround, above which it is no plain ground."""
 CORNER = 5
-"""The side of a corner, in cells of the sketch."""
+"""The side of a corner, in cells of the preview."""
 EXAMPLES = 4
 
 Values = NDArray[Any]
@@ -59,7 +59,7 @@ def sample(images: Sequence[DatasetImage]) -> list[DatasetImage]:
 
 
 def find_shortcuts(
-    images: Sequence[DatasetImage], sketches: Pixels, formats: Sequence[str]
+    images: Sequence[DatasetImage], previews: Pixels, formats: Sequence[str]
 ) -> list[Shortcut]:
     """At most one for each cue."""
     if len({image.label for image in images}) < 2:
@@ -67,8 +67,8 @@ def find_shortcuts(
     classes = _Classes(images)
     found = [
         *_of_files(classes, images, formats),
-        *_of_light(classes, sketches),
-        *_of_corners(classes, sketches),
+        *_of_light(classes, previews),
+        *_of_corners(classes, previews),
     ]
     best = {shortcut.cue: shortcut for shortcut in sorted(found, key=lambda shortcut: shortcut.score)}
     if {"border", "corner mark"} <= best.keys() and best["border"].how.endswith("edge"):
@@ -76,9 +76,9 @@ def find_shortcuts(
     return list(best.values())[::-1]
 
 
-def share_a_template(sketches: Pixels) -> bool:
+def share_a_template(previews: Pixels) -> bool:
     """Whether pictures drawn at random agree in their detail, as parts under a fixed camera do."""
-    grey = sketches.mean(axis=3)
+    grey = previews.mean(axis=3)
     slopes = np.hstack([np.diff(grey, axis=axis).reshape(len(grey), -1) for axis in (1, 2)])
     slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-6
     return len(grey) >= 20 and bool(np.median((slopes[1:] * slopes[:-1]).sum(axis=1)) > 0.8)
@@ -138,9 +138,9 @@ def _of_files(
             yield from (classes.shortcut(cue, cut, f"are {kind}") for cut in cuts)
 
 
-def _of_light(classes: _Classes, sketches: Pixels) -> Iterator[Shortcut]:
+def _of_light(classes: _Classes, previews: Pixels) -> Iterator[Shortcut]:
     """Judged towards the edge of the picture, because in its middle the objects are meant to differ."""
-    red, green, blue = np.moveaxis(sketches.astype(np.float32), 3, 0)
+    red, green, blue = np.moveaxis(previews.astype(np.float32), 3, 0)
     planes = [0.299 * red + 0.587 * green + 0.114 * blue, red - blue, green - (red + blue) / 2]
     inwards = np.minimum(np.arange(len(red[0])), np.arange(len(red[0]))[::-1])
     depth = np.minimum.outer(inwards, inwards)
@@ -188,15 +188,15 @@ def _of_light(classes: _Classes, sketches: Pixels) -> Iterator[Shortcut]:
                 yield classes.shortcut("border", cut, f"have a {higher} edge", f"have a {lower} edge")
 
 
-def _of_corners(classes: _Classes, sketches: Pixels) -> Iterator[Shortcut]:
+def _of_corners(classes: _Classes, previews: Pixels) -> Iterator[Shortcut]:
     """A mark makes a sharp step, at one place, in the pictures of its class. A border makes it all along."""
     steps, places = [], []
     for (down, top), (across, left) in product(((1, "top"), (-1, "bottom")), ((1, "left"), (-1, "right"))):
-        turned = sketches[:, ::down, ::across].astype(np.int16)
+        turned = previews[:, ::down, ::across].astype(np.int16)
         for grid in (turned, turned.swapaxes(1, 2)):
             step = grid[:, :CORNER] - grid[:, 2 : CORNER + 2]
             own = step[:, :, :CORNER] - np.median(step[:, :, CORNER:], axis=2, keepdims=True)
-            steps.append(own.reshape(len(sketches), -1, 3).astype(np.float32))
+            steps.append(own.reshape(len(previews), -1, 3).astype(np.float32))
             places += [f"{top} {left}"] * CORNER**2
     cells = np.concatenate(steps, axis=1)
     everywhere = np.median(cells, axis=0)

@@ -145,7 +145,7 @@ History = Callable[[str], StoredSplits | None]
 """Finds an earlier audit's draw by its name. Where it has none, this machine's own record is used."""
 
 
-class Draws:
+class SplitRecords:
     """The records of which images were held out. Other settings get another name, and a draw of their own."""
 
     def __init__(self, dataset: Dataset, history: History) -> None:
@@ -167,7 +167,11 @@ class Draws:
 
 
 def hold_out(
-    samples: Sequence[DatasetImage], fractions: Mapping[str, float], seed: int, draws: Draws, search: Search
+    samples: Sequence[DatasetImage],
+    fractions: Mapping[str, float],
+    seed: int,
+    draws: SplitRecords,
+    search: Search,
 ) -> tuple[list[DatasetImage], list[Finding]]:
     """The images in their splits, and those that had to be set aside."""
     name, pool = draws.name("splits", fractions), [sample for sample in samples if sample.split == "train"]

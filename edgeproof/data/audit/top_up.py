@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from edgeproof.data.audit import leaks
 from edgeproof.data.audit.records import DatasetImage
-from edgeproof.data.audit.splits import Draws, StoredSplits
+from edgeproof.data.audit.splits import SplitRecords, StoredSplits
 from edgeproof.data.audit.units import Search, group_links, joined, labels_by_picture
 from edgeproof.study.dataset import Dataset
 
@@ -16,7 +16,7 @@ MOST_OF_TRAIN = 0.2
 def top_up(
     samples: Sequence[DatasetImage],
     dataset: Dataset,
-    draws: Draws,
+    draws: SplitRecords,
     search: Search,
     learned: Collection[str],
 ) -> list[DatasetImage]:

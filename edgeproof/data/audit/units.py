@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from edgeproof.data.audit.finder import Finder
+from edgeproof.data.audit.finder import CopyFinder
 from edgeproof.data.audit.records import DatasetImage
 
 Pair = tuple[str, str]
@@ -50,7 +50,7 @@ def labels_by_picture(samples: Sequence[DatasetImage]) -> dict[str, list[str]]:
 
 
 def numbered(
-    samples: Sequence[DatasetImage], finder: Finder, given: Iterable[str], seed: int
+    samples: Sequence[DatasetImage], finder: CopyFinder, given: Iterable[str], seed: int
 ) -> dict[str, int]:
     """Each image's unit, by its path. `given` names the splits that the dataset brings."""
     pictures = {sample.pixels for sample in samples}

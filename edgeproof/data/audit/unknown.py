@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeproof.data.audit import frames, units
-from edgeproof.data.audit.finder import Finder
+from edgeproof.data.audit import fixed_camera, units
+from edgeproof.data.audit.finder import CopyFinder
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress, open_cache
 from edgeproof.data.audit.records import DatasetImage, Finding
 from edgeproof.data.audit.scan import readable
@@ -79,8 +79,8 @@ def _divide(
     assert dataset.unknown
     paths = {sample.pixels: sample.path for sample in known}
     pictures = {sample.pixels for sample in found}
-    fingerprints = _Both(cache, known_fingerprints, pictures)
-    finder = Finder(cache, fingerprints, {"the dataset": paths, "unknown": pictures}, progress)
+    fingerprints = _JoinedFingerprints(cache, known_fingerprints, pictures)
+    finder = CopyFinder(cache, fingerprints, {"the dataset": paths, "unknown": pictures}, progress)
     finder.by_look = dataset.split_by == "copies"
     copies = {query: match for query, match, _ in finder.copies(pictures, "the dataset")}
     copies |= {pixels: pixels for pixels in pictures & paths.keys()}
@@ -94,7 +94,7 @@ def _divide(
     if dataset.split_by != "group":
         kept = [s._replace(group=frame[1] if (frame := FRAME_NAME.fullmatch(s.path)) else "") for s in kept]
     if dataset.split_by in ("time", "name"):
-        kept = frames.with_groups(kept, dataset, dataset.unknown)[0]
+        kept = fixed_camera.with_groups(kept, dataset, dataset.unknown)[0]
     links = [(query, match) for query, match, _ in finder.copies(pictures, "unknown")]
     together = units.joined(pictures, [*links, *units.group_links(kept, pictures)], dataset.split_seed)
     if len(together) < 2:
@@ -136,7 +136,7 @@ def _warnings(
     return warnings
 
 
-class _Both(Fingerprints):
+class _JoinedFingerprints(Fingerprints):
     """The thumbnails of the unknown objects' cache and of the dataset's, for one search among them all."""
 
     def __init__(self, cache: sqlite3.Connection, others: Fingerprints, own: set[str]) -> None:

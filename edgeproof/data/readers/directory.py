@@ -2,8 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from edgeproof.data.readers import names
-from edgeproof.data.readers.files import split_of
+from edgeproof.data.readers import file_names
 from edgeproof.data.readers.folders import read_folders
 from edgeproof.data.readers.listing import (
     Listing,
@@ -16,6 +15,7 @@ from edgeproof.data.readers.listing import (
 )
 from edgeproof.data.readers.manifests import read_manifests
 from edgeproof.data.readers.masks import common_folder, find_masks
+from edgeproof.data.readers.paths import split_of
 from edgeproof.data.readers.tables import LIST_SUFFIXES, SUFFIXES
 from edgeproof.data.readers.tree import Tree
 from edgeproof.errors import InputError
@@ -51,7 +51,7 @@ def read_tree(tree: Tree, dataset: Dataset) -> Listing:
     try:
         listing = _read_labels(tree, dataset)
     except InputError as error:
-        hint = "" if dataset.labels_from or "labels_from" in str(error) else names.advice(tree)
+        hint = "" if dataset.labels_from or "labels_from" in str(error) else file_names.advice(tree)
         masked = (
             f"Masks are not a class, and {len(masks):,} were left out, such as {min(masks)}." if masks else ""
         )
@@ -69,7 +69,7 @@ def read_tree(tree: Tree, dataset: Dataset) -> Listing:
 def _read_labels(tree: Tree, dataset: Dataset) -> Listing:
     """By its class folders, or failing those by its label files. A refusal names every such file."""
     if dataset.labels_from == "names":
-        return names.read_names(tree)
+        return file_names.read_names(tree)
     folders = (folder.path for folder in tree.top.with_images())
     unsorted = tuple(path for path in folders if any(map(means_no_label, path.split("/"))))
     labelled = tree.without(lambda path: path.startswith(unsorted)) if unsorted else tree
@@ -83,13 +83,13 @@ def _read_labels(tree: Tree, dataset: Dataset) -> Listing:
         return listing
     if (
         len({entry.label for entry in listing.entries}) == 1
-        and (hint := names.advice(labelled))
+        and (hint := file_names.advice(labelled))
         and not _exports(tree)
     ):
         raise InputError(f"{tree.root} has only one class folder, and a classifier needs two.\n{hint}")
     if not (chosen := _exports(tree) or _split_lists(tree.label_files())):
         _refuse_other_classes(tree, listing)
-        names.check_folders(labelled, listing)
+        file_names.check_folders(labelled, listing)
         return listing
     try:
         described = read_manifests(tree, chosen)

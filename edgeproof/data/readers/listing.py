@@ -226,7 +226,7 @@ def _refuse_unfit_names(labels: set[str]) -> None:
 def _refuse_two_spellings(labels: set[str]) -> None:
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        other = seen.setdefault(_spelling(label), label)
+        other = seen.setdefault(spelling(label), label)
         if other != label:
             raise InputError(
                 f'The classes "{other}" and "{label}" differ only in letter case, spaces, punctuation or '
@@ -239,7 +239,7 @@ def alike_names(labels: Iterable[str]) -> list[tuple[str, str]]:
     plain: dict[str, str] = {}
     pairs = []
     for label in sorted(labels, key=lambda label: (len(label), label)):
-        text = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", _spelling(label)))
+        text = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", spelling(label)))
         is_word = len(text) > 4 and re.search(r"[^\W\d_]{4}$", label)
         shorter = [text[:at] + text[at + 1 :] for at in range(1, len(text)) if is_word and text[at].isalpha()]
         pairs += [(plain[name], label) for name in dict.fromkeys([text, *shorter]) if name in plain]
@@ -247,7 +247,7 @@ def alike_names(labels: Iterable[str]) -> list[tuple[str, str]]:
     return pairs
 
 
-def _spelling(label: str) -> str:
+def spelling(label: str) -> str:
     """The same for `Early blight` and `early_blight`, or `07` and `7.0`. Not for `A` and `A-`."""
     text = re.sub(r"[\u00ad\u200b\u2060\ufeff]", "", unicodedata.normalize("NFKC", label)).casefold()
     text = re.sub(r"[()\"]|,(?!\d)|(?<=\w\w)[.!]$", " ", text.replace("\u2013", "-")).strip(" _") or text

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from edgeproof.data.readers import parquet
-from edgeproof.data.readers.files import Endings, Files, split_of
 from edgeproof.data.readers.listing import Entry, Listing, naming, plain_split_name, some, split_named
 from edgeproof.data.readers.masks import find_masks
+from edgeproof.data.readers.paths import PathFinder, SuffixIndex, split_of
 from edgeproof.data.readers.tables import OPTIONAL, REQUIRED, read_table
 from edgeproof.data.readers.tree import Tree, walk
 from edgeproof.data.sheets import Sheet
@@ -95,7 +95,7 @@ class _ManifestReader:
 
     def _paths(self, sheet: Sheet, name: str) -> list[str]:
         """As written, if any of them exists. Otherwise they are ids or bare names, and are looked for."""
-        files = Files(self._root)
+        files = PathFinder(self._root)
         written = [files.find(path, posixpath.dirname(name)) for path in sheet.columns["path"]]
         if files.found_any:
             return written
@@ -122,7 +122,7 @@ class _ManifestReader:
         if not self._tree:
             tree = walk(self._root)
             self._tree = tree.without(find_masks(self._root, tree.images())[0].__contains__)
-        endings, columns = Endings(self._tree.images()), sheet.columns
+        endings, columns = SuffixIndex(self._tree.images()), sheet.columns
         of_file = split_named(sheet.path.stem) or split_of(name) or "train"
         for row, (path, label) in enumerate(zip(columns["path"], columns["label"], strict=True)):
             split = _split(sheet, row) if "split" in columns else of_file
@@ -145,7 +145,6 @@ def _splits_of_folders(paths: Sequence[str]) -> list[str]:
 
 
 def _slice_columns(sheet: Sheet) -> list[str]:
-    """Those named so, and any other that sorts the images into a few kinds, as ids and times do not."""
     others = [name for name in sheet.columns if name not in REQUIRED and name not in OPTIONAL]
     for name in others:
         # Under a heading that we do not know, a user's splits would silently give way to ours.
@@ -157,5 +156,12 @@ def _slice_columns(sheet: Sheet) -> list[str]:
                 f'{sheet.path}: the column "{name}" seems to mark a split. Replace it with a column "split" '
                 f'of train, val and test. If it means something else, call it "slice_{name}".'
             )
-    limit = min(MAX_SLICE_VALUES, len(sheet.lines) - 1)
-    return [name for name in others if name.startswith("slice") or 1 < len(set(sheet.columns[name])) <= limit]
+    return slice_names({name: sheet.columns[name] for name in others}, len(sheet.lines))
+
+
+def slice_names(columns: Mapping[str, Sequence[str]], n_rows: int) -> list[str]:
+    """Those named so, and any other that sorts the images into a few kinds, as ids and times do not."""
+    limit = min(MAX_SLICE_VALUES, n_rows - 1)
+    return [
+        name for name, cells in columns.items() if name.startswith("slice") or 1 < len(set(cells)) <= limit
+    ]

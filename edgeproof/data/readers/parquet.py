@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -132,8 +133,8 @@ def _unpack(shard: Path, images: Path, folder: str, split: str, by_column: bool)
         image_column, label_column, names = _columns(shard, file.schema_arrow)
         # Parquet stores a repeated value once, so the stated sizes are only the least that it can unpack to.
         stated = [file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)]
-        room = _Room(shard, images)
-        room.require(sum(stated))
+        require_room = partial(_require_room, shard, shard.stat().st_size, shutil.disk_usage(images).free)
+        require_room(sum(stated))
         groups, splits = _cells(file, "group"), _cells(file, "split") if by_column else []
         if odd := [cell for cell in dict.fromkeys(splits) if not split_named(cell)]:
             raise InputError(f'{shard}: a row\'s split is "{odd[0]}". Write train, val or test.')
@@ -153,7 +154,7 @@ def _unpack(shard: Path, images: Path, folder: str, split: str, by_column: bool)
             # Only the extension is the row's own: a name from a download must not decide where we write.
             extension = IMAGE_NAME.search(str(name))
             path = f"{folder}/{number:06}{extension[0] if extension else '.img'}"
-            room.require(written := written + len(data))
+            require_room(written := written + len(data))
             (images / path).write_bytes(data)
             yield Entry(
                 path,
@@ -163,24 +164,17 @@ def _unpack(shard: Path, images: Path, folder: str, split: str, by_column: bool)
             )
 
 
-class _Room:
-    """How much one parquet file may unpack to."""
-
-    def __init__(self, shard: Path, folder: Path) -> None:
-        self._shard, self._folder = shard, folder
-        self._size, self._free = shard.stat().st_size, shutil.disk_usage(folder).free
-
-    def require(self, n_bytes: int) -> None:
-        if n_bytes > MAX_GROWTH * self._size + (16 << 20):
-            raise InputError(
-                f"{self._shard} unpacks to more than {MAX_GROWTH} times its size, which images do not. "
-                "If it does hold images, save them as files in class folders."
-            )
-        if n_bytes > self._free:
-            raise InputError(
-                f"The images of {self._shard} need more than the {self._free / 1e6:,.0f} MB that are free at "
-                f"{self._folder}. Free some space, or set EDGEPROOF_HOME to a folder on a larger disk."
-            )
+def _require_room(shard: Path, size: int, free: int, unpacked: int) -> None:
+    if unpacked > MAX_GROWTH * size + (16 << 20):
+        raise InputError(
+            f"{shard} unpacks to more than {MAX_GROWTH} times its size, which images do not. "
+            "If it does hold images, save them as files in class folders."
+        )
+    if unpacked > free:
+        raise InputError(
+            f"The images of {shard} need more than the {free / 1e6:,.0f} MB that are free in edgeproof's "
+            "home. Free some space, or set EDGEPROOF_HOME to a folder on a larger disk."
+        )
 
 
 def _cells(file: Any, column: str) -> list[str]:

@@ -9,14 +9,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from edgeproof.data.readers import tools
+from edgeproof.data.readers import labelling_tools
 from edgeproof.data.readers.listing import UNLABELLED, composed, plain_split_name, some
 from edgeproof.data.readers.tree import IMAGE_NAME
 from edgeproof.data.sheets import SEPARATORS, NoHeaderError, Sheet, heading, read_sheet, read_text
 from edgeproof.errors import InputError
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl")
-SUFFIXES = (*LIST_SUFFIXES, *tools.SUFFIXES)
+SUFFIXES = (*LIST_SUFFIXES, *labelling_tools.SUFFIXES)
 
 REQUIRED = {
     "path": ("file", "filename", "file_name", "filepath", "file_path", "image", "image_path", "image_name"),
@@ -50,12 +50,12 @@ def read_table(path: Path) -> Sheet:
 
 
 def _read_any(path: Path) -> Sheet:
-    if path.suffix.lower() in tools.SUFFIXES:
-        return tools.read_export(path)
+    if path.suffix.lower() in labelling_tools.SUFFIXES:
+        return labelling_tools.read_export(path)
     if path.suffix.lower() == ".jsonl":
         return from_records(path, _json_lines(path))
-    if tools.is_label_studio_csv(path):
-        return tools.from_label_studio_csv(read_sheet(path, {"id": ()}, OPTIONAL))
+    if labelling_tools.is_label_studio_csv(path):
+        return labelling_tools.from_label_studio_csv(read_sheet(path, {"id": ()}, OPTIONAL))
     for labels, paths in product(() if path.name == "_classes.csv" else _LABELS, _PATHS):
         with suppress(NoHeaderError):
             return read_sheet(path, {"path": paths, "label": labels}, OPTIONAL)
@@ -155,7 +155,7 @@ def _labelled_by_flags(sheet: Sheet) -> Sheet:
         row, name = min(odd)
         raise InputError(
             f'{sheet.where(row)}: the column "{name}" has "{others[name][row]}". Write 0 or 1 under '
-            'each class. Otherwise call the column of classes "label".'
+            'each class, and delete other columns. Otherwise call the column of classes "label".'
         )
     labels = []
     for row in range(len(sheet.lines)):

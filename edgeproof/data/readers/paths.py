@@ -14,7 +14,7 @@ from edgeproof.errors import InputError
 from edgeproof.images.decode import as_text, on_disk
 
 
-class Files:
+class PathFinder:
     """Finds files as Windows and macOS would: whatever the slashes, letter case or Unicode form."""
 
     def __init__(self, root: Path) -> None:
@@ -49,7 +49,7 @@ class Files:
         return self._listings[folder]
 
 
-class Endings:
+class SuffixIndex:
     """Finds images by the end of their paths, with or without the extension: `7` may mean `train/7.jpg`."""
 
     def __init__(self, images: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
-from edgeproof.data.audit.finder import Finder
+from edgeproof.data.audit.finder import CopyFinder
 from edgeproof.data.audit.records import DatasetImage
 from edgeproof.data.audit.units import Pair
 from edgeproof.data.readers.listing import split_named
@@ -97,7 +97,9 @@ def _shortened(stem: str) -> Iterator[str]:
             yield source
 
 
-def link_by_name(samples: Sequence[DatasetImage], given: Mapping[str, set[str]], finder: Finder) -> list[str]:
+def link_by_name(
+    samples: Sequence[DatasetImage], given: Mapping[str, set[str]], finder: CopyFinder
+) -> list[str]:
     """Count files that are named after one photograph as copies. Gives a warning where names mislead."""
     certain = set(same_source(list(filter(_is_distinctive, samples))))
     finder.link_by_name(certain)

@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
-from edgeproof.data.readers.files import split_of
 from edgeproof.data.readers.listing import Entry, Listing, composed, quoted, set_key, some
+from edgeproof.data.readers.paths import split_of
 from edgeproof.data.readers.tree import Tree
 from edgeproof.errors import InputError
 

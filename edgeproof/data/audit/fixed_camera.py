@@ -86,9 +86,7 @@ def _natural(path: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(20), path)
 
 
-def for_fixed_camera(
-    dataset: Dataset, samples: Sequence[DatasetImage], draws_test: bool
-) -> tuple[Dataset, str]:
+def how_to_split(dataset: Dataset, samples: Sequence[DatasetImage], draws_test: bool) -> tuple[Dataset, str]:
     """How to go on where nearly all images are copies of one another, and a warning that says so."""
     seen = "Nearly all the images look like copies of one another, as frames of a fixed camera do."
     if len({sample.group for sample in samples} - {""}) > 1:

@@ -2,8 +2,8 @@
 
 import pytest
 
+from edgeproof.data.audit.named_copies import same_source
 from edgeproof.data.audit.records import DatasetImage
-from edgeproof.data.audit.sources import same_source
 from tests.data.images import audited, distinct, splits_of, write
 
 
