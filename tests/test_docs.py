@@ -34,6 +34,7 @@ RUN_ELSEWHERE = {
     "doctor",
     "migrate",
     "find",
+    "explain",
     "promote",
     "score",
 }
