@@ -13,13 +13,18 @@ import pytest
 
 from edgeproof import remote
 from edgeproof.cli.app import main
+from edgeproof.db.connect import connect
 from edgeproof.doctor.tiny_model import tiny_model
 from edgeproof.errors import StageError, TransientError
+from edgeproof.explain.remedy import hardened_study
+from edgeproof.production.files import find_file
 from edgeproof.remote import link
 from edgeproof.remote.rig import SshRig
 from edgeproof.scheduler import faults
 from edgeproof.scheduler.machine import Machine
+from edgeproof.study.load import load_study
 from edgeproof.system.machine_lock import machine_lock
+from tests.explain.spots import explain
 from tests.remote.sshd import Sshd
 from tests.runtimes import boards
 from tests.runtimes.support import QUICK, STANDIN
@@ -179,6 +184,23 @@ def test_a_tensorrt_study_and_repeats_that_send_nothing(sshd, study):
     again = study(orin | {"precisions": ["fp16"]})
     assert {name.split()[0] for name in computed(again)} == {"audit", "benchmark", "verdict"}
     assert sshd.files() == kept
+
+
+def test_explain_runs_the_shipped_engine_on_the_board(study, tmp_path):
+    orin = {"name": "orin", "runtime": "tensorrt", "ssh": "orin", "batch_sizes": [1, 4]}
+    run_id = study(orin | {"precisions": ["fp16"]})
+    with Machine() as machine:
+        found = explain(run_id, machine)
+    assert (found.runtime, found.precision, found.method) == ("tensorrt", "fp16", "occlusion")
+    (judged,) = rows(f"SELECT device FROM stages WHERE run_id = {run_id} AND kind = 'benchmark'")
+    assert found.device == found.maps_device == judged["device"] and found.conditions[0].fp32
+    assert found.n_images == found.n_mapped == 18 and len(found.conditions) == 22
+
+    file, made_by = find_file(connect(), str(run_id))
+    (tmp_path / "next.yaml").write_text(hardened_study(made_by, file, ["darker"]))
+    hardened = load_study(tmp_path / "next.yaml")
+    assert [config.train_under for config in hardened.configs] == [["darker"]]
+    assert [target.ssh for target in hardened.targets] == ["orin"]
 
 
 @pytest.mark.parametrize(
