@@ -38,7 +38,7 @@ def runs(folder):
         "epochs": {"configs": [config | {"epochs": 1}]},
         "interpolation": {"configs": [config | {"interpolation": "nearest"}]},
         "test_flip": {"configs": [config | {"test_flip": True}]},
-        "strict": {"requirements": {"p99_ms": 1e-6}},
+        "strict": {"requirements": {"p99_ms": 1e-6, "include_preprocessing": False}},
         "broken": {"configs": [config, config | {"name": "wild", "optimizer": "sgd", "lr": 1e30}]},
         "relabelled": {},
     }
