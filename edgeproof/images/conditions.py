@@ -50,7 +50,7 @@ def _compressed(crop: Array, quality: float, _: Generator) -> Array:
 def _shifted(crop: Array, share: float, generator: Generator) -> Array:
     axis, sign = int(generator.integers(2)), generator.choice((-1, 1))
     side = crop.shape[axis]
-    return crop.take(np.arange(side) + sign * max(1, round(share * side)), axis, mode="clip")
+    return np.asarray(crop.take(np.arange(side) + sign * max(1, round(share * side)), axis, mode="clip"))
 
 
 def _turned(crop: Array, degrees: float, generator: Generator) -> Array:
@@ -89,6 +89,6 @@ def at_random(crop: Array, names: Sequence[str], seed: int) -> Array:
     generator = np.random.default_rng(seed)
     if generator.random() < 0.5:
         return crop
-    condition = CONDITIONS[names[generator.integers(len(names))]]
+    condition = CONDITIONS[names[int(generator.integers(len(names)))]]
     level = generator.uniform(min(condition.levels), max(condition.levels))
     return condition.change(np.ascontiguousarray(crop), level, generator)

@@ -86,6 +86,10 @@ class _Laid(NamedTuple):
     warps: Floats
 
 
+def _joined(parts: list[_Laid]) -> _Laid:
+    return _Laid(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
 class Gallery:
     """Some of the pictures, indexed so that copies of any other can be looked up among them."""
 
@@ -136,7 +140,7 @@ class Gallery:
             for orientation in np.unique(orientations[row, agreeing[row] & convincing[row]]):
                 at = row, agreeing[row] & convincing[row] & (orientations[row] == orientation)
                 # A match that fits when turned is posed as the others are, or else the query is.
-                others = _Laid(*map(np.concatenate, zip(*map(posed, {0, int(orientation)}), strict=True)))
+                others = _joined([posed(pose) for pose in sorted({0, int(orientation)})])
                 suspected = _Laid(matches[at], orientations[at], fit.warps[at])
                 shared = self._own_agreements(queries[row], suspected, others)
                 copies[at] = np.where(
@@ -185,7 +189,7 @@ class Gallery:
         shared = np.full(len(matches), np.nan, np.float32)
         if len(others.pictures) < LOOKALIKES / 2:
             return shared
-        both = _Laid(*map(np.concatenate, zip(suspected, others, strict=True)))
+        both = _joined([suspected, others])
         shown = [query, *both.pictures]
         large = [self._thumbnails.large(int(picture)) for picture in shown]
         pixels = self._thumbnails.small[shown] if any(p is None for p in large) else np.array(large)
