@@ -38,7 +38,9 @@ def overlay(picture: Any, cells: Any, hottest: float = 0) -> Any:
     floor = max(float(np.median(heat)), 0)
     heat = np.clip((heat - floor) / max(max(float(heat.max()), hottest) - floor, 1e-6), 0, 1)[..., None]
     colour = np.concatenate([np.full_like(heat, 255), 235 * heat**2, 60 * (1 - heat)], axis=2)
-    return (picture + 0.6 * heat**0.7 * (colour - picture)).astype(np.uint8)
+    # The picture's own colours fade, or a red fruit or a yellow lesion would look like heat.
+    faded = 0.25 * picture + 0.75 * picture.mean(axis=2, keepdims=True)
+    return (faded + 0.6 * heat**0.7 * (colour - faded)).astype(np.uint8)
 
 
 def beside_answer(picture: Any, maps: Any, outputs: Any, rule: Any, decision: str) -> Any:

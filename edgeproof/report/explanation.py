@@ -134,8 +134,8 @@ def must_hold(found: Explanation) -> str:
     text += f"{words.listed([*map(limit, found.limits)])}."
     if relaxed := [own.label for own in found.limits if not own.is_required]:
         text += (
-            f" For {words.listed(relaxed)}, the study sets no limit that the unchanged images meet, so the "
-            f"limit is {SLACK * 100:.0f} points from their figure."
+            f" For {words.listed(relaxed)}, the study has no limit or the unchanged images miss it, so this "
+            f"one is {SLACK * 100:.0f} points from their figure."
         )
     if any(not (level.holds or level.breaks) for level in found.conditions):
         text += " Borderline is beyond a limit, but within sampling noise of the unchanged images."

@@ -100,7 +100,8 @@ def _work(job: Job) -> Output:
         conditions=levels,
         ranges=robustness.ranges(levels, crops[: len(first)]),
     )
-    roles = [role for role in ("photographs", "images", "engine", "masks") if role in job.inputs]
+    # The pack warns of frames unlike the dataset's, which says nothing of that dataset's own images.
+    roles = ["photographs", *["images"] * (not wanted.on_validation), "engine", *["masks"] * bool(marks)]
     wording.put_in_words(found, [text for role in roles for text in job.info(role, Info).warnings])
     _suggest_a_study(job, file, found)
     job.log(found.headline)

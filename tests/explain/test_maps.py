@@ -107,3 +107,24 @@ def test_a_mask_lands_where_its_pixels_do_however_small_it_is(mode):
     rows, columns = np.nonzero(in_crop(mask, view))
     expected = {"squash": (15.5, 5.9), "border": (26, 5.9), "center": None}[mode]
     assert (rows.mean(), columns.mean()) == pytest.approx(expected, abs=1) if expected else not len(rows)
+
+
+@pytest.mark.parametrize("name", ["test_efficientnet", "test_convnext", "mobilenetv3_small_050"])
+def test_a_real_networks_map_is_its_gradient_on_each_cell(name):
+    import torch
+
+    from tests.training.helpers import exported, inputs, new_network
+
+    (network, spec), images = new_network(f"timm:{name}", 96), inputs(96, 1)[1]
+    maps = open_session(with_maps(exported(network, spec, 96).model)).run([MAPS], {"images": images})[0]
+    features = network.forward_features(torch.from_numpy(images))
+    (slope,) = torch.autograd.grad(network.forward_head(features)[0, 1], features)
+    expected = (slope * features).sum(1).detach().numpy()
+    assert np.corrcoef(maps[0, 1].ravel(), expected.ravel())[0, 1] > 0.98
+
+
+@pytest.mark.parametrize(("name", "flip"), [("test_vit", False), ("test_resnet", True)])
+def test_a_transformer_and_a_network_that_averages_views_are_left_to_occlusion(name, flip):
+    from tests.training.helpers import exported, new_network
+
+    assert with_maps(exported(*new_network(f"timm:{name}", 64), 64, flip).model) is None
