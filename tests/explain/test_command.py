@@ -21,7 +21,7 @@ from edgeproof.scheduler.machine import Machine
 from tests.browser import browser, open_page  # noqa: F401
 from tests.explain.spots import CLASSES, VIEW, detector, explain, part, write_parts
 from tests.production.support import score
-from tests.support import QUICK_TIMING, rows, run_study, write_study
+from tests.support import QUICK_TIMING, rows, run_study, without_prefect, write_study
 
 
 @pytest.fixture(scope="module")
@@ -119,15 +119,17 @@ def test_the_bundle_has_the_map_and_the_range_and_score_holds_the_field_to_it(fo
 
 
 def test_a_file_that_does_not_depend_on_the_marks_gets_a_warning_in_its_verdict(
-    found, folder, machine, tmp_path, capsys
+    found, folder, machine, tmp_path, capsys, monkeypatch
 ):
     """Here the masks mark a harmless corner, so the answers survive without what they mark."""
     corner = np.zeros(VIEW.shape, bool)
     corner[:8, :8] = True
     for mask in (folder / "masks").iterdir():
         Image.fromarray(corner).save(tmp_path / mask.name)
-    misled = explain(found.file_run_id, machine, masks=tmp_path)
-    assert misled.marked.ignores_marks and misled.pointing == 0 and misled.survivors
+    without_prefect(monkeypatch, machine)
+    assert main(["explain", str(found.file_run_id), "--masks", str(tmp_path), "--json"]) == 0
+    misled = json.loads(capsys.readouterr().out)
+    assert misled["marked"]["ignores_marks"] and misled["pointing"] == 0 and misled["survivors"]
     assert main(["report", str(found.file_run_id), "--html", str(tmp_path / "verdict.html")]) == 0
     warning = "does not depend on the marked defects: with the defect painted out, 25 of 25"
     assert warning in capsys.readouterr().out
