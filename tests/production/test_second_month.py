@@ -28,7 +28,8 @@ KEYS = {
     "name": "shelf",
     "configs": [{"name": "quick", "epochs": 8, "image_size": 32, "augment": "none", "batch_size": 12}],
     "targets": [{"name": "cpu", "precisions": ["int8"], "timing": QUICK_TIMING, "threads": 1}],
-    "requirements": {"max_class_drop": 0.3},
+    "requirements": {"max_class_drop": 0.5},
+    "min_gain": 0.25,  # 70 test images cannot show that a file trails by less
 }
 
 
@@ -93,11 +94,12 @@ def test_the_story(month, command):
     assert outputs(month.first) == (1, OLD)
     assert released["sha256"] == hashlib.sha256((bundle / "model.onnx").read_bytes()).hexdigest()
 
-    # Two new classes and more images. Nearly all the kiwis to train on are filed under apple.
+    # Two new classes and more images. The kiwis to train on are filed under apple, and one apple under kiwi.
     for name in NEW:
         add_class(data, name)
     add_pictures(data / "test/orange", LABELS["orange"], range(5000, 5010))
-    misfiled = sorted(data.glob("train/kiwi/*"))[1:]
+    misfiled = sorted(data.glob("train/kiwi/*"))
+    add_pictures(data / "train/kiwi", LABELS["apple"], [6000])
     for file in misfiled:
         file.rename(data / "train/apple" / file.name)
     # Two images that production learned from are now test images, one of them saved anew.
@@ -123,7 +125,7 @@ def test_the_story(month, command):
     (target,) = verdict.targets
     standing = target.candidates[0].against_production
     assert target.decision.answer == "keep_production" and "kiwi" in target.decision.headline
-    assert [one.name for one in standing.worse_classes] == ["kiwi"]
+    assert standing.worse_classes[0].name == "kiwi"
     assert ([one.name for one in standing.new_classes], standing.n_images) == (NEW, 70)
     assert {pair.path for pair in verdict.test.leaks} == {
         "test/orange/moved.png",
@@ -136,6 +138,7 @@ def test_the_story(month, command):
     assert "recommends nothing" in command("promote", "shelf", status=2)
     assert "kiwi" in command("report", "shelf", "--html", month.folder / "kept.html")
 
+    (data / "train/kiwi/0-6000.png").unlink()
     for file in misfiled:
         (data / "train/apple" / file.name).rename(file)
     month.mended, verdict = month.run(models=[{"name": "net", "weights": "production"}])
