@@ -166,10 +166,10 @@ def test_another_power_mode_is_timed_again_and_nothing_is_rebuilt(study, run_id)
     assert {row["power_mode"] for row in of_run(again, "latency")} == {"15W"}
 
 
-def test_the_page_names_the_power_mode_the_energy_and_throttling(study, run_id, browser, tmp_path):  # noqa: F811
+def test_the_page_names_the_power_mode_the_energy_and_throttling(study, browser, tmp_path):  # noqa: F811
     cooling = "sys/class/thermal/cooling_device1/cur_state"
     boards.write(study.board, {cooling: 3})
-    timing = QUICK | {"min_seconds": 0.5, "timings": 300}  # long enough for the power monitor
+    timing = QUICK | {"min_seconds": 1, "timings": 300}  # a shorter timing measures no power
     hot = study(ORIN | {"precisions": ["int8"], "batch_sizes": [1], "timing": timing})
     boards.write(study.board, {cooling: 0})
     (latency,) = of_run(hot, "latency")
