@@ -1,5 +1,6 @@
 """Starting a run: check the study against this machine, and freeze it into a protocol."""
 
+import math
 import subprocess
 from contextlib import suppress
 from itertools import product
@@ -17,6 +18,7 @@ from edgeproof.study.application import NO_OPENCV, has_opencv
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.schema import Study
+from edgeproof.study.target import LONGEST_SIDE
 from edgeproof.system.file_cache import remembered
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
         dataset = dataset or check_dataset(study, origin)
     production = in_production(connect(), study)
     study = after_release(study, production, dataset.classes if dataset else [])
-    study = _timed_as_it_will_run(study)
+    study = _timed_as_it_will_run(study, dataset.size if dataset else None)
     weights, mistakes = {}, []
     if study.application and study.pool is None and not has_opencv():
         mistakes.append(f"application: {NO_OPENCV}")
@@ -80,19 +82,26 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
     raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))
 
 
-def _timed_as_it_will_run(study: Study) -> Study:
-    targets = [target.for_application(study.application) for target in study.targets]
-    if study.dataset.region:  # Only the region is resized, however large the frame around it is.
-        size = {"frame_size": study.dataset.region[2:]}
-        targets = [t.model_copy(update={"timing": t.timing.model_copy(update=size)}) for t in targets]
+def _timed_as_it_will_run(study: Study, picture: tuple[int, int] | None) -> Study:
+    """A dataset's pictures are often shrunk copies of a camera's frames, but never enlarged ones."""
+    targets = []
+    for target in study.targets:
+        size = target.timing.frame_size
+        if study.dataset.region:  # Only the region is resized, however large the frame around it is.
+            size = study.dataset.region[2:]
+        elif picture and "frame_size" not in target.timing.model_fields_set:
+            size = max(size, picture, key=math.prod)
+        size = min(size[0], LONGEST_SIDE), min(size[1], LONGEST_SIDE)
+        timing = target.timing.model_copy(update={"frame_size": size})
+        targets.append(target.for_application(study.application).model_copy(update={"timing": timing}))
     return study.model_copy(update={"targets": targets})
 
 
 def _aspect_of_region(study: Study) -> float:
     """All that is known of the pictures' shape where only a pool's workers can see them."""
-    from edgeproof.data.shapes import typical_aspect
+    from edgeproof.data.shapes import picture_sizes, typical_aspect
 
-    return typical_aspect(study.dataset, [])
+    return typical_aspect(picture_sizes(study.dataset, []))
 
 
 def _n_trainers(study: Study, machine: Machine) -> int:

@@ -9,7 +9,8 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from edgeproof.study.runtimes import RUNTIMES, RuntimeName
 from edgeproof.study.section import Name, PoolName, Precision, Section
 
-Pixels = Annotated[int, Field(ge=1, le=8192)]
+LONGEST_SIDE = 8192
+Pixels = Annotated[int, Field(ge=1, le=LONGEST_SIDE)]
 ONLY_FOR = {key: name for name, runtime in RUNTIMES.items() for key in runtime.own_keys}
 
 
@@ -44,7 +45,8 @@ class Timing(Section):
     sustained_minutes: float | None = Field(None, gt=0, le=120)
     """Also run one image at a time without a pause for this long, to show what heat does."""
     frame_size: tuple[Pixels, Pixels] = (1280, 720)
-    """The width and height of the frame on which resizing and normalizing are timed."""
+    """The width and height of the frame on which preprocessing is timed. Unless you set it, a dataset of
+    larger pictures is timed on their size."""
 
     @field_validator("frame_size", mode="before")
     @classmethod

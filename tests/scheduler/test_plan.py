@@ -1,16 +1,19 @@
 from collections import Counter
 
 import pytest
+from PIL import Image
 
 from edgeproof.images.manifest import Item
 from edgeproof.images.packs import shard_ranges
 from edgeproof.images.sampling import spread_over_classes
 from edgeproof.planning.plan import plan
+from edgeproof.scheduler.freeze import _timed_as_it_will_run, check_dataset
+from edgeproof.study.load import load_study
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import KINDS
-from tests.support import tiny_study
+from tests.support import tiny_study, write_study
 
 VIEW = Preprocessing(image_size=32, resize=32, interpolation="bilinear", mean=(0, 0, 0), std=(1, 1, 1))
 ORIN = {"name": "orin", "runtime": "tensorrt", "pool": "jetson"}
@@ -81,3 +84,20 @@ def test_an_added_image_changes_one_shard():
     before, after = shards(paths), shards(sorted([*paths, "test/01000b.jpg"]))
     assert sorted(path for shard in before for path in shard) == paths
     assert len(before) > 10 and len(before - after) == 1
+
+
+@pytest.mark.parametrize(
+    ("picture", "timing", "timed"),
+    [
+        ((300, 200), {}, (1280, 720)),
+        ((4000, 3000), {}, (4000, 3000)),
+        ((4000, 3000), {"frame_size": "1280x720"}, (1280, 720)),
+    ],
+)
+def test_preprocessing_is_not_timed_on_frames_smaller_than_the_datasets(tmp_path, picture, timing, timed):
+    for name in ("a/1.jpg", "a/2.jpg", "b/1.jpg", "b/2.jpg"):
+        (path := tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", picture).save(path)
+    study = load_study(write_study(tmp_path, tmp_path / "data", targets=[{"name": "cpu", "timing": timing}]))
+    (target,) = _timed_as_it_will_run(study, check_dataset(study, "study.yaml").size).targets
+    assert target.timing.frame_size == timed

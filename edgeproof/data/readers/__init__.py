@@ -19,7 +19,7 @@ from edgeproof.data.readers.listing import (
 from edgeproof.data.readers.manifests import read_manifest
 from edgeproof.data.readers.tree import walk
 from edgeproof.data.readers.videos import with_frames
-from edgeproof.data.shapes import SAMPLED, typical_aspect
+from edgeproof.data.shapes import SAMPLED, picture_sizes, typical_aspect, typical_size
 from edgeproof.errors import InputError
 from edgeproof.study.dataset import Dataset
 from edgeproof.study.paths import nearest_path
@@ -33,6 +33,7 @@ class Outline:
     counts: dict[str, int]
     made: tuple[str, ...]
     aspect: float = 1.0  # the width of a typical picture over its height
+    size: tuple[int, int] | None = None  # its width and height, where any picture could be read
 
 
 def outline(dataset: Dataset) -> Outline:
@@ -44,12 +45,14 @@ def outline(dataset: Dataset) -> Outline:
         listing = list_dataset(dataset)
         entries = listing.entries
         paths = sorted(entry.path for entry in entries if entry.split == "train")
+        paths = paths or sorted(entry.path for entry in entries)
         files = [listing.root / path for path in paths[:: len(paths) // SAMPLED + 1]]
         tally = Counter(entry.split for entry in entries)
         classes = class_names(entries, dataset.classes)
         counts = {split: tally[split] for split in SPLITS if tally[split]}
         require_classes(entries, dataset.classes)
-    return Outline(classes, counts, tuple(splits_to_make(counts, dataset)), typical_aspect(dataset, files))
+    sizes, made = picture_sizes(dataset, files), tuple(splits_to_make(counts, dataset))
+    return Outline(classes, counts, made, typical_aspect(sizes), typical_size(sizes))
 
 
 def list_dataset(dataset: Dataset) -> Listing:
