@@ -36,6 +36,7 @@ RUN_ELSEWHERE = {
     "find",
     "explain",
     "promote",
+    "repeat",
     "score",
 }
 FLAGS_RUN_ELSEWHERE = {"--delete", "--application", "--next-study"}
