@@ -59,6 +59,11 @@ def test_where_frozen_features_see_nothing_the_larger_input_gets_the_time():
         assert run.size(run.finalists[0]) >= 224
 
 
+def test_oblong_pictures_and_little_time_are_no_reason_for_int8():
+    run = World({"large": Net(40, 0.1)}, aspect=1.41).search(3, requirements={"p99_ms": 900})
+    assert {candidate.precision for candidate in run.candidates.values()} == {"fp32"} and run.finalists
+
+
 def test_a_repeat_computes_nothing_and_a_larger_budget_reuses_the_timings():
     world = World(MODELS)
     first, again = world.search(10, **FAST), world.search(10, **FAST)

@@ -12,6 +12,7 @@ import numpy as np
 from edgeproof.planning.plan import stages_for
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Ended, Findings, Goal
+from edgeproof.planning.search.speed import n_pixels
 from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.resolved import ResolvedStudy
@@ -24,6 +25,10 @@ COUNTS = {"train": 1500, "val": 200, "test": 400}
 BOARD = [{"name": "orin", "runtime": "tensorrt", "ssh": "me@orin"}]
 
 
+def side_of(config):
+    return round(math.sqrt(n_pixels(config.image_size)))
+
+
 class Net(NamedTuple):
     ms: float  # in FP32 on the CPU, at 100 px. INT8 takes half of that, and the board a tenth.
     error: float  # the share of mistakes that it tends to
@@ -34,6 +39,7 @@ class World:
     models: dict
     seed: int = 0
     side: int = 300  # of the pictures
+    aspect: float = 1
     detail: int = 100  # the size below which mistakes grow
     probes_are_blind: bool = False  # frozen features are no better than guessing
     broken: tuple = ()  # pairs of a kind of stage and a model
@@ -51,7 +57,11 @@ class World:
             models=[{"name": name, "weights": f"timm:{name}"} for name in self.models],
             weights={
                 name: Weights(
-                    name=name, architecture=name, origin="library", preprocessing=VIEW, frame_aspect=1
+                    name=name,
+                    architecture=name,
+                    origin="library",
+                    preprocessing=VIEW,
+                    frame_aspect=self.aspect,
                 )
                 for name in self.models
             },
@@ -101,7 +111,7 @@ class World:
         trained = run.ended.get(Goal("fine_tune", place).narrowed()) if place.seed is not None else None
         epochs = trained.info["epochs"] + 10 * bool(config.continue_from) if trained else 0.1
         error = (
-            self.models[place.model].error * (1 + epochs**-0.3) / 2 * max(self.detail / config.image_size, 1)
+            self.models[place.model].error * (1 + epochs**-0.3) / 2 * max(self.detail / side_of(config), 1)
         )
         error = 0.4 if self.probes_are_blind and not trained else error
         value = 1 - rng.binomial(COUNTS["val"], min(error, 0.9)) / COUNTS["val"]
@@ -127,7 +137,7 @@ class World:
         if kind == "objective":
             return 0.1, self.score(run, place, rng)
         config, luck = run.protocol.config(place.config.partition("@")[0]), rng.lognormal(0, 0.1)
-        cpu_ms = self.models[place.model].ms * (0.1 + 0.9 * (config.image_size / 100) ** 2)
+        cpu_ms = self.models[place.model].ms * (0.1 + 0.9 * (side_of(config) / 100) ** 2)
         ms = cpu_ms / (10 if place.target == "orin" else 1) / (2 if place.precision == "int8" else 1)
         if kind == "profile":
             costs = {"infer": cpu_ms / 500, "train": cpu_ms * luck / 600, "macs": int(cpu_ms * 6e7)}
@@ -175,7 +185,7 @@ class Run:
         return sum(ended.seconds for goal, ended in self.ended.items() if goal.kind == "fine_tune")
 
     def size(self, candidate):
-        return self.protocol.config(candidate.config).image_size
+        return side_of(self.protocol.config(candidate.config))
 
     def places(self, kind):
         return [goal.place for goal in self.ended if goal.kind == kind]

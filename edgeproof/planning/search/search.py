@@ -63,12 +63,12 @@ class Search:
         precisions = self.budget.target.precisions
         floats = [name for name in ("fp16", "fp32") if name in precisions]
         # INT8 is a last resort: it takes minutes to calibrate, and some networks lose accuracy in it.
-        passes = [(name, SMALL_SIDE) for name in floats[:1]] + [("int8", 0)] * ("int8" in precisions)
-        for precision, least_side in [*passes, *((name, 0) for name in floats[:1])]:
+        passes = [(name, False) for name in floats[:1]] + [("int8", True)] * ("int8" in precisions)
+        for precision, may_be_tiny in [*passes, *((name, True) for name in floats[:1])]:
             if not self.trials:
-                self._open_in(precision, least_side)
+                self._open_in(precision, may_be_tiny)
 
-    def _open_in(self, precision: str, least_side: int) -> None:
+    def _open_in(self, precision: str, may_be_tiny: bool) -> None:
         protocol = self.budget.protocol
         waiting = [
             Network(self.budget, model.name, config, precision, self._first_size(model.name, config))
@@ -84,7 +84,7 @@ class Search:
                 return
             networks, waiting = self._profiled(waiting[:room]), waiting[room:]
             for network in sorted(networks, key=lambda network: network.costs(network.first_size).macs):
-                self._add_trials(network, least_side)
+                self._add_trials(network, may_be_tiny)
 
     def _profiled(self, networks: list[Network]) -> list[Network]:
         """Those that can be downloaded and built. Where builds are quick, they are timed as well."""
@@ -109,9 +109,9 @@ class Search:
                 able.append(network)
         return able
 
-    def _add_trials(self, network: Network, least_side: int) -> None:
+    def _add_trials(self, network: Network, may_be_tiny: bool) -> None:
         sizes = self._sizes(network.model, network.base)
-        least = min(least_side**2, n_pixels(sizes[-1]))
+        least = 0 if may_be_tiny else n_pixels(_small(sizes)[-1])
         trial = self._largest(network)
         if builds_slowly(network) and not (self.trials or (trial and n_pixels(trial.size) >= least)):
             # The rule of thumb is cautious, so only a timing may rule a model out.
@@ -149,9 +149,13 @@ class Search:
 
     def _largest(self, network: Network) -> Trial | None:
         """At the largest size that meets the limits, and at which it can be trained for long enough."""
-        trials = [Trial(network, size, self.data) for size in self._sizes(network.model, network.base)]
-        small = [trial for trial in trials if n_pixels(trial.size) <= 1.1 * SMALL_SIDE**2] or trials[:1]
-        affordable = [trial for trial in trials if trial in small or self.images(trial) >= self.enough_images]
+        sizes = self._sizes(network.model, network.base)
+        trials = [Trial(network, size, self.data) for size in sizes]
+        affordable = [
+            trial
+            for trial in trials
+            if trial.size in _small(sizes) or self.images(trial) >= self.enough_images
+        ]
         fast = [trial for trial in affordable if not trial.speed.fault(self.needs)]
         if not fast:
             return None
@@ -339,6 +343,11 @@ class Search:
                 keys["frozen_layers"] = 0.0
         name = f"{trial.network.base.name[:40]}-{size_name(trial.size)}-{rung.name.lower()}"
         return self.budget.add_config(base, name + "-more" * bool(changes), **keys | changes)
+
+
+def _small(sizes: list[Size]) -> list[Size]:
+    """Those that are tried however short the time is."""
+    return [size for size in sizes if n_pixels(size) <= 1.1 * SMALL_SIDE**2] or sizes[:1]
 
 
 def _timed(trial: Trial) -> float | None:
