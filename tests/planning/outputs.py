@@ -33,6 +33,8 @@ from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
 from edgeproof.tasks import stage_kind
 from edgeproof.tasks.stage import Place
+from tests.explain.spots import explain
+from tests.production.support import score
 from tests.support import (
     QUICK_TIMING,
     finish_run,
@@ -73,7 +75,7 @@ TIMED, SCORED = ("benchmark", "retime", "quick_benchmark", "profile"), ("validat
 
 
 def run_every_kind(folder, dataset):
-    """A plain study; the same for an application, against production; and its graph as a user's own."""
+    """A plain study; one for an application, against production; its graph as a user's, in use; folds."""
     db, study = connect(), write_study(folder, dataset, **KEYS)
     with Machine() as machine:
         first, protocol = start_run(study, machine), freeze(load_study(study), "study", machine)
@@ -108,7 +110,14 @@ def run_every_kind(folder, dataset):
             "models": [{"name": "own", "weights": "onnx:own.onnx"}],
             "configs": [{"name": "c", "epochs": 0}],
         }
-        return first, second, run_study(write_study(folder, dataset, **own, **fp32), machine)
+        third = run_study(write_study(folder, dataset, **own, **fp32), machine)
+        field = score(third, other, machine)[0]
+        explain(third, machine, images=8)
+
+        in_folds = {"name": "folds", "dataset": {"path": str(dataset), "folds": 2}}
+        untrained = [{"name": "c", "epochs": 0, "image_size": 32}]
+        study.write_text(json.dumps(tiny_study(dataset, configs=untrained, **fp32) | in_folds))
+        return first, second, third, field, field + 1, run_study(study, machine)
 
 
 def fingerprints(folder, dataset):

@@ -119,6 +119,15 @@ def test_where_nothing_is_fast_enough_the_terminal_says_that_none_qualifies(
     assert printed.index("None qualifies on cpu.") < printed.index("The search trained nothing.")
 
 
+def test_it_aims_at_what_is_required_and_a_new_aim_trains_nothing(searched, shared_dataset, tmp_path):
+    keys = KEYS | {"requirements": {"size_mb": 50, "classes": {"apple": {"precision": 0.5}}}}
+    run_id = run_study(write_study(tmp_path, shared_dataset, **keys), searched[2])
+    account = load_verdict(connect(), run_id).search.account
+    assert "precision" in account and "apple" in account
+    kinds = {name.split()[0] for name in computed(run_id)}
+    assert "objective" in kinds and "fine_tune" not in kinds
+
+
 def test_a_search_with_no_validation_image_stops_before_it_trains(searched, tmp_path):
     data = make_dataset(tmp_path / "data", train=1, val=0, test=2)
     run_id = run_study(write_study(tmp_path, data, **KEYS), searched[2], expect="failed")

@@ -174,7 +174,7 @@ def test_the_verdict_is_made_again_after_a_retry(machine, traps, study):
 
 
 def test_the_notice_of_a_server_from_an_earlier_boot_is_ignored(home):
-    with server.advertised("http://127.0.0.1:4200/api"):
+    with server.advertised("http://127.0.0.1:4200/api", is_ours=True):
         assert server.own_url() == "http://127.0.0.1:4200/api"
         notice = home / "server.json"
         notice.write_text(notice.read_text().replace('"process": "', '"process": "earlier-'))
