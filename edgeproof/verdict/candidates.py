@@ -16,6 +16,7 @@ from edgeproof.stats.bounds import Interval, Rate, Share
 from edgeproof.stats.classic import ALPHA, wilson
 from edgeproof.stats.guessing import chance_of_guessing
 from edgeproof.stats.settle import remedy
+from edgeproof.study.folds import in_fold
 from edgeproof.study.model_file import PRODUCTION
 from edgeproof.study.requirements import COLLAPSE_BELOW
 from edgeproof.verdict import rules
@@ -133,9 +134,11 @@ def over_folds(evidence: Evidence, trial: Results, own: Observations) -> Observa
     """What is judged: with folds, what each fold's own file and rule did on its parts."""
     if not trial.folds:
         return own
+    # Under its own key, or untrained weights would be paired with the first fold's FP32 results.
+    keys = [trial.key._replace(config=in_fold(trial.key.config, 2 + at)) for at in range(len(trial.folds))]
     others = [
-        observe(evidence, fold.holdout, Results(trial.key, [fold.scored]), fold.holdout.judged())
-        for fold in trial.folds
+        observe(evidence, fold.holdout, Results(key, [fold.scored]), fold.holdout.judged())
+        for key, fold in zip(keys, trial.folds, strict=True)
     ]
     return own.joined(others)
 
