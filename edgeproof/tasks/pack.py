@@ -121,7 +121,7 @@ def _images(job: Job) -> list[Item]:
 
 STAGE = StageKind(
     name="pack",
-    version=1,
+    version=2,
     scope=("model", "config", "split"),
     work=work,
     inputs=inputs,
