@@ -21,7 +21,8 @@ from edgeproof.study.section import accepted
 Schema = dict[str, Any]
 
 _OPTIONAL = ("models",)  # a search brings its own
-_COMMON = {"name", "weights", "epochs", "image_size", "runtime", "precisions", "ssh", "pool"}
+_COMMON = {"path", "good", "region", "folds"}  # of the dataset
+_COMMON |= {"name", "weights", "epochs", "image_size", "runtime", "precisions", "ssh", "pool"}
 _MOST_REPAIRS = 50
 _WORDS = {True: "yes", False: "no"}
 
@@ -85,8 +86,8 @@ def _section(schema: Schema, definitions: Schema) -> Schema:
     for key, field in schema["properties"].items():
         title = key.replace("_", " ").title()
         control = _control(field, definitions)
-        if "properties" in control and key not in required:
-            control = _folded(control, field, definitions)
+        if "properties" in control:
+            control = _in_two_tabs(control) if key in required else _folded(control, field, definitions)
         labels = {"title": title, "description": _help(field), "position": field.get("position", 0)}
         properties[key] = control | labels
     return {"type": "object", "properties": properties, "required": required}
@@ -145,7 +146,7 @@ def _input(member: Schema, definitions: Schema) -> Schema:
 
 
 def _in_two_tabs(entry: Schema) -> Schema:
-    """A model, config or target opens with its common keys, unless its stored values need the rest."""
+    """A long section opens with its common keys, unless its stored values need the rest."""
     if "properties" not in entry:
         return entry
     common = {key: control for key, control in entry["properties"].items() if key in _COMMON}

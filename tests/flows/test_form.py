@@ -43,7 +43,7 @@ def test_the_form_has_every_key_and_fills_in_only_what_switches_a_search_on():
 def test_a_switch_stands_only_for_a_key_that_is_off_unless_set():
     keys = study_schema()["properties"]["configs"]["items"]["anyOf"][1]["properties"]
     assert keys["freeze_backbone"]["type"] == "boolean"
-    assert keys["flip"]["enum"] == [True, False] and keys["mixed_precision"]["enum"] == [True, False, "auto"]
+    assert keys["flip"]["enum"] == keys["mixed_precision"]["enum"] == [True, False, "auto"]
     assert keys["epochs"]["description"].endswith("Default: 10.")
 
 
