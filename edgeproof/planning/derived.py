@@ -20,7 +20,8 @@ def inherit_results(connection: Connection, run_id: int, parent_id: int) -> None
         .join(blob, blob.c.sha256 == output.c.sha256)
         .where(blob.c.state != "stored")
     )
-    incomplete, inherited = set(connection.scalars(lost)), set()
+    incomplete = set(connection.scalars(lost))
+    inherited: set[int] = set()
     for stage in stages.in_states(connection, run_id, "waiting", "ready"):
         if (earlier := theirs.get(_identity(stage))) is None:
             continue

@@ -56,7 +56,7 @@ class SshRig(Rig):
         alone: bool = False,
     ) -> None:
         self.runtime, self._host, self._alone = runtime, host, alone
-        self._fetch, self._log, self._progress = fetch, log, progress
+        self._from_store, self._log, self._progress = fetch, log, progress
         self._offered: dict[str, Path] = {}
         self._link: Link | None = None
         self._waited = False
@@ -120,6 +120,6 @@ class SshRig(Rig):
     def _file(self, sha256: str) -> Path:
         if sha256 in self._offered:
             return self._offered[sha256]
-        if self._fetch is None:
+        if self._from_store is None:
             raise StageError(f"{self._host} asked for file {sha256[:12]}, which this work does not have.")
-        return self._fetch(sha256)
+        return self._from_store(sha256)

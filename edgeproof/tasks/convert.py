@@ -8,7 +8,7 @@ from edgeproof.tasks.stage import Output, Place, StageKind
 
 
 def _place(protocol: ResolvedStudy) -> Place:
-    (pair,), (seed,), (target,) = protocol.only or (), protocol.seeds, protocol.targets
+    (pair,), (seed,), (target,) = protocol.only or [], protocol.seeds, protocol.targets
     model, config = pair.split("/")
     return Place(model, config, seed, target.name, target.precisions[0])
 

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 
 def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
-    place = place_of(*protocol.production.values(), FIELD)
+    (file,) = protocol.production.values()
+    place = place_of(file, FIELD)
     return {
         "photographs": Input("photographs", place, FIELD),
         "engine": Input("build", place, "engine"),
