@@ -1,4 +1,4 @@
-"""The table of docs/performance.md.
+"""What a study costs, beside a plain script and as it grows.
 
 make bench DATA=path/to/grocery50 [ONLY="full frozen ..."]
 
