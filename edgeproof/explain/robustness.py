@@ -126,8 +126,7 @@ def _needs(unchanged: Observations, required: Sequence[Requirement]) -> list[Req
         limit = figure.value + (SLACK if need.metric.is_ceiling else -SLACK)
         return replace(need, limit=min(max(limit, 0), 1))
 
-    topics = ("inspection", "accuracy", "answers")
-    of_images = [need for need in required if need.metric.topic in topics and not need.metric.needs_unknown]
+    of_images = [need for need in required if need.metric.is_about_outputs and not need.metric.needs_unknown]
     needs = list(filter(None, map(from_here, of_images)))
     # Rejecting every part misses no defect. And a class at 0% cannot get worse, however the others do.
     is_enough = needs and all(need in required for need in needs)

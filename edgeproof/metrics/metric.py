@@ -65,6 +65,11 @@ class Metric:
     needs_unknown: bool = False  # pictures of objects of no class
 
     @property
+    def is_about_outputs(self) -> bool:
+        """Whether it is measured on one file's outputs alone, so that a better model would help."""
+        return self.topic in ("inspection", "accuracy", "answers")
+
+    @property
     def needs_rule(self) -> bool:
         return self.topic in ("inspection", "answers")
 

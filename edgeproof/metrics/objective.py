@@ -37,7 +37,7 @@ class Objective:
 
 def aimed_at(needs: Sequence[Requirement], good: Sequence[str]) -> list[object]:
     """All that shapes the objective, for a stage's key. It is empty where the objective is top-1."""
-    aims = [need for need in needs if need.metric.topic in ("inspection", "accuracy", "answers")]
+    aims = [need for need in needs if need.metric.is_about_outputs]
     if not good and all(need.metric is TOP1 for need in aims):
         return []
     return [*(need.as_json for need in aims), *good]

@@ -18,8 +18,7 @@ from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 def aims(protocol: ResolvedStudy) -> list[Requirement]:
     """The requirements on the model's answers. Without any, every class counts alike."""
-    topics = ("inspection", "accuracy", "answers")
-    needs = [need for need in protocol.requirements.listed if need.metric.topic in topics]
+    needs = [need for need in protocol.requirements.listed if need.metric.is_about_outputs]
     return needs if needs or protocol.dataset.good else [Requirement(MACRO_TOP1, 0)]
 
 
