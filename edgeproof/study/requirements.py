@@ -18,9 +18,17 @@ def _can_be_shown(limit: float) -> float:
     return limit
 
 
+def _limits_something(limit: float) -> float:
+    if limit == 1:
+        raise ValueError("1 means 100%, which any file meets. Write a fraction: 0.01 for 1%.")
+    return limit
+
+
 def _limit_type(metric: Metric) -> Any:
     if metric.unit:
         return PositiveFloat
+    if metric.topic == "inspection" and metric.is_ceiling:
+        return Annotated[Fraction, AfterValidator(_limits_something)]
     is_on_answers = metric.topic == "answers" and metric.is_ceiling
     return Annotated[Fraction, AfterValidator(_can_be_shown)] if is_on_answers else Fraction
 

@@ -63,6 +63,7 @@ def test_limits_for_the_study_and_for_classes_are_listed_with_the_misses_first()
     [
         ({"max_missed": 0.02}, [], "needs to know which parts are good"),
         ({"max_missed": "2%"}, "free", "Write a fraction"),
+        ({"max_missed": 1}, "free", "0.01 for 1%"),
         ({"classes": {"free": {"max_missed": 0.1}}}, "free", '"free" is a good class'),
         ({"classes": {"crack": {"recal": 0.1}}}, "free", 'Did you mean "recall"'),
         ({"classes": {"crack": {"recall": 90}}}, "free", "classes.crack.*looks like a percentage"),
