@@ -9,6 +9,7 @@ from edgeproof.db import runs
 from edgeproof.db.connect import Database
 from edgeproof.db.store import Store
 from edgeproof.images.manifest import Manifest
+from edgeproof.study.folds import in_fold
 from edgeproof.verdict.evidence import EarlierRuns, Evidence, Key
 
 _JUDGED = text("""
@@ -33,8 +34,12 @@ def load_history(db: Database, evidence: Evidence) -> EarlierRuns:
         return {item.sha256: item.label for item in Manifest.read(Store(db).fetch(manifest)).images}
 
     @cache
-    def is_much_the_same(manifest: str) -> bool:
-        return 2 * len(labels(manifest).keys() & today.keys()) >= len(today)
+    def is_much_the_same(run_id: int) -> bool:
+        """A run with folds was judged on its training images too."""
+        has_folds = runs.artifact(db, run_id, "folds", in_fold("test", 2))
+        manifests = test_split(run_id), has_folds and runs.artifact(db, run_id, "audit", "train")
+        tested = {image for manifest in manifests if manifest for image in labels(manifest)}
+        return 2 * len(tested & today.keys()) >= len(today)
 
     def file(
         run_id: int, key: Key, seed: int | None, threshold: float | None
@@ -51,7 +56,7 @@ def load_history(db: Database, evidence: Evidence) -> EarlierRuns:
         judged = connection.execute(_JUDGED, {"run": evidence.run_id}).all()
     for run_id, study, name, seed, threshold in judged:
         theirs = test_split(run_id)
-        if theirs and study == evidence.protocol.name and is_much_the_same(theirs):
+        if theirs and study == evidence.protocol.name and is_much_the_same(run_id):
             files.add(file(run_id, Key(*name.split("/")), seed, threshold))
             earlier_runs.add(run_id)
             last = theirs

@@ -35,7 +35,7 @@ def study(run, monkeypatch):
     return run[0]
 
 
-def test_each_fold_is_judged_by_a_model_and_a_rule_that_read_only_that_folds_splits(study):
+def test_each_fold_is_judged_by_a_model_and_a_rule_that_read_only_that_folds_splits(run, study):
     configs = [{"name": "first", **CONFIG}, {"name": "more", "continue_from": "first", **CONFIG}]
     run_id = study(
         {"folds": 2}, name="folded", configs=configs, only=["net/more"], requirements={"max_missed": 0.5}
@@ -51,6 +51,9 @@ def test_each_fold_is_judged_by_a_model_and_a_rule_that_read_only_that_folds_spl
     assert "first@fold2" in {row["config"] for row in sources}
     outside = {(row["kind"], row["role"]) for row in sources if not (row["config"] or "").endswith("@fold2")}
     assert {source for source in outside if source[0] != "folds"} == {("audit", "units")}
+    # A test split drawn from the training images is no fresh one: the folds were judged on those.
+    redrawn = study({"path": str(run[1] / "train")}, name="folded", configs=configs[:1])
+    assert load_verdict(connect(), redrawn).targets[0].earlier_files == 1
 
 
 def test_the_bounds_count_each_different_file_once_however_the_test_split_is_touched(run, study):
