@@ -30,10 +30,14 @@ def further_splits(
     untested = without(first.train, first.val) if spare_validation else first.train + first.val
     for fold, test in enumerate(_deal(untested, units, n_folds - 1, seed)):
         val, spare = without(first.val, test), without(first.test, test)
+        # A given test split can be far larger than a fold. With all of it, this fold's model would learn from
+        # more parts than the one that ships, and flatter it.
+        if test and (n_shares := round(len(spare) / len(test))) > 1:
+            spare = _deal(spare, units, n_shares, seed)[fold % n_shares]
         if lost := len(first.val) - len(val):  # The first fold's images make up for those now being tested.
             piles = _deal(spare, units, max(3, round(len(spare) / lost)), seed)
             val += piles[fold % len(piles)]
-        train = without(first.train + first.test, test + val)
+        train = without(first.train + spare, test + val)
         yield Splits(*(sorted(items, key=lambda item: item.path) for items in (train, val, test)))
 
 

@@ -1,15 +1,12 @@
 """The next steps in words, and the study file that tries them."""
 
-import io
 from collections.abc import Sequence
 from typing import Any
-
-from ruamel.yaml import YAML
 
 from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.report import requirements, words
 from edgeproof.study.preprocessing import in_pixels
-from edgeproof.study.schema import Study
+from edgeproof.study.writer import study_text
 from edgeproof.verdict.evidence import Evidence, Key
 from edgeproof.verdict.next_steps import fits
 from edgeproof.verdict.schema import Candidate, NextStep, TargetVerdict, Verdict
@@ -21,8 +18,9 @@ _FIXED = {
     "quantization_aware": "Add quantization-aware training (`qat_epochs`), to win back what INT8 loses.",
     "stronger_model": "Try a stronger model. `edgeproof find` searches for one that fits your limits.",
     "more_timings": "Raise the target's `timing.timings` to 1000, which is enough to bound p99.",
-    "faster_preprocessing": "Preprocessing alone takes all the time allowed, so no model can fit. Use "
-    "smaller frames (`timing.frame_size`), or resize on the GPU and set `include_preprocessing: false`.",
+    "faster_preprocessing": "Preprocessing takes most of the time allowed, or more. Check that "
+    "`timing.frame_size` is your camera's, and cut the part out with `dataset.region`. Or resize on the GPU "
+    "and set `include_preprocessing: false`.",
     "cross_validate": "Set `folds: 5` under `dataset`. Every part is then tested, which gives five times the "
     "evidence for five times the training.",
     "name_good": "If this is an inspection, name the good class as `good` under `dataset`. A threshold is "
@@ -152,15 +150,11 @@ def _as_file(
 ) -> str:
     if any(step.code == "cross_validate" for step in steps):
         study["dataset"]["folds"] = 5
-    text = io.StringIO()
-    text.write(f"# What run {evidence.run_id} suggests for {candidate.label}:\n")
-    text.writelines(f"# - {step.text}\n" for step in steps)
+    heading = [f"What run {evidence.run_id} suggests for {candidate.label}:"]
+    heading += [f"- {step.text}" for step in steps]
     if lost_baseline:
-        text.write(
-            "# The baseline cannot take these settings. Use `edgeproof compare` to hold them together.\n"
-        )
-    YAML().dump({key: study[key] for key in Study.model_fields if key in study}, text)
-    return text.getvalue()
+        heading += ["The baseline cannot take these settings. Use `edgeproof compare` to hold them together."]
+    return study_text(study, "\n".join(heading))
 
 
 def _time_to_spare(candidate: Candidate) -> str:

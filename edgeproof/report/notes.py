@@ -137,7 +137,7 @@ def _folds(evidence: Evidence, target: TargetVerdict) -> Iterator[Note]:
     if (subject := target.subject) and (text := inspection.caveat(subject)) and subject.inspection:
         yield Note(text=text, about=[subject.label])
     if subject and subject.n_folds > 1:
-        spared = " The search chose by the validation parts, so no fold tests those." * bool(evidence.search)
+        spared = " No fold tests the validation parts." * evidence.protocol.spares_validation
         yield Note(
             text="The folds judge the recipe and the way its rule is fitted. The file that ships is the "
             f"first fold's. The tables of classes, confusions and slices are of that fold alone.{spared}"

@@ -32,13 +32,11 @@ def require_fitting(study: ResolvedStudy, classes: Sequence[str]) -> None:
             "Every class is named in dataset.good, so there is no defect to learn from. Add defective parts. "
             "To learn from good parts alone, use a tool for anomaly detection, such as anomalib."
         )
-    for model, weights in study.weights.items() if study.dataset.folds else ():
-        knows_the_classes = weights.is_users and set(classes) <= set(weights.labels or ())
-        if weights.library == "onnx" or weights.origin == "production" or knows_the_classes:
-            raise InputError(
-                f"dataset.folds tests on the training images too, and {model} may have learned from them. "
-                "Remove `folds`, or start from published weights."
-            )
+    if study.dataset.folds and (unfit := study.unfit_for_folds(classes)):
+        raise InputError(
+            f"dataset.folds tests on the training images too, and {unfit[0]} may have learned from them. "
+            "Remove `folds`, or start from published weights."
+        )
 
 
 def what_it_can_prove(
@@ -48,7 +46,7 @@ def what_it_can_prove(
     units: Mapping[str, int],
 ) -> Iterator[str]:
     """A sentence for each limit that even a perfect file could not establish. `splits` has no leaks."""
-    every_fold = [*splits["test"], *splits["train"], *(() if study.search else splits["val"])]
+    every_fold = [*splits["test"], *splits["train"], *(() if study.spares_validation else splits["val"])]
     if not splits["test"]:
         return
     tested = _perfect(study, classes, every_fold if study.dataset.folds else splits["test"], units)
@@ -60,7 +58,7 @@ def what_it_can_prove(
         counts = [words.count((found and found.n_parts) or 0, noun) for noun, found in rates]
         yield f"You have {words.listed(counts)} {where}."
     for need in study.requirements.listed:
-        if need.metric.topic not in ("inspection", "accuracy", "answers") or need.metric.needs_unknown:
+        if not need.metric.is_about_outputs or need.metric.needs_unknown:
             continue
         best = check(need, tested, tail)
         if best is None or best.status == "met":
@@ -84,7 +82,7 @@ def what_it_can_prove(
         else:
             text += f" on {words.count(len(tested), 'test image')}."
         text += f" A perfect file would show {words.tightest(best.worst, need.metric.is_ceiling)}."
-        if study.dataset.good and allowed and not study.dataset.folds:
+        if study.dataset.good and allowed and not (study.dataset.folds or study.unfit_for_folds(classes)):
             folded = check(need, _perfect(study, classes, every_fold, units), tail)
             if folded and folded.worst is not None and folded.n_parts:
                 shown = words.tightest(folded.worst, need.metric.is_ceiling)

@@ -44,7 +44,8 @@ def subtitle(target: TargetVerdict) -> str:
 
 def describe_method(verdict: Verdict) -> None:
     study = verdict.protocol
-    if folds := study["dataset"].get("folds"):
+    folds = max((one.n_folds for target in verdict.targets for one in target.candidates), default=1)
+    if folds > 1:
         verdict.what_was_judged = (
             f"Judged: the recipe and its rule, in {folds} folds. The first fold's file ships."
         )

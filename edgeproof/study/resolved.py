@@ -58,6 +58,16 @@ class ResolvedStudy(Study):
             {seen.model_dump_json(): seen for file in files if file for seen in file.lessons}.values()
         )
 
+    def unfit_for_folds(self, classes: Sequence[str]) -> list[str]:
+        """The models that may have learned from the training images, on which folds would test them."""
+        return [
+            model
+            for model, weights in self.weights.items()
+            if weights.library == "onnx"
+            or weights.origin == "production"
+            or (weights.is_users and set(classes) <= set(weights.labels or ()))
+        ]
+
     def config(self, name: str | None) -> Config:
         own, fold = split_fold(name)
         found = next(config for config in (*self.configs, *self.added_configs) if config.name == own)
@@ -74,6 +84,8 @@ class ResolvedStudy(Study):
     def study_keys(self) -> dict[str, Any]:
         """Those of a study file that differ from their defaults."""
         keys = self.model_dump(mode="json", exclude_defaults=True, include=set(Study.model_fields))
+        if self.dataset.folds and self.dataset.test_fraction != 1 / self.dataset.folds:
+            keys["dataset"]["test_fraction"] = self.dataset.test_fraction  # `folds` changes its default
         return keys | {"configs": [config.as_written() for config in self.configs]}
 
     def with_configs(self, configs: Sequence[Config]) -> "ResolvedStudy":

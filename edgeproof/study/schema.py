@@ -156,6 +156,14 @@ class Study(Section):
         return bool(self.dataset.good) or any(need.metric.needs_rule for need in self.requirements.listed)
 
     @property
+    def spares_validation(self) -> bool:
+        """Whether no fold may test the validation images, since a search chose by them.
+
+        A study that is written from a search's winner has no `search`, but keeps its `min_val_images`.
+        """
+        return bool(self.search or self.dataset.min_val_images)
+
+    @property
     def scores_unknown_objects(self) -> bool:
         return bool(self.dataset.unknown) and self.needs_rule and not self.dataset.good
 

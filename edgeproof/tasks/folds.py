@@ -33,7 +33,8 @@ def _work(job: Job) -> Output:
         Splits(*(manifest.images for manifest in manifests)),
         json.loads(job.input("units").read_bytes()),
     )
-    folds = further_splits(first, units, dataset.folds or 0, dataset.split_seed, bool(job.protocol.search))
+    spares = job.protocol.spares_validation
+    folds = further_splits(first, units, dataset.folds or 0, dataset.split_seed, spares)
     files = {}
     for fold, splits in zip(further_folds(dataset.folds), folds, strict=True):
         if not splits.test or not splits.train:
@@ -47,14 +48,14 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     name="folds",
-    version=1,
+    version=2,
     scope=(),
     work=_work,
     inputs=lambda protocol, place: {name: Input("audit", place, name) for name in (*SPLITS, "units")},
     params=lambda protocol, place: {
         "folds": protocol.dataset.folds,
         "seed": protocol.dataset.split_seed,
-        "search": bool(protocol.search),
+        "spares_validation": protocol.spares_validation,
     },
     kept_for_history=True,
 )

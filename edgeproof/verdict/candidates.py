@@ -47,11 +47,11 @@ def assess(
         for need in protocol.requirements.listed
         if (found := check(need, seen, tail, subject.has_one_seed_left))
     ]
-    for found in checks if protocol.dataset.folds else ():
+    is_production = trial.key.model == PRODUCTION  # It has no folds, and answers for the classes it knows.
+    for found in checks if protocol.dataset.folds and not is_production else ():
         _allow_for_the_file(found, check(found.need, own, tail), trial.folds is None)
 
     for found in checks if set(holdout.own_classes) - seen.tested_classes else ():
-        is_production = trial.key.model == PRODUCTION  # It is judged on the classes that it knows.
         if found.metric is WORST_CLASS_RECALL and found.status == "met" and not is_production:
             found.status, found.obstacle, found.low = "not_established", "untested_class", 0.0
 

@@ -20,6 +20,7 @@ MOST_CLASSES = 5
 LOPSIDED = 0.8  # the share of the images in the largest class
 SPARE = 0.8
 """A new size aims at this share of the time allowed, since time only roughly follows the pixel count."""
+MOST_SPEEDUP = 10  # that a smaller model, a smaller input and INT8 can be hoped to give
 SMALL_MODELS = {"mobilenetv3_large_100.ra_in1k": 17.0, "mobilenetv3_small_100.lamb_in1k": 6.0}
 """timm's names, with about the megabytes that each takes in FP32 once its last layer is replaced."""
 SEARCHED = ("train_longer", "unfreeze", "larger_size", "smaller_size", "quantization_aware", "stronger_model")
@@ -111,7 +112,7 @@ class _Case:
             drops = [score.name for score in standing.drops if score.change.high < 0] if standing else []
             more = [NextStep(code="more_photographs", classes=drops[:MOST_CLASSES])] * bool(drops)
             return iter([*more, *self._more_evidence(check)])
-        if check.metric.topic in ("inspection", "accuracy", "answers"):
+        if check.metric.is_about_outputs:
             return self._more_accurate(check)
         if check.metric.topic in ("speed", "size"):
             return self._lighter(check)
@@ -164,9 +165,12 @@ class _Case:
             yield NextStep(code="more_timings")
             if not check.shortfall:
                 return
-        if check.includes_preprocessing and (check.preprocess_ms or 0) >= check.limit:
-            yield NextStep(code="faster_preprocessing")
-            return
+        if check.includes_preprocessing and check.preprocess_ms and check.value:
+            engine_ms, left_ms = check.value - check.preprocess_ms, check.limit - check.preprocess_ms
+            if left_ms < check.preprocess_ms:
+                yield NextStep(code="faster_preprocessing")
+                if left_ms < engine_ms / MOST_SPEEDUP:
+                    return
         tried = self.evidence.protocol.target(self.key.target).precisions
         if "int8" not in tried and self.weights.precision == "fp32":
             yield NextStep(code="int8")
@@ -189,11 +193,8 @@ class _Case:
         if not holdout or check.shortfall:
             return
         if check.n_parts and check.more_images:
-            if (
-                not self.evidence.protocol.dataset.folds
-                and self.trains
-                and self.weights.origin != "production"
-            ):
+            protocol = self.evidence.protocol
+            if self.trains and not (protocol.dataset.folds or protocol.unfit_for_folds(holdout.own_classes)):
                 yield NextStep(code="cross_validate")
             yield NextStep(code="more_evidence", requirement=check.need.label)
             return

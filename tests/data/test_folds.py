@@ -32,3 +32,11 @@ def test_every_part_is_tested_once_by_a_model_and_a_rule_that_never_saw_it(n_fol
         assert {item.label for item in fold.val} == {"free", "crack"}
     defects = [len(parts(item for item in fold.test if item.label == "crack")) for fold in folds[1:]]
     assert max(defects) - min(defects) <= 1
+
+
+@pytest.mark.parametrize("is_search", [False, True])
+def test_a_large_given_test_split_does_not_let_the_folds_learn_more_than_the_file_that_ships(is_search):
+    first = Splits(train=ITEMS[180:], val=ITEMS[156:180], test=ITEMS[:156])
+    for fold in further_splits(first, UNITS, 5, 0, is_search):
+        assert len(fold.train) == pytest.approx(len(first.train), rel=0.15)
+        assert sum(map(len, map(parts, fold))) == len(parts(fold.train + fold.val + fold.test))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from rich.console import Console
+from ruamel.yaml import YAML
 from scipy.stats import beta, binom
 
 from benchmarks import inspection as simulation
@@ -15,6 +16,8 @@ from edgeproof.metrics.decision import decide
 from edgeproof.report import provable, terminal
 from edgeproof.report.build import build_verdict
 from edgeproof.stats.bounds import Rate
+from edgeproof.study.schema import Study
+from edgeproof.study.writer import winner_study
 from edgeproof.verdict.evidence import Fold
 from tests.verdict.synthetic import (
     TILES,
@@ -152,7 +155,22 @@ def test_folds_add_their_parts_but_cannot_vouch_for_a_file_that_fails_its_own(ga
     (candidate,) = verdict.targets[0].candidates
     assert ([check.n_parts for check in candidate.checks], candidate.status) == ([100, 300], status)
     assert "the recipe and its rule, in 5 folds" in verdict.what_was_judged
-    assert build_verdict(evidence).targets[0].decision.answer != "ship"  # the other folds did not finish
+    unfinished = build_verdict(evidence)
+    assert unfinished.targets[0].decision.answer != "ship" and "folds" not in unfinished.what_was_judged
+
+
+def test_folds_are_not_advised_where_they_would_be_refused():
+    evidence = inspection_evidence({"max_missed": 0.02}, gap=9, defects=14)
+    weights = evidence.protocol.weights
+    weights["net"] = weights["net"].model_copy(update={"origin": "file", "labels": TILES})
+    assert [step.code for step in build_verdict(evidence).targets[0].decision.next_steps] == ["more_evidence"]
+
+
+@pytest.mark.parametrize("keys", [{"folds": 5}, {"folds": 4}, {"folds": 4, "test_fraction": 0.2}])
+def test_the_study_of_a_searchs_winner_has_the_searchs_folds(keys):
+    search = make_protocol(["net"], dataset={"path": "/tiles", **keys}, search={"minutes": 15})
+    winner = Study.model_validate(YAML(typ="safe").load(winner_study(search, "net", "base", "fp32")))
+    assert winner.search is None and winner.spares_validation and winner.dataset == search.dataset
 
 
 @pytest.mark.parametrize(("photographs", "folds"), [(1, 1), (4, 5)])
@@ -198,6 +216,7 @@ def test_before_training_it_says_what_the_parts_can_prove():
         proof({"max_missed": 0.05}, folds=5)
         == "You have 70 defective parts and 900 good parts in the 5 folds."
     )
+    assert "63 defective parts" in proof({"max_missed": 0.05}, folds=5, min_val_images=200)
 
 
 def test_what_the_parts_can_prove_allows_for_the_number_of_candidates():

@@ -80,3 +80,7 @@ def test_a_slow_model_gets_int8_fewer_pixels_and_a_smaller_rival(advise):
 
 def test_no_model_is_blamed_for_slow_preprocessing(advise):
     assert advise(0.9, 1, {"p99_ms": 3, "include_preprocessing": True}) == (["faster_preprocessing"], None)
+    # Preprocessing takes 4 ms. It leaves the engine a fifteenth of its time, and then half of it.
+    assert advise(0.9, 1.5, {"p99_ms": 4.1})[0] == ["faster_preprocessing"]
+    codes = advise(0.9, 2, {"p99_ms": 5})[0]
+    assert (codes[0], codes[-1]) == ("faster_preprocessing", "smaller_model")
