@@ -86,15 +86,19 @@ def show_field_report(
     from edgeproof.production import field_page
     from edgeproof.production.field_run import load_field_thumbnails
     from edgeproof.system import settings
-    from edgeproof.system.writing import write_file
+    from edgeproof.system.writing import replace_file, write_file
 
-    html = html or settings.home() / "scores" / f"run-{report.run_id}.html"
+    is_named, html = html is not None, html or settings.home() / "scores" / f"run-{report.run_id}.html"
     if to_label and not report.to_label:
         err.print(f"{to_label} is not written, because every photograph has a label already.", soft_wrap=True)
     to_label = (to_label or html.with_name(f"run-{report.run_id}-to-label.csv")) if report.to_label else None
     thumbnails = load_field_thumbnails(db, report.run_id) if images else {}
+    page = field_page.render(report, thumbnails, to_label)
     try:
-        write_file(html, field_page.render(report, thumbnails, to_label), "--html")
+        if is_named:
+            write_file(html, page, "--html")
+        else:  # The home's own page, which an earlier release may have written.
+            replace_file(html, page.encode("utf-8", "backslashreplace"))
         if to_label and not to_label.exists():  # someone may have begun to fill it in
             write_file(to_label, field_page.list_to_label(report, to_label), "--to-label")
     except InputError as error:

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from edgeproof.errors import InputError
 from edgeproof.system import settings
 from edgeproof.system.hashing import hash_file
@@ -25,10 +27,10 @@ def check_file(path: Path, option: str | None = None) -> None:
     with _explained(path, option):
         if path.is_dir():
             raise InputError(f"{path} is a folder. {_advice(option)}")
-        if path.is_file() and path.stat().st_size and not _receipt(hash_file(path)).exists():
+        if path.is_file() and path.stat().st_size and not _receipt(hash_file(path), option).exists():
             raise InputError(
-                f"{path} was edited, or edgeproof did not write it from this home, so it is left as it is."
-                f" {_advice(option, 'Move or delete it')}"
+                f"{path} was edited, or is no {_kind(option)} that edgeproof wrote from this home, so it is"
+                f" left as it is. {_advice(option, 'Move or delete it')}"
             )
         nearest = next(parent for parent in path.resolve().parents if parent.exists())
         if not _is_stream(path) and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
@@ -44,7 +46,7 @@ def write_file(path: Path, content: str | bytes, option: str | None = None) -> N
             return
         if not (path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data):
             check_file(path, option)
-        _receipt(hashlib.sha256(data).hexdigest()).touch()
+        _receipt(hashlib.sha256(data).hexdigest(), option).touch()
         replace_file(path.resolve(), data)
 
 
@@ -108,12 +110,20 @@ def check_folder(folder: Path, option: str | None = None) -> None:
     real = folder.resolve()
     if real.exists() and not real.is_dir():
         raise InputError(f"{folder} is a file. {_advice(option)}")
-    if os.path.ismount(real) or Path.cwd().is_relative_to(real):
-        cause = "a disk is mounted there" if os.path.ismount(real) else "you are working in it"
-        raise InputError(
-            f"{folder} cannot be replaced in one step, because {cause}."
-            f" Name a folder inside it, such as {folder / 'bundle'}."
-        )
+    # A disk that is mounted further down would be emptied together with the old folder.
+    mounts = (Path(disk.mountpoint) for disk in psutil.disk_partitions(all=True))
+    if os.path.ismount(real) or any(mount.is_relative_to(real) for mount in mounts):
+        cause = "a disk is mounted in it"
+    elif Path.cwd().is_relative_to(real):
+        cause = "you are working in it"
+    elif real.exists() and not os.access(real.parent, os.W_OK):
+        cause = f"you cannot write in {real.parent}"
+    else:
+        return
+    raise InputError(
+        f"{folder} cannot be replaced in one step, because {cause}."
+        f" Name a folder inside it, such as {folder / 'bundle'}."
+    )
 
 
 def _users_entries(folder: Path, files: Mapping[str, bytes], ours: Mapping[str, str]) -> list[str]:
@@ -174,11 +184,16 @@ def _write_to_disk(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())  # or a power cut after the rename could leave it empty
 
 
-def _receipt(sha256: str) -> Path:
-    """An empty file in the home, which says that we wrote a file with this hash."""
+def _kind(option: str | None) -> str:
+    """A page never takes the place of a study, even of one that we wrote, nor a study that of a page."""
+    return "page" if option == "--html" else "study"
+
+
+def _receipt(sha256: str, option: str | None) -> Path:
+    """An empty file in the home, which says that we wrote a file of that kind with this hash."""
     folder = settings.home() / "written"
     folder.mkdir(exist_ok=True)
-    return folder / sha256
+    return folder / f"{sha256}.{_kind(option)}"
 
 
 def _beside(path: Path, role: str) -> Path:

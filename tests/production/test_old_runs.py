@@ -41,7 +41,11 @@ def test_a_run_of_the_first_format_is_promoted_and_scored_on_another_machine(fol
     assert (report.sha256, report.n_labelled) == (released["sha256"], 5)
     assert not any("built anew" in note for note in report.notes)
 
+    page = folder / "home" / "scores" / f"run-{report.run_id}.html"
+    page.parent.mkdir(exist_ok=True)
+    page.write_text("as an earlier release left it")
     show_field_report(connect(), report, None, folder / "todo.csv", json=False)
+    assert "</html>" in page.read_text("utf-8")
     assert "every photograph has a label already" in capsys.readouterr().err
 
 

@@ -6,7 +6,9 @@ import hashlib
 import os
 import stat
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from edgeproof.db.connect import connect
@@ -47,6 +49,13 @@ def test_our_file_is_replaced_until_it_is_edited(tmp_path):
     with pytest.raises(InputError, match=r"was edited.*--html"):
         write_file(page, "three", "--html")
     assert contents(page.parent) == {"page.html": b"two, edited"}
+
+
+def test_a_page_does_not_replace_a_study_that_we_wrote(tmp_path):
+    write_file(study := tmp_path / "study.yaml", "name: shelf", "--to")
+    with pytest.raises(InputError, match="no page that edgeproof wrote"):
+        write_file(study, "<html>", "--html")
+    assert study.read_text() == "name: shelf"
 
 
 def test_a_file_is_written_through_a_link_and_into_a_device(tmp_path):
@@ -104,6 +113,20 @@ def test_the_working_folder_is_not_pulled_away(folder, monkeypatch):
     monkeypatch.chdir(folder)
     with pytest.raises(InputError, match="working in it"):
         replace_folder(Path(), NEW, old_hashes)
+
+
+def test_a_folder_with_another_disk_in_it_is_left_alone(folder, monkeypatch):
+    disks = [SimpleNamespace(mountpoint=str(folder.resolve() / "deep"))]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: disks)
+    with pytest.raises(InputError, match="a disk is mounted in it"):
+        replace_folder(folder, NEW, old_hashes)
+    assert contents(folder) == OLD
+
+
+def test_a_parent_that_cannot_be_written_is_named(folder, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path) != folder.resolve().parent)
+    with pytest.raises(InputError, match=r"you cannot write in .*out\. Name a folder inside it"):
+        replace_folder(folder, NEW, old_hashes)
 
 
 @pytest.mark.parametrize(("before", "after"), [(None, 0o700), (0o755, 0o700), (0o2770, 0o2770)])
