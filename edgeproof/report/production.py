@@ -18,7 +18,7 @@ from edgeproof.verdict.schema import (
 
 SUCCESSIONS = {
     "more_accurate": "it is more accurate",
-    "new_classes": "it adds classes, and is shown to be as good on the old ones",
+    "new_classes": "it adds classes, and keeps up on the old ones",
     "faster": "it is clearly faster",
     "smaller": "it is smaller",
     "other_application": "production was not made for the study's `application`",

@@ -6,6 +6,7 @@ import numpy as np
 
 from edgeproof.metrics import METRICS
 from edgeproof.stats.bounds import Share
+from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, judge_family
 from edgeproof.verdict.candidates import assess, figure, observe
 from edgeproof.verdict.choose import CLEARLY_SMALLER, clearly_faster
@@ -75,7 +76,12 @@ def decide_with_production(
     for candidate in qualified:
         assert candidate.against_production
         is_better = candidate.name in outcomes and outcomes[candidate.name].outcome == "better"
-        if reason := _succession(evidence, target, production, candidate, leads[candidate.name], is_better):
+        leads_on_all = False
+        if candidate.against_production.new_classes:
+            sides = (observe(evidence, holdout, side, images) for side in (trials[candidate.name], incumbent))
+            leads_on_all = lead(*sides).bounds(ALPHA / max(1, evidence.rivals(target)))[0] > protocol.min_gain
+        ahead = leads[candidate.name]
+        if reason := _succession(evidence, target, production, candidate, ahead, is_better, leads_on_all):
             candidate.against_production.replaces = reason
             successors.append(candidate)
     decision = decide_among(successors or candidates)
@@ -161,8 +167,12 @@ def _succession(
     candidate: Candidate,
     ahead: Contrast | None,
     is_better: bool,
+    leads_on_all: bool,
 ) -> Succession | None:
-    """Why a candidate that qualifies may replace production. It is the baseline's rule, and new classes."""
+    """Why a candidate that qualifies may replace production. It is the baseline's rule, and new classes.
+
+    `ahead` and `is_better` are on the classes that both know. `leads_on_all` is shown with the new ones too.
+    """
     study, standing, file = (
         evidence.protocol,
         candidate.against_production,
@@ -192,7 +202,8 @@ def _succession(
         return None
     if preferred > 0:
         return "faster" if study.prefer == "speed" else "smaller"
-    if not ahead.not_behind_by(study.min_gain):
+    # It takes thousands of images to show that two files are level. The new classes can settle it sooner.
+    if not (ahead.not_behind_by(study.min_gain) or (leads_on_all and ahead.difference >= -study.min_gain)):
         return None
     if any(new.recall.value > 0 for new in standing.new_classes):
         return "new_classes"

@@ -55,7 +55,9 @@ BETTER, LEVEL, WORSE = (right_on(top1, N, 1) for top1 in (0.92, 0.85, 0.8))
         (BEFORE, {"p99_ms": 5}, "faster"),
         (BEFORE, {"p99_ms": 5, "graph": "old"}, None),
         (right_on(0.86, N, 1), {"known": 8}, "new_classes"),
-        (LEVEL, {"known": 8}, None),  # it is not shown to be worse, but neither to be as good
+        (LEVEL, {"known": 8}, "new_classes"),  # not shown to be level on the old ones, but far ahead on all
+        (LEVEL & (HOLDOUT.labels < 8) | (np.arange(N) == 8), {"known": 8}, None),  # and here it is not ahead
+        (right_on(0.84, N, 1), {"known": 8}, None),  # it is not shown to be worse, but it scores less
         (WORSE, {"known": 8}, None),
         (harmed(right_on(0.885, N, 1), 0.2), {"known": 8}, None),
         (
