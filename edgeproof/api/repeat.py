@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from filelock import FileLock
 from ruamel.yaml import YAML
 
 from edgeproof.api.export import export, finished_run
@@ -51,7 +52,7 @@ def repeat(
 
     `data` is the dataset, which may have moved or grown. `ssh` is a board for a TensorRT bundle.
     """
-    then, data = Bundle(bundle), Path(data).absolute()
+    then, data = Bundle(bundle), Path(data).expanduser().absolute()
     if not all((then.folder / name).exists() for name in (STUDY, IMAGES, ENVIRONMENT)):
         raise InputError(f"{then.folder} does not list its images and its study. Export it again.")
     if not data.exists():
@@ -61,6 +62,11 @@ def repeat(
             f"{then.folder} was trained on from an earlier release, whose weights it does not hold. "
             "Only its own home can repeat that, with `edgeproof run`."
         )
+    with FileLock(_links_folder(then).with_suffix(".lock")):  # or `gc` or another repeat could remove them
+        return _repeat(then, data, ssh)
+
+
+def _repeat(then: Bundle, data: Path, ssh: str | None) -> Repetition:
     origin = Origin.model_validate(then.json(ENVIRONMENT))
     keys = YAML(typ="safe", pure=True).load(then.folder / STUDY)
     listing, about_images = _link_images(then, data)
@@ -122,6 +128,11 @@ def _reachable(target: dict[str, Any], ssh: str | None) -> dict[str, Any]:
     return target
 
 
+def _links_folder(bundle: Bundle) -> Path:
+    (repeats := settings.home() / "repeats").mkdir(exist_ok=True)
+    return repeats / hash_file(bundle.folder / IMAGES)[:16]
+
+
 def _link_images(bundle: Bundle, data: Path) -> tuple[Path, list[str]]:
     """A manifest in the home, beside links to the images under their old names. With what has changed."""
     rows, root = bundle.table(IMAGES), image_folder(data)
@@ -138,7 +149,7 @@ def _link_images(bundle: Bundle, data: Path) -> tuple[Path, list[str]]:
             f"dataset that it was made from: {bundle.folder / IMAGES} lists the files and their hashes."
         )
 
-    folder = settings.home() / "repeats" / hash_file(bundle.folder / IMAGES)[:16]
+    folder = _links_folder(bundle)
     shutil.rmtree(folder, ignore_errors=True)
     listed, links = [], set()
     for row in rows:

@@ -56,9 +56,10 @@ def idle_cache_files() -> dict[Path, int]:
 
 
 def idle_dataset_caches() -> dict[Path, int]:
-    """Unpacked datasets and videos, and the audit's thumbnails, with their sizes. None while a stage runs."""
+    """Unpacked or linked datasets, and the audit's thumbnails, with their sizes. None while a stage runs."""
     home, found = settings.home(), {}
-    for path in () if _oldest_stage_start() else [*home.glob("unpacked/*/"), *home.glob("audit/*.db")]:
+    patterns = () if _oldest_stage_start() else ("unpacked/*/", "repeats/*/", "audit/*.db")
+    for path in (path for pattern in patterns for path in home.glob(pattern)):
         with contextlib.suppress(FileNotFoundError):
             if path.suffix != ".lock":
                 found[path] = sum(file.lstat().st_size for file in (path, *path.rglob("*")))

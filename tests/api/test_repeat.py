@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from filelock import FileLock
 
 import edgeproof
 from edgeproof.api.export import export
@@ -96,3 +97,11 @@ def test_a_listed_path_makes_no_link_outside_the_home(made, data, home):
         True,
         True,
     ]
+
+
+def test_gc_frees_the_links_unless_a_repeat_is_using_them_and_never_the_images(made, data):
+    listing, _ = _link_images(edgeproof.load(made[0]), data)
+    with FileLock(listing.parent.with_suffix(".lock")):
+        assert main(["gc", "--caches", "--delete"]) == 0 and listing.exists()
+    assert main(["gc", "--caches", "--delete"]) == 0 and not listing.parent.exists()
+    assert len(list(data.rglob("*.png"))) == 90
