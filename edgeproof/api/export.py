@@ -78,9 +78,12 @@ def export(
         _require_qualified(shipment, before)
 
     file, warnings = model_file(db, shipment, graph), _quantizer_warnings(db, run_id, shipment)
+    if before.release and before.successor and not shipment.successor:
+        warnings.append(f"It is made from {before.release.name}, which is no longer in production.")
     files, warnings, metrics = contents.bundle_files(
         db, shipment, file, warnings, weights=weights, images=images, maps=maps
     )
+    contents.refuse_leftovers(to, files)
     replace_folder(to, files, contents.written_before, "--to")
     if (latest := runs.find(db, name).run_id) != before.evidence.run_id:
         warnings = [

@@ -49,6 +49,7 @@ _EARLIER_FILES = re.compile(
 )
 _EARLIER_SCRIPTS = ("1380fb2f7048f0d6", "f2640559d72cf320", "cac33b914017a39f", "5c0ec2348b89bc79")
 _SECONDS_TO_WRITE = 5
+_OWN_ENGINES = ("local.engine", "model.engine", "model_repository/classifier/*/model.plan")  # as in README.md
 
 
 def bundle_files(
@@ -193,6 +194,21 @@ def written_before(folder: Path) -> dict[str, str]:
                 or (name in ("classify.py", "selftest.py") and hash_file(path).startswith(_EARLIER_SCRIPTS))
             }
     return {}
+
+
+def refuse_leftovers(folder: Path, files: Mapping[str, bytes]) -> None:
+    """The user's own files stay, so an engine or a rule for the old model would be used with the new one."""
+    graph, ours = folder / "model.onnx", written_before(folder)
+    patterns = [] if "threshold.json" in files else ["threshold.json"]
+    if not (graph.is_file() and graph.read_bytes() == files["model.onnx"]):
+        patterns += _OWN_ENGINES
+    found = (path for pattern in patterns for path in sorted(folder.glob(pattern)) if path.is_file())
+    hashes = {path.relative_to(folder).as_posix(): hash_file(path) for path in found}
+    if stale := [name for name, sha256 in hashes.items() if ours.get(name) != sha256]:
+        raise InputError(
+            f"Nothing was written, because {folder} has files that were made for another model, and that "
+            f"would be used with this one: {', '.join(stale)}. Move or delete them, or name another folder."
+        )
 
 
 def warnings_for(verdict: Verdict, shipment: Shipment) -> Iterator[str]:

@@ -43,7 +43,7 @@ class Bundle:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         import onnx
 
-        self.folder = Path(folder)
+        self.folder = Path(os.path.expanduser(folder))  # noqa: PTH111 (pathlib's raises for an unknown user)
         try:
             self.metrics: dict[str, Any] = self.json("metrics.json")
             # Bundles from before manifest.json say nothing of it in their metrics.
@@ -119,6 +119,8 @@ class Bundle:
         return on_cpu(self.folder / "maps.onnx", 1)
 
     def _crop(self, frame: Any, channels: str | None) -> NDArray[np.uint8]:
+        if channels not in (None, "rgb", "bgr"):
+            raise InputError(f'channels is {channels!r}. Write "rgb" or "bgr".')
         try:
             image = self._picture(frame, channels or ("bgr" if self.preprocessing.application else "rgb"))
         except (InputError, picture.FrameError) as error:

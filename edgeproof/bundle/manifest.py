@@ -30,6 +30,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             raise ValueError(f"it has no {name}")
         if hashlib.sha256((folder / name).read_bytes()).hexdigest() != sha256:
             raise ValueError(f"its {name} has changed since it was exported")
+    if "threshold.json" not in hashes and (folder / "threshold.json").exists():
+        raise ValueError("its threshold.json was made for another model, and must be deleted")
     return manifest
 
 

@@ -20,7 +20,10 @@ def private_names(verdict: Verdict) -> list[str]:
 def without_paths(value: Any) -> Any:
     """A copy of JSON data in which a path is only its last part, and no board or pool is named."""
     if isinstance(value, dict):
-        return {key: None if key in ("ssh", "pool") else without_paths(item) for key, item in value.items()}
+        return {  # A class may be called "pool" too, but what belongs to it is never text.
+            key: None if key in ("ssh", "pool") and isinstance(item, str) else without_paths(item)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return list(map(without_paths, value))
     return _PATH_IN_TEXT.sub("./", _WHOLE_PATH.sub(r"\1./", value)) if isinstance(value, str) else value

@@ -6,7 +6,7 @@ from edgeproof.errors import InputError
 from edgeproof.report import words
 from edgeproof.report.naming import find_candidate
 from edgeproof.study.model_file import ModelFile
-from edgeproof.verdict.candidates import assess, void_for_leaks
+from edgeproof.verdict.candidates import assess, overall, void_for_leaks
 from edgeproof.verdict.evidence import Evidence, Key, Results
 from edgeproof.verdict.schema import Candidate, Decision, Verdict
 
@@ -65,6 +65,8 @@ def plan_shipment(
 
     trial, is_chosen = evidence.trials[key].only(seed), seed == candidate.seed_to_ship
     own = _file_of(candidate) if is_chosen and verdict.judge == "file" else _assess_alone(evidence, trial)
+    if is_chosen and own.threshold and own.threshold.fit == "unfinished":
+        _take_stored_rule(own, candidate)
     own.scope = candidate.scope
     recommended = is_chosen and any(entry.recommended is candidate for entry in verdict.targets)
     return Shipment(evidence, verdict, key, runtime, seed, recommended, trial, own)
@@ -84,6 +86,17 @@ def _assess_alone(evidence: Evidence, trial: Results) -> Candidate:
     if holdout.leaked.all():
         void_for_leaks(own)
     return _file_of(own)
+
+
+def _take_stored_rule(own: Candidate, judged: Candidate) -> None:
+    """Before the stage `fit_rule`, a file's rule and its checks were stored only in the verdict."""
+    stored = {(check.requirement, check.class_name): check for check in judged.checks}
+    own.threshold = judged.threshold
+    own.checks = [
+        stored.get((check.requirement, check.class_name), check) if check.metric.needs_rule else check
+        for check in own.checks
+    ]
+    own.status = "missed" if own.status == "missed" else overall(own.checks)
 
 
 def _default(verdict: Verdict, name: str | None, runtime: str | None, is_variant: bool) -> str:

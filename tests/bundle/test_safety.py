@@ -15,7 +15,9 @@ import pytest
 from PIL import Image
 
 from edgeproof.api import export as exporting
+from edgeproof.bundle.contents import manifest_of, refuse_leftovers
 from edgeproof.bundle.loading import Bundle
+from edgeproof.bundle.manifest import read_manifest
 from edgeproof.bundle.privacy import without_hosts, without_paths
 from edgeproof.cli.app import main
 from edgeproof.db.connect import connect
@@ -115,6 +117,34 @@ def test_only_what_export_wrote_and_nobody_edited_is_replaced(made, tmp_path, ca
     }
 
 
+@pytest.mark.parametrize("name", ["local.engine", "model.engine", "model_repository/classifier/2/model.plan"])
+def test_an_engine_built_from_the_old_model_is_not_left_to_run_in_place_of_the_new(bundle, name):
+    (bundle / name).parent.mkdir(parents=True, exist_ok=True)
+    (bundle / name).write_bytes(b"built on the device")
+    files = {str(path): content for path, content in contents(bundle).items()}
+    refuse_leftovers(bundle, files)  # For the same model, it may stay.
+    with pytest.raises(InputError, match=f"used with this one: {name}\\."):
+        exporting.export("4", bundle)
+    assert (bundle / "model.onnx").read_bytes() == files["model.onnx"]
+
+
+def test_the_rule_of_another_model_is_never_applied(tmp_path):
+    """As when a bundle without a rule is copied over one that has one."""
+    files = {"model.onnx": b"graph"}
+    for name, content in (files | {"manifest.json": manifest_of(files), "threshold.json": b"{}"}).items():
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=r"threshold\.json was made for another model"):
+        read_manifest(tmp_path)
+    with pytest.raises(InputError, match=r"used with this one: threshold\.json"):
+        refuse_leftovers(tmp_path, files)
+
+
+def test_a_bundle_opens_from_the_users_folder_and_refuses_an_unknown_channel_order(bundle, monkeypatch):
+    monkeypatch.setenv("HOME", str(bundle.parent))
+    with pytest.raises(InputError, match='Write "rgb" or "bgr"'):
+        Bundle("~/bundle").predict(np.asarray(picture(0, 0)), "BGR")
+
+
 def zero_weights(file):
     content = file.read_bytes()
     start = len(content) * 2 // 3
@@ -189,5 +219,6 @@ def test_a_bundle_names_no_folder_and_no_machine(bundle):
         "ssh": None,
         "models": ["onnx:./b.onnx", *study["models"][1:]],
     }
+    assert without_paths(limits := {"classes": {"pool": {"recall": 0.9}}}) == limits
     failure = without_paths("build net/a/seed0 failed: me@orin cannot read /home/me/x.plan")
     assert without_hosts(failure, ["me@orin"]) == "build net/a/seed0 failed: the machine cannot read ./x.plan"

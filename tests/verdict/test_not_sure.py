@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edgeproof.bundle.shipment import plan_shipment
 from edgeproof.metrics import METRICS, Requirement, not_sure
 from edgeproof.metrics.decision import confidence_of
 from edgeproof.metrics.observations import Observations
@@ -192,3 +193,12 @@ def test_the_file_in_production_ships_again_only_if_it_needs_another_threshold(t
     evidence = replace(evidence, trials={trial.key: replace(trial, scored=[new])})
     evidence = with_production(evidence, released(evidence.holdout.classes, rule=rule), old)
     assert build_verdict(evidence).targets[0].decision.answer == answer
+
+
+def test_a_rule_that_only_the_stored_verdict_has_still_ships():
+    """Runs from before the stage `fit_rule` are such."""
+    evidence = evidence_of(part(0, 1000), part(1, 1000), max_error=0.2, judge="recipe")
+    verdict, ((key, trial),) = build_verdict(evidence), evidence.trials.items()
+    earlier = replace(evidence, trials={key: replace(trial, scored=[replace(trial.scored[0], fitted=None)])})
+    own, (judged,) = plan_shipment(earlier, verdict, str(key)).own, verdict.targets[0].candidates
+    assert own.threshold.rule and own.threshold == judged.threshold and own.status == "met"
