@@ -92,7 +92,7 @@ def judge_field(
         part(column, name, known & (field.slices[column] == name), every, family) for column, name in values
     ]
     whole = part("", "", known, every, 1) if names else None
-    shifts = [] if field.picked else list(_shifts(field, test))
+    shifts = [] if field.picked else _shifts(field, test, good)
     unlabelled = np.flatnonzero(~labelled)
     picked = (
         varied_choice(
@@ -209,18 +209,33 @@ def _worst_first(part: Part) -> tuple[bool, float]:
     return not part.clearly_worse, part.change.value if part.change else 1.0
 
 
-def _shifts(field: Field, test: Profile) -> Iterator[Shift]:
-    """No label has a say. The chance of a false alarm is shared out among the measures and the class mix."""
-    n_field, n_test = (
-        effective_count(np.full(n, 1 / n), units)
-        for n, units in ((len(field.paths), field.units), (len(test.labels), units_of(test.groups)))
+def _shifts(field: Field, test: Profile, good: Sequence[str]) -> list[Shift]:
+    """No field label has a say. The chance of a false alarm is shared among the measures and the class mix.
+
+    A test split is rich in defects, and a sound line is not. So an inspection may also look like the test's
+    good parts alone, and fewer defects are no drift.
+    """
+    alpha = FALSE_ALARMS / (sum(name in test.appearance for name in MEASURES) + 2)
+    references = [reference for reference in (test, test.of_classes(good)) if reference.labels]
+    looks = min(
+        (list(_shifts_in_look(field, reference, alpha)) for reference in references),
+        key=lambda shifts: sum(shift.drifted for shift in shifts),
     )
+    return [*looks, *_shifts_in_shares(field, test, alpha, good)]
+
+
+def _effective_counts(field: Field, test: Profile) -> Iterator[float]:
+    for n, units in ((len(field.paths), field.units), (len(test.labels), units_of(test.groups))):
+        yield effective_count(np.full(n, 1 / n), units)
+
+
+def _shifts_in_look(field: Field, test: Profile, alpha: float) -> Iterator[Shift]:
+    n_field, n_test = _effective_counts(field, test)
     columns = {
         name: (field.looks[:, at], np.array(test.appearance[name], np.float32))
         for at, name in enumerate(MEASURES)
         if name in test.appearance
     } | {"confidence": (field.confidence, np.array(test.confidence))}
-    alpha = FALSE_ALARMS / (len(columns) + 1)
     for measure, columns_of_both in columns.items():
         # Both are rounded alike, or a value that most images share would seem to have moved.
         now, then = (rounded(values) for values in columns_of_both)
@@ -242,6 +257,9 @@ def _shifts(field: Field, test: Profile) -> Iterator[Shift]:
             examples=[field.paths[at] for at in furthest],
         )
 
+
+def _shifts_in_shares(field: Field, test: Profile, alpha: float, good: Sequence[str]) -> Iterator[Shift]:
+    n_field, n_test = _effective_counts(field, test)
     in_field, in_test = Counter(field.predicted), Counter(test.predicted)
     shares = {
         name: (in_field[name] / len(field.paths), in_test[name] / len(test.labels))
@@ -250,14 +268,15 @@ def _shifts(field: Field, test: Profile) -> Iterator[Shift]:
     for rank, name in enumerate(sorted(shares, key=lambda name: -abs(shares[name][0] - shares[name][1]))):
         share_now, share_then = shares[name]
         gap = share_gap(share_now, n_field, share_then, n_test, alpha / 2 / len(shares))
-        if gap.matters or rank == 0:
+        drifted = gap.matters and not (good and (name in good or gap.value < 0))
+        if drifted or rank == 0:
             yield Shift(
                 measure="share",
                 name=name,
                 test=share_then,
                 field=share_now,
                 distance=gap.value,
-                drifted=gap.matters,
+                drifted=drifted,
             )
 
 

@@ -1,5 +1,8 @@
 """The file that ships, with all that is needed to run it again. Hashes name stored artifacts."""
 
+from collections.abc import Sequence
+from itertools import compress
+
 from pydantic import BaseModel
 
 from edgeproof.metrics.rule import DecisionRule, Rates
@@ -34,6 +37,13 @@ class Profile(BaseModel):
     groups: list[str]  # images with the same one count as one; an empty one stands alone
     decisions: list[str] = []  # of its rule, if it has one
     appearance: dict[str, list[float]] = {}  # by measure
+
+    def of_classes(self, names: Sequence[str]) -> "Profile":
+        """That of the images with one of these labels."""
+        kept = [label in names for label in self.labels]
+        columns = {name: list(compress(cells, kept)) for name, cells in self if name != "appearance"}
+        looks = {measure: list(compress(cells, kept)) for measure, cells in self.appearance.items()}
+        return Profile(**columns, appearance=looks)
 
 
 class ModelFile(BaseModel):

@@ -105,3 +105,16 @@ def test_a_path_with_a_right_to_left_folder_keeps_its_order():
     field, test = answers(CLASSES, CLASSES[::-1])
     page = page_of(judge_field(replace(field, paths=["train/تفاح/0269.jpg", "b.jpg"]), test, CLASSES))
     assert "train/<bdi>تفاح</bdi>/0269.jpg" in page
+
+
+@pytest.mark.parametrize(
+    ("n_cracks", "darker", "drifted"), [(3, 0, False), (150, 0, False), (3, 0.1, True), (280, 0, True)]
+)
+def test_a_line_with_fewer_defects_than_the_test_split_has_not_drifted(n_cracks, darker, drifted):
+    field, _ = answers(["good"] * (300 - n_cracks) + ["crack"] * n_cracks)
+    field.looks[:, 0] -= darker
+    field.looks[field.labels == "crack", 1] += 0.3  # cracks have more contrast, in the test split too
+    _, test = answers(CLASSES * 300, seed=1)
+    measure = list(MEASURES)[1]
+    test.appearance[measure] = [x + 0.3 * (at % 2) for at, x in enumerate(test.appearance[measure])]
+    assert judge_field(field, test, CLASSES, good=["good"]).drifted == drifted
