@@ -99,6 +99,8 @@ def _absolute(path: Path, info: ValidationInfo) -> Path:
         return path
     if folder is None:
         raise ValueError(f'"{path}" is a relative path. Write the whole path, as the worker sees it.')
+    if ".." not in path.parts and os.path.isdir(folder / path):  # noqa: PTH112 (pathlib's raises for a long name)
+        return folder.resolve() / path  # A link such as `current` stays, for later runs to follow.
     return Path(os.path.realpath(folder / path))
 
 

@@ -149,3 +149,10 @@ def test_run_refuses_a_bad_study_before_any_work(home, tmp_path, capsys, change,
     assert f"shelf.yaml: {message}" in capsys.readouterr().err
     assert main(["status"]) == 2
     assert "no run yet" in capsys.readouterr().err
+
+
+def test_a_link_to_a_dataset_stays_a_link(tmp_path):
+    (tmp_path / "v3").mkdir()
+    (tmp_path / "current").symlink_to("v3")
+    (tmp_path / "study.yaml").write_text("name: shelf\ndataset: current\nsearch: {minutes: 5}\n")
+    assert load_study(tmp_path / "study.yaml").dataset.path == tmp_path.resolve() / "current"
