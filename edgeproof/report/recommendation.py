@@ -103,8 +103,10 @@ def explain(verdict: Verdict, target: TargetVerdict) -> None:
             others = [other for other in target.candidates if other.name != decision.nearest]
             decision.also = [_line(other) for other in sorted(others, key=distance)[:MOST_ALSO]]
     production.explain(target)
-    has_table = target.subject and target.subject.checks
-    decision.brief = " ".join(decision.reason.replace(figures * bool(has_table), "").split())
+    # A table of the requirements follows the brief reason. With only limits on speed, it has no accuracy.
+    checks = target.subject.checks if target.subject else []
+    is_in_table = any(check.metric.is_about_outputs or not winner for check in checks)
+    decision.brief = " ".join(decision.reason.replace(figures * is_in_table, "").split())
     if other := target.decision_with_leaks:
         other.headline = headline(target, other)
         other.reason = "This would be the verdict if the leaked test images counted."

@@ -202,6 +202,13 @@ def test_the_terminal_gives_the_answer_its_figures_and_the_next_command_in_a_few
     assert len(printed.split()) < 100 and "leak" not in printed
 
 
+def test_the_terminal_gives_the_accuracy_where_only_speed_is_required():
+    holdout, console = make_holdout(2000), Console(file=io.StringIO())
+    trials = [make_trial(holdout, "net", right_on(0.95, 2000))]
+    terminal.show(build_verdict(make_evidence(holdout, trials, requirements={"p99_ms": 30})), console)
+    assert "top-1 95.0%" in console.file.getvalue()
+
+
 def test_a_verdict_with_no_result_has_every_view():
     empty = build_verdict(make_evidence(None, [], make_protocol(["a"])))
     console = Console(file=io.StringIO())
