@@ -1,6 +1,7 @@
 """A network with random weights, to learn what it costs before it is trained."""
 
 import timeit
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -44,13 +45,13 @@ def profile(weights: Weights, config: Config) -> dict[str, float]:
     view, device, threads = config.training_view(weights), hardware.training_device(), torch.get_num_threads()
     with torch.random.fork_rng(devices=[]):
         network = NetworkSpec.of(weights, view.image_size, ["one", "other"]).build()
-        images = torch.randn(32 if device.type == "cuda" else 8, *view.input_shape)
+        images = torch.randn(32 if device.type == "cuda" else 12, *view.input_shape)
     network = network.eval().to(memory_format=torch.channels_last)
     images = images.contiguous(memory_format=torch.channels_last)
     with FlopCounterMode(display=False) as counter:
         network(images[:1])
     with torch.no_grad(), threadpool_limits(1):
-        infer = min(timeit.repeat(lambda: network(images[:2]), number=1, repeat=2)) / 2
+        infer = _best_seconds(lambda: network(images[:4]), 0.5) / 4
 
     freeze_first_layers(network, 1 if config.freeze_backbone else config.frozen_layers)
     if device.type == "cpu":
@@ -65,7 +66,7 @@ def profile(weights: Weights, config: Config) -> dict[str, float]:
         loss.item()  # waits for a GPU, and so for the backward pass that was queued before it
 
     with torch.random.fork_rng(devices=[]):
-        train = min(timeit.repeat(step, number=1, repeat=3)) / len(images)
+        train = _best_seconds(step, 1.2) / len(images)
     return {
         "macs": counter.get_total_flops() // 2,
         "infer": infer,
@@ -74,3 +75,11 @@ def profile(weights: Weights, config: Config) -> dict[str, float]:
         "is_on_gpu": device.type == "cuda",
         "weights_bytes": sum(4 * parameter.numel() for parameter in network.parameters()),
     }
+
+
+def _best_seconds(work: Callable[[], object], patience: float) -> float:
+    """The first calls prepare kernels and touch new memory, and may share the cores with a stage's start."""
+    seconds = timeit.repeat(work, number=1, repeat=2)
+    while sum(seconds[1:]) < patience and len(seconds) < 10:
+        seconds.append(timeit.timeit(work, number=1))
+    return min(seconds)
