@@ -46,9 +46,8 @@ def options(stage: StageRow, protocol: ResolvedStudy, machine: Facts) -> list[Al
     if kind.runs_on == "target" and RUNTIMES[str(stage.runtime)].loads_cuda:
         return [Allocation(1, holds="GPU 0")]
     if kind.cores != "training":
-        is_alone = (
-            protocol.search and kind.sees_test_scores
-        )  # A search has few finalists, and waits for them.
+        # A search has few finalists, and waits for them.
+        is_alone = protocol.search and (kind.sees_test_scores or kind.name == "validate")
         return [Allocation(cores() if kind.cores == "all" or is_alone else 1)]
     with suppress(StageError):  # without a PyTorch that works, the stage itself fails and says so
         if gpus := machine.trainer().gpus:

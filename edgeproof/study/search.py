@@ -13,13 +13,14 @@ from edgeproof.study.section import Section
 class CatalogueModel:
     weights: str
     lr: float
-    # Some networks gain more from fine-tuning than others, so a probe's errors are multiplied by this.
+    # On pictures like their own, some networks gain more from fine-tuning than others. A probe's errors are
+    # multiplied by this.
     probe_factor: float = 1.0
 
 
 # In the order in which they are tried. Each one's licence allows commercial use: `edgeproof weights NAME`.
 CATALOGUE = {
-    "convnext-t": CatalogueModel("timm:convnext_tiny.in12k_ft_in1k", 2e-4, 0.85),
+    "convnext-t": CatalogueModel("timm:convnext_tiny.in12k_ft_in1k", 2e-4, 0.58),
     "efficientnet-b0": CatalogueModel("timm:efficientnet_b0.ra_in1k", 1e-3, 0.95),
     "mobilenetv3-l": CatalogueModel("timm:mobilenetv3_large_100.ra_in1k", 7e-4),
     "dinov2-s": CatalogueModel("timm:vit_small_patch14_dinov2.lvd142m", 4e-5, 1.2),

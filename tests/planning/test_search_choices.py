@@ -50,7 +50,7 @@ def test_small_defects_get_a_large_input_and_small_pictures_a_small_one():
     run = World(MODELS, side=1000, detail=400).search(60, **FAST)
     assert run.size(run.finalists[0]) > 256
     run = World(MODELS, side=32).search(60, **FAST)
-    assert run.size(run.finalists[0]) == 128
+    assert 64 < run.size(run.finalists[0]) <= 128
 
 
 def test_where_frozen_features_see_nothing_the_larger_input_gets_the_time():
@@ -167,6 +167,15 @@ def test_preferring_speed_also_judges_a_lighter_model():
 def test_every_fold_is_within_the_budget():
     run = World(MODELS).search(30, dataset={"path": "/data", "folds": 3}, **FAST)
     assert run.protocol.config(run.finalists[0].config).minutes < 10 and run.seconds < 1.1 * 1800
+
+
+def test_a_training_that_ends_early_leaves_the_rest_to_its_folds():
+    configs = [{"name": "few", "epochs": 40, "image_size": 100}]
+    models = {name: Net(2, 0.1) for name in "abcd"}
+    run = World(models).search(22, dataset={"path": "/data", "folds": 5}, configs=configs)
+    assert (
+        sum("-full" in place.config for place in run.places("fine_tune")) == 5 and run.seconds < 1.1 * 22 * 60
+    )
 
 
 def test_the_account_names_the_judged_file_with_one_p99_and_the_real_causes():

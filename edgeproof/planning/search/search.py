@@ -206,14 +206,17 @@ class Search:
         listed = in_catalogue(weights.name)
         plenty = PLENTY * min(self.data.counts["train"], 2000)
         hurry: float = max(plenty / self.images(trial), 1) ** LEARNING_POWER
-        factor = hurry * (listed.probe_factor if listed else 1)
-        if trial.probe is None:
-            return factor
-        # Where frozen features do little better than guessing, the label mostly lies in small details.
+        # On unfamiliar pictures, pretraining counts for less, and the label mostly lies in small details.
         # Fine-tuning can find those only if the input keeps them.
-        probes = [other.probe.loss for other in self.trials if other.probe]
-        unseen = min(min(probes) / math.log(max(len(self.data.classes), 2)), 1)
-        return factor * errors(trial.probe) * math.pow(max(trial.reduction, 1), DETAIL_POWER * unseen)
+        unfamiliar = self._unfamiliarity()
+        gain = math.pow(listed.probe_factor if listed else 1, 1 - unfamiliar)
+        blur = math.pow(max(trial.reduction, 1), DETAIL_POWER * unfamiliar)
+        return (errors(trial.probe) if trial.probe else 1) * hurry * gain * blur
+
+    def _unfamiliarity(self) -> float:
+        """0 where some network's frozen features tell the classes apart, and 1 where all of them guess."""
+        loss = min((trial.probe.loss for trial in self.trials if trial.probe), default=0)
+        return min(loss / math.log(max(len(self.data.classes), 2)), 1)
 
     def waiting(self) -> list[Trial]:
         """Those with no full training, most promising first."""
@@ -240,6 +243,8 @@ class Search:
         """The best on each trainer. If they reach their last epoch early, the next get what is left."""
         while waiting := self.waiting():
             trained = self.trained()
+            if trained and self.budget.protocol.dataset.folds:
+                break  # what is left is for its folds
             seconds = min(map(self.seconds_for, [waiting[0], *trained[:1]]))
             if trained and (
                 trained[0].training.info.ran_out or waiting[0].images_in(seconds) < self.enough_images
@@ -339,7 +344,8 @@ class Search:
                 # Top-1 counts images, so frequent classes should keep some of their weight.
                 "balance_classes": "sqrt" if {need.metric for need in aims(protocol)} == {TOP1} else "auto",
             }
-            if images > 2 * PLENTY * n_train or trial.workload().profile.is_on_gpu:
+            plenty = 2 * (self.enough_images if self._unfamiliarity() > 0.5 else PLENTY * n_train)
+            if images > plenty or trial.workload().profile.is_on_gpu:
                 keys["frozen_layers"] = 0.0
         name = f"{trial.network.base.name[:40]}-{size_name(trial.size)}-{rung.name.lower()}"
         return self.budget.add_config(base, name + "-more" * bool(changes), **keys | changes)

@@ -15,10 +15,12 @@ from edgeproof.study.config import Config
 from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Size, in_pixels
 from edgeproof.study.requirements import Requirements
+from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks.stage import Place
 
 # A brief timing says little about the tail, so p99 is taken to lie between these multiples of the median.
-TAIL = (1.25, 1.5)
+# A CPU is shared with other programs, and the verdict needs p99's upper bound to be within the limit.
+GPU_TAIL, CPU_TAIL = (1.25, 1.5), (1.6, 1.8)
 # Of the time at the one size that was timed, the share that does not shrink with the input.
 FIXED_SHARE = 0.15
 # For TensorRT before any timing: about three times NVIDIA's published FP16 times for an Orin Nano.
@@ -115,7 +117,8 @@ class Network:
             # Two brief timings are noisy, so their slope is believed only as far as that is safe.
             slope = min(max(measured, 0.8 if growth > 0 else 0.3), 1.2 if growth > 0 else slope)
         factor = 1 + slope * growth
-        tail = min(max(timing.p99_ms / timing.p50_ms, TAIL[0]), TAIL[1])
+        least, most = GPU_TAIL if RUNTIMES[self.budget.target.runtime].loads_cuda else CPU_TAIL
+        tail = min(max(timing.p99_ms / timing.p50_ms, least), most)
         # Most of preprocessing is reading the camera's frame, whose size is the same.
         preprocess = min(timed.preprocess_p99_ms for timed in self.timings.values()) * (
             1 + 0.15 * max(growth, 0)
