@@ -13,6 +13,7 @@ from edgeproof.training.features import features_and_logits
 from edgeproof.training.feeds import Draw, Feed, evenly
 
 BATCH = 16
+LEANINGS = (0, 0.25, 0.5)  # towards rare classes, as powers of their rarity
 RIDGE = 1e-3  # for features whose mean squared length is 1
 
 
@@ -58,6 +59,22 @@ def logistic_regression(
     solver.step(loss)
     fitted = weights.detach() / scale
     return fitted, biases.detach() - fitted @ mean
+
+
+def offsets_for_rare_classes(logits: torch.Tensor, labels: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:
+    """What to add to each class's logit, by these validation images. `sizes` counts the training images.
+
+    A network learns a rare class's few images by heart, however they are weighted, and then names that class
+    too seldom on new ones. The offsets must gain more in mean recall than they lose in top-1.
+    """
+    rarity = (sizes.max() / sizes.clamp(min=1)).log() * (sizes > 0)
+
+    def score(leaning: float) -> float:
+        right = ((logits + leaning * rarity).argmax(1) == labels).double()
+        return (right.mean() + (labels.bincount(right) / labels.bincount()).nanmean()).item()
+
+    offsets: torch.Tensor = max(LEANINGS, key=score) * rarity
+    return offsets
 
 
 def fit_head(model: nn.Module, head: nn.Linear, feed: Feed, dtype: torch.dtype) -> None:

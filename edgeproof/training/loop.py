@@ -24,6 +24,7 @@ from edgeproof.models.networks import load_into, read_facts, save_tensors
 from edgeproof.study.recipe import Recipe
 from edgeproof.training.augment import mix
 from edgeproof.training.feeds import DRAWING_POWERS, Feed, in_order, shuffled
+from edgeproof.training.head import offsets_for_rare_classes
 from edgeproof.training.norms import is_frozen, measure_norms, norm_layers
 from edgeproof.training.optimize import follow_schedule
 
@@ -97,6 +98,7 @@ class Loop:
     progress: Callable[[float, str], None]
     log: Callable[[str], None]
     allowed_seconds: float | None
+    last_layer: nn.Linear | None = None  # where its outputs are the logits
 
     def __post_init__(self) -> None:
         # A schedule that ends with the clock ends at its best, and an earlier epoch could lead only by luck.
@@ -159,7 +161,19 @@ class Loop:
         return epoch
 
     def finish(self) -> float | None:
-        """Take the best epoch, with its norms measured again if validation gains. Returns its top-1 there."""
+        """Settle the weights to keep. Returns their top-1 on the validation images."""
+        top1, head = self._take_best_epoch(), self.last_layer
+        if self.val_logits is None or head is None or head.bias is None:
+            return top1
+        labels = torch.from_numpy(self.val.labels)
+        sizes = torch.from_numpy(np.bincount(self.train.labels, minlength=self.n_classes))
+        offsets = offsets_for_rare_classes(self.val_logits, labels, sizes)
+        head.bias.data += offsets.to(head.bias)
+        self.val_logits = self.val_logits + offsets
+        return (self.val_logits.argmax(1) == labels).double().mean().item()
+
+    def _take_best_epoch(self) -> float | None:
+        """With its norms measured again, if validation gains. Returns its top-1 there."""
         load_into(self.model, self._best)
         best = self.history.best
         if best is not self.history.epochs[-1] or self.val_logits is None:

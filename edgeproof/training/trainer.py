@@ -100,10 +100,14 @@ def training_loop(
         for feed in (train_images, val_images):
             feed.images.keep_decoded(hardware.decoding_threads(device))
 
-    if recipe.fit_head and new_head and not (from_scratch or head):
-        example = next(plain_images.batches(in_order(2, 2)))[0]
-        if linear := last_step(model, heads, example):
-            fit_head(model, linear, plain_images, dtype)
+    fits_head = recipe.fit_head and new_head and not (from_scratch or head)
+    is_uneven = len(set(np.bincount(train.labels))) > 1
+    leans = recipe.balance_classes == "auto" and is_uneven and not recipe.quantization_aware
+    linear = head
+    if not head and (fits_head or leans):
+        linear = last_step(model, heads, next(plain_images.batches(in_order(2, 2)))[0])
+    if linear and fits_head:
+        fit_head(model, linear, plain_images, dtype)
 
     if recipe.quantization_aware:
         normalize = Normalize(data.view).to(device)
@@ -129,6 +133,7 @@ def training_loop(
         progress=progress,
         log=log,
         allowed_seconds=allowed,
+        last_layer=linear if leans else None,
     )
 
 

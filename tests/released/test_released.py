@@ -41,6 +41,7 @@ def test_the_study_file_means_what_it_did(released):
     then, now = json.loads(stored["protocol"]), load_study(released / "study.yaml").model_dump(mode="json")
     for key in ("name", "seeds", "baseline", "min_gain"):
         assert now[key] == then[key]
+    then["requirements"].pop("include_preprocessing", None)  # its default has changed: see the changelog
     for key in ("calibration", "requirements"):
         assert then[key].items() <= now[key].items()
 

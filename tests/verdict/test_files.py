@@ -144,7 +144,7 @@ def test_one_class_for_every_image_is_not_shipped(labels, needs):
     decision = verdict.targets[0].decision
     assert (decision.answer, decision.code) == ("none_qualifies", "at_chance")
     assert standing(verdict.targets[0], verdict.targets[0].candidates[0]) == "at chance"
-    for text in (decision.next_steps[0].text, verdict.notes[0].text):
+    for text in (decision.next_steps[0].text, " ".join(note.text for note in verdict.notes)):
         assert ("`preprocessing`" in text and "`labels`" in text) == (not needs)  # rare classes lack data
 
 
