@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 10
 
-.PHONY: install demo test test-faults test-gpu test-arm test-versions lint wheel bench
+.PHONY: install demo test test-quick test-faults test-gpu test-arm test-versions lint wheel bench
 
 install: .venv/installed
 
@@ -13,6 +13,13 @@ demo: .venv/installed
 test: .venv/installed-dev
 	tests/environments.sh
 	$(PYTEST)
+
+# The logic that needs no server, browser or training.
+QUICK := $(addprefix tests/,comparing data images metrics stats study system verdict production/test_field.py \
+	production/test_succession.py explain/test_robustness.py scheduler/test_plan.py)
+test-quick: .venv/installed-dev
+	$(PYTEST) $(QUICK) --ignore-glob '*_run*.py' --ignore-glob '*/test_command.py' \
+		-k 'not test_copies.py and not test_error_rates.py and not before_any_work'
 
 test-faults: .venv/installed-dev
 	$(PYTEST) -m slow

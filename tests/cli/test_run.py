@@ -20,6 +20,7 @@ def command(*arguments):
     return done
 
 
+@pytest.mark.slow
 def test_a_study_survives_kill_9_and_a_failed_stage(home, traps, shared_dataset, tmp_path):
     study = write_study(tmp_path, shared_dataset)
 

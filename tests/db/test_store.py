@@ -241,7 +241,8 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("size", [250_000_000, pytest.param(1_000_000_000, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [250_000_000, 1_000_000_000])
 def test_a_large_artifact_moves_in_under_200_mb(db, home, tmp_path, size):
     block = np.random.default_rng(0).bytes(1_000_000)
     with (tmp_path / "large").open("wb") as file:

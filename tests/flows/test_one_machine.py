@@ -328,6 +328,7 @@ def test_a_killed_stage_resumes_on_the_same_page(hub, shared_dataset):
     assert rows(audit) == [{"state": "done", "attempts": 2}]
 
 
+@pytest.mark.slow
 def test_a_study_whose_process_died_shows_as_running_and_can_be_cancelled(hub, ui, shared_dataset):
     _, url, _, traps = hub
     hold = traps.set("audit")
@@ -343,6 +344,7 @@ def test_a_study_whose_process_died_shows_as_running_and_can_be_cancelled(hub, u
     assert ended_run("orphan")[1] == "cancelled"
 
 
+@pytest.mark.slow
 def test_the_command_in_the_header_of_prefect_yaml_deploys_it(hub, tmp_path, monkeypatch):
     url = hub[1]
     header = (shutil.copytree(Path("deployments"), tmp_path / "deployments") / "prefect.yaml").read_text()

@@ -72,6 +72,7 @@ def test_the_composed_server_is_the_tested_prefect():
     assert f":{pinned}-" in deployed.compose()["services"]["prefect"]["image"]
 
 
+@pytest.mark.slow
 def test_a_study_completes_across_two_workers(shared, postgres, shared_dataset, tmp_path, browser):  # noqa: F811
     python = device_python()
     assert subprocess.run([python, "-c", "import torch"], capture_output=True).returncode == 1

@@ -142,7 +142,7 @@ def test_the_story(month, command):
     for file in misfiled:
         (data / "train/apple" / file.name).rename(file)
     month.mended, verdict = month.run(models=[{"name": "net", "weights": "production"}])
-    assert verdict.qualifies and verdict.test.earlier_runs == 2
+    assert verdict.qualifies and verdict.test.earlier_runs == 3  # the first had most of these images too
     send_alerts(connect(), month.mended)
     assert len(month.messages) == 2 and f"edgeproof promote {month.mended}" in month.messages[1]["message"]
     assert command("promote", month.mended, "--json")["warnings"] == []
