@@ -90,6 +90,7 @@ def test_cells_that_all_have_two_labels(tmp_path):
 def test_a_list_of_images_and_their_masks_has_no_classes(tmp_path):
     with pytest.raises(InputError, match="are names of files"):
         outline(sheet(tmp_path, *rows([f"masks/{number}.png" for number in range(4)], " ")))
+    assert outline(sheet(tmp_path, *rows(["crack", "good"] * 2, " "))).classes == ["crack", "good"]
 
 
 def test_a_manifest_that_contradicts_the_folders_is_asked_about(tmp_path):

@@ -1,6 +1,7 @@
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -80,6 +81,9 @@ def test_16_bit_colours_in_planes_are_refused_and_not_scrambled():
     )
     with pytest.raises(UnreadableImageError, match="separate planes"):
         decode(tiff.replace(depth, struct.pack("<3H", 16, 16, 16)).replace(interleaved, planar))
+    for suffix in (".tiff", ".png"):  # as the message advises
+        saved = cv2.imencode(suffix, np.asarray(PHOTO)[..., ::-1].astype(np.uint16) * 257)[1].tobytes()
+        assert np.abs(pixels(decode(saved)) - pixels(PHOTO)).max() <= 1
 
 
 def test_heic_is_read_and_turned_upright_once(tmp_path):
