@@ -53,7 +53,7 @@ def needs(jetson: bool) -> dict[str, list[Need]]:
             numpy,
             Need("pillow", "10.3"),
             Need("psutil", "5.9"),
-            Need("pydantic", "2.10"),
+            Need("pydantic", "2.11"),
             Need("onnx", "1.17"),
         ],
         # From 1.21 on, it is reported to abort on a Jetson whose power mode has parked cores.
