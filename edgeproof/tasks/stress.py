@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from edgeproof.tasks.stage import Input, Output, StageKind
+from edgeproof.tasks import evaluate
+from edgeproof.tasks.stage import Output, StageKind
 
 if TYPE_CHECKING:
     from edgeproof.explain.covering import Run
@@ -68,10 +69,7 @@ STAGE = StageKind(
     version=1,
     scope=("model", "config", "seed", "target", "precision", "split"),
     work=_work,
-    inputs=lambda _, place: {
-        "engine": Input("build", place, "engine"),
-        "images": Input("pack", place, "pack"),
-    },
+    inputs=evaluate.STAGE.inputs,
     params=_params,
     libraries=("pillow", "numpy"),
     runs_on="target",

@@ -61,6 +61,11 @@ def logistic_regression(
     return fitted, biases.detach() - fitted @ mean
 
 
+def top1_and_mean_recall(logits: torch.Tensor, labels: torch.Tensor) -> tuple[float, float]:
+    right = (logits.argmax(1) == labels).double()
+    return right.mean().item(), (labels.bincount(right) / labels.bincount()).nanmean().item()
+
+
 def offsets_for_rare_classes(logits: torch.Tensor, labels: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:
     """What to add to each class's logit, by these validation images. `sizes` counts the training images.
 
@@ -70,8 +75,7 @@ def offsets_for_rare_classes(logits: torch.Tensor, labels: torch.Tensor, sizes: 
     rarity = (sizes.max() / sizes.clamp(min=1)).log() * (sizes > 0)
 
     def score(leaning: float) -> float:
-        right = ((logits + leaning * rarity).argmax(1) == labels).double()
-        return (right.mean() + (labels.bincount(right) / labels.bincount()).nanmean()).item()
+        return sum(top1_and_mean_recall(logits + leaning * rarity, labels))
 
     offsets: torch.Tensor = max(LEANINGS, key=score) * rarity
     return offsets

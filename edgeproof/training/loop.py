@@ -24,7 +24,7 @@ from edgeproof.models.networks import load_into, read_facts, save_tensors
 from edgeproof.study.recipe import Recipe
 from edgeproof.training.augment import mix
 from edgeproof.training.feeds import DRAWING_POWERS, Feed, in_order, shuffled
-from edgeproof.training.head import offsets_for_rare_classes
+from edgeproof.training.head import offsets_for_rare_classes, top1_and_mean_recall
 from edgeproof.training.norms import is_frozen, measure_norms, norm_layers
 from edgeproof.training.optimize import follow_schedule
 
@@ -170,7 +170,7 @@ class Loop:
         offsets = offsets_for_rare_classes(self.val_logits, labels, sizes)
         head.bias.data += offsets.to(head.bias)
         self.val_logits = self.val_logits + offsets
-        return (self.val_logits.argmax(1) == labels).double().mean().item()
+        return top1_and_mean_recall(self.val_logits, labels)[0]
 
     def _take_best_epoch(self) -> float | None:
         """With its norms measured again, if validation gains. Returns its top-1 there."""
@@ -298,10 +298,9 @@ class Loop:
         draws = in_order(len(labels), max(self.recipe.batch_size // self._pieces, 1))
         logits = self.val_logits = torch.cat([model(inputs) for inputs, _ in self.val.batches(draws)]).cpu()
         self.history.validation_seconds.append(time.monotonic() - started)
-        right = (logits.argmax(1) == labels).double()
-        recalls = (labels.bincount(right) / labels.bincount()).nanmean()
-        score = recalls if self.recipe.balance_classes else right.mean()
-        return functional.cross_entropy(logits, labels).item(), right.mean().item(), score.item()
+        top1, mean_recall = top1_and_mean_recall(logits, labels)
+        score = mean_recall if self.recipe.balance_classes else top1
+        return functional.cross_entropy(logits, labels).item(), top1, score
 
     def _state(self, module: nn.Module) -> dict[str, torch.Tensor]:
         state = module.state_dict()
