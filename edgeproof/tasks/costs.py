@@ -17,7 +17,7 @@ from edgeproof.tasks.stage import Place
 
 DECODE_SECONDS = 0.004  # for one photograph
 FEED_SECONDS = 0.001  # to augment one
-TENSORRT_BUILD_SECONDS = 115.0  # on an Orin Nano, 30 to 200 s are usual
+TENSORRT_BUILD_SECONDS = 115.0  # others report 30 to 200 s on an Orin Nano; we have timed none
 VERDICT_SECONDS, SECONDS_PER_STAGE = 5.0, 0.3
 # An engine's time for one image, against PyTorch's on one core.
 ENGINE = {"fp32": 0.7, "fp16": 0.7, "int8": 0.4}
