@@ -11,6 +11,7 @@ import sys
 import tarfile
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -24,6 +25,7 @@ from edgeproof.db.connect import connect
 from edgeproof.errors import InputError
 from edgeproof.production.files import find_file
 from tests.released.test_released import BUSY, open_home
+from tests.runtimes.support import fixed_batch
 from tests.support import picture
 
 WRITES = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "os.chmod", "ctypes.dlsym")
@@ -222,3 +224,13 @@ def test_a_bundle_names_no_folder_and_no_machine(bundle):
     assert without_paths(limits := {"classes": {"pool": {"recall": 0.9}}}) == limits
     failure = without_paths("build net/a/seed0 failed: me@orin cannot read /home/me/x.plan")
     assert without_hosts(failure, ["me@orin"]) == "build net/a/seed0 failed: the machine cannot read ./x.plan"
+
+
+def test_trtexec_is_given_no_shapes_for_a_graph_whose_batch_is_fixed(made, tmp_path, monkeypatch):
+    exporting.export("1", tmp_path / "free", runtime="tensorrt", precision="fp32")
+    load = onnx.load_from_string
+    monkeypatch.setattr(onnx, "load_from_string", lambda content: fixed_batch(load(content)))
+    exporting.export("1", tmp_path / "fixed", runtime="tensorrt", precision="fp32")
+    free, fixed = ((tmp_path / name / "README.md").read_text() for name in ("free", "fixed"))
+    assert "--shapes=images:1x3x32x32" in free
+    assert "trtexec --onnx=model.onnx" in fixed and "--shapes" not in fixed
