@@ -24,10 +24,9 @@ from edgeproof.images.decode import decode
 from edgeproof.images.manifest import Item
 from edgeproof.images.sampling import spread_over_classes
 from edgeproof.quantize.calibration import calibrate
-from edgeproof.quantize.fidelity import SampleImages, spread
+from edgeproof.quantize.fidelity import SAMPLE_IMAGES, SampleImages, spread
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.int8 import Quantizer
-from edgeproof.quantize.packs import SAMPLE_IMAGES
 from edgeproof.quantize.search import search
 from edgeproof.quantize.session import batch_size, open_session
 from edgeproof.study.preprocessing import Preprocessing

@@ -12,7 +12,7 @@ from onnx_ir.passes import common as passes
 from edgeproof.models.attention import scale_queries_alone
 from edgeproof.study.preprocessing import Preprocessing
 
-OPSET = 19
+OPSET = 19  # the first whose Q/DQ nodes take FP16 scales, which `quantize` relies on
 INPUT, OUTPUT, BATCH = "images", "logits", "batch"
 
 # Of the largest logit. Sums in another order differ by far less than this, and a wrong layer by far more.

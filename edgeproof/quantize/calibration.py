@@ -1,17 +1,17 @@
 """One streamed pass over the calibration images, which yields the ranges that every runtime shares."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
+from pydantic import TypeAdapter
 
 from edgeproof.errors import StageError
 from edgeproof.quantize import placement
@@ -40,13 +40,8 @@ class ActivationRanges:
         path.write_text(json.dumps(vars(self), allow_nan=False), encoding="utf-8")
 
     @classmethod
-    def load(cls, path: Path) -> ActivationRanges:
-        stored = json.loads(path.read_bytes())
-        ranges = {
-            method: {tensor: Ends(*ends) for tensor, ends in by_tensor.items()}
-            for method, by_tensor in stored["ranges"].items()
-        }
-        return cls(stored["n_images"], ranges, stored["channel_means"], stored["macs"])
+    def load(cls, path: Path) -> "ActivationRanges":
+        return TypeAdapter(cls).validate_python(json.loads(path.read_bytes()))
 
 
 def calibrate(model: onnx.ModelProto, batches: Iterable[Array]) -> ActivationRanges:
@@ -90,15 +85,13 @@ def observed_digest(model: onnx.ModelProto) -> str:
 
     No range is taken of the logits, so the values of the weights that only they depend on are left out.
     """
-    seen = onnx.ModelProto()
-    seen.CopyFrom(model)
-    graph = Graph(seen)
+    graph = Graph(deepcopy(model))
     last = graph.producer.get(graph.outputs[0])
     if last is not None and last.op_type == "Gemm" and not graph.readers(last.output[0]):
         for name in last.input[1:]:
             if name in graph.initializers and graph.only_reader(name):
                 graph.initializers[name].ClearField("raw_data")
-    return hashlib.sha256(seen.SerializeToString()).hexdigest()
+    return hashlib.sha256(graph.model.SerializeToString()).hexdigest()
 
 
 def _layers_to_quantize(graph: Graph) -> list[Layer]:

@@ -5,16 +5,15 @@ commute with a positive factor: the layer that writes a channel can make it quie
 it can make up for that.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 
-from edgeproof.quantize.graph import Array, Graph, Rewrite, attribute
+from edgeproof.quantize.graph import Array, Graph, attribute
 from edgeproof.quantize.layers import Layer, find_layers
 from edgeproof.quantize.session import open_session
 
@@ -33,14 +32,12 @@ class _Link:
 def equalize(graph: Graph, batches: Iterable[Array]) -> tuple[onnx.ModelProto, dict[str, float]]:
     """The model, and for each layer whose output was evened out, how many times less noise is expected."""
     links = _links(graph)
-    changed: dict[str, Array] = {}
-    gains = {}
+    even, gains = Graph(deepcopy(graph.model)), {}
 
     def rescale(name: str, factors: Array) -> None:
-        array = changed[name] if name in changed else graph.array(name)
-        changed[name] = (array * factors.reshape(factors.shape + (1,) * (array.ndim - factors.ndim))).astype(
-            "f4"
-        )
+        array = even.array(name)
+        array = array * factors.reshape(factors.shape + (1,) * (array.ndim - factors.ndim))
+        even.initializers[name].CopyFrom(onnx.numpy_helper.from_array(array.astype(np.float32), name))
 
     for link, peaks in zip(links, _channel_peaks(graph, links, batches), strict=True):
         divisors, gain = _divisors(graph, link, peaks)
@@ -53,12 +50,7 @@ def equalize(graph: Graph, batches: Iterable[Array]) -> tuple[onnx.ModelProto, d
             by_group = divisors.reshape(attribute(reader.node, "group", 1), -1)
             n_outputs = graph.initializers[reader.weight].dims[0]
             rescale(reader.weight, by_group.repeat(n_outputs // len(by_group), axis=0))
-    rewrite = Rewrite(graph)
-    for name, array in changed.items():
-        rewrite.define(name, array)
-    for node in graph.nodes:
-        rewrite.copy(node)
-    return rewrite.model(), gains
+    return even.model, gains
 
 
 def _links(graph: Graph) -> list[_Link]:
@@ -85,8 +77,7 @@ def _channel_peaks(graph: Graph, links: list[_Link], batches: Iterable[Array]) -
     tensors = [tensor for link in links for tensor in link.tensors]
     if not tensors:
         return []
-    probe = onnx.ModelProto()
-    probe.CopyFrom(graph.model)
+    probe = deepcopy(graph.model)
     probe.graph.output.extend(onnx.ValueInfoProto(name=tensor) for tensor in tensors)
     session = open_session(probe)
     peaks = dict.fromkeys(tensors, np.zeros(1))

@@ -7,8 +7,7 @@ outputs (for small errors and two rivals; with more rivals it is less). This hol
 honest, so they are first tempered until FP32 is as confident as it is right.
 """
 
-from __future__ import annotations
-
+import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,9 +17,12 @@ import onnx
 from scipy.optimize import brentq
 from scipy.special import log_softmax, softmax
 
+from edgeproof.images.packs import Pack
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.session import batch_size, open_session
 
+SAMPLE_IMAGES = 256
+FEWEST_VALIDATION_IMAGES = 32
 ASSUMED_TOP1 = 0.9  # Assumed for a model that has no held-out images to measure it on.
 
 
@@ -42,6 +44,23 @@ class SampleImages:
         logits = np.concatenate([session.run(None, {name: batch})[0] for batch in batches])
         # An output that overflowed counts as no answer.
         return np.where(np.isfinite(logits).all(axis=1, keepdims=True), logits, 0).astype(np.float64)
+
+
+def choose_sample(model: onnx.ModelProto, validation: Pack, calibration: Pack) -> SampleImages:
+    """Validation images, which the model has not learned, if there are enough. Else calibration images."""
+    held_out = len(validation) >= min(FEWEST_VALIDATION_IMAGES, len(calibration))
+    pack = validation if held_out else calibration
+    # In the calibration pack the classes take turns, so its first images cover them.
+    rows = spread(len(pack) if held_out else min(len(pack), SAMPLE_IMAGES), SAMPLE_IMAGES).tolist()
+    wanted = set(rows)
+    # Copied, or each crop would keep its whole shard in memory.
+    crops = np.stack([crop.copy() for row, crop in enumerate(pack.crops()) if row in wanted])
+    labels = None
+    if held_out:
+        classes = json.loads(next(entry.value for entry in model.metadata_props if entry.key == "classes"))
+        index = {name: position for position, name in enumerate(classes)}
+        labels = np.array([index.get(pack.images[row].label, -1) for row in rows])
+    return SampleImages(crops, pack.preprocessing.normalize, labels)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,6 @@ FP32 by itself. That choice is made here. ONNX Runtime's converter will not do: 
 not fit, and rounds to FP16 between two neighbouring FP32 nodes.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import onnx
 from onnx import TensorProto

@@ -1,7 +1,5 @@
 """Look-ups over an ONNX graph, and the means to write a changed copy of it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any

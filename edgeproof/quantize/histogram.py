@@ -1,10 +1,6 @@
 """A tensor's distribution in constant memory, and the calibration methods that read a range from it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -66,25 +62,15 @@ class Histogram:
         return {name: method(sides) for name, method in METHODS.items()}
 
 
-@dataclass(frozen=True)
 class Magnitudes:
     """The magnitudes of the values of one sign."""
 
-    all_counts: Array
-    largest: float
-
-    @cached_property
-    def _used(self) -> Array:
+    def __init__(self, all_counts: Array, largest: float) -> None:
         # Zero is exact on every grid. Counted in, a ReLU's zeros would drown out the rest.
-        return np.flatnonzero(self.all_counts[1:]) + 1
-
-    @cached_property
-    def counts(self) -> Array:
-        return np.asarray(self.all_counts[self._used], np.float64)
-
-    @cached_property
-    def values(self) -> Array:
-        return np.asarray(np.minimum(_FP16_VALUES[self._used], self.largest))
+        used = np.flatnonzero(all_counts[1:]) + 1
+        self.all_counts, self.largest = all_counts, largest
+        self.counts: Array = all_counts[used].astype(np.float64)
+        self.values: Array = np.minimum(_FP16_VALUES[used], largest)
 
     def clipping_error(self, limits: Array) -> Array:
         """The sum of the squared errors of clipping at each limit."""

@@ -1,7 +1,5 @@
 """Writes a runtime's INT8 graph from an FP32 model and its calibration."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import numpy as np
@@ -9,9 +7,10 @@ import onnx
 
 from edgeproof.errors import StageError
 from edgeproof.quantize.calibration import DEFAULT_METHOD, ActivationRanges
-from edgeproof.quantize.fp16 import FP16_MAX
+from edgeproof.quantize.fp16 import FP16_MAX, to_fp16
 from edgeproof.quantize.graph import Graph, Rewrite
 from edgeproof.quantize.layers import Layer, find_layers, output_axis
+from edgeproof.quantize.rules import check_tensorrt_rules
 from edgeproof.quantize.simplify import simplify
 from edgeproof.quantize.styles import STYLES, write_pair
 from edgeproof.quantize.weights import round_weights
@@ -88,11 +87,15 @@ class Quantizer:
         return rewrite.model()
 
     def finish(self, draft: onnx.ModelProto) -> onnx.ModelProto:
-        """The graph to ship, checked against the runtime's rules."""
+        """The graph to ship. TensorRT's gets FP16 wherever INT8 is not, and is checked against its rules."""
+        if self.runtime != "tensorrt":
+            return draft
         extremes = self.calibration.ranges["minmax"].values()
         # Other images will exceed the calibration's extremes a little.
         fits = max(ends.magnitude for ends in extremes) < FP16_MAX / 2
-        return self.style.finish(draft, self.half and fits)
+        model = to_fp16(draft) if self.half and fits else draft
+        check_tensorrt_rules(model)
+        return model
 
     def _write_parameters(self, rewrite: Rewrite, layer: Layer, input_scale: float) -> list[str]:
         weights = np.moveaxis(self.graph.array(layer.weight), output_axis(layer.node), 0)

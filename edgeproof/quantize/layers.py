@@ -1,7 +1,5 @@
 """Finds the layers that can run in INT8: convolutions and matrix products with stored weights."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,30 +8,19 @@ import onnx
 
 from edgeproof.quantize.graph import Graph, attribute, optional_input
 
-PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+QUANTIZABLE = ("Conv", "Gemm", "MatMul")
+PRODUCTS = (*QUANTIZABLE, "ConvTranspose")
 
 
 @dataclass(frozen=True)
 class Layer:
     name: str
     node: onnx.NodeProto
-
-    @property
-    def input(self) -> str:
-        return str(self.node.input[0])
-
-    @property
-    def weight(self) -> str:
-        return str(self.node.input[1])
-
-    @property
-    def bias(self) -> str:
-        """Empty if there is none."""
-        return optional_input(self.node, 2)
-
-    @property
-    def output(self) -> str:
-        return str(self.node.output[0])
+    # The names of its tensors.
+    input: str
+    weight: str
+    bias: str  # empty if there is none
+    output: str
 
     @property
     def is_conv(self) -> bool:
@@ -51,11 +38,14 @@ def find_layers(graph: Graph) -> list[Layer]:
     nodes = [node for node in graph.nodes if _has_weights(node, graph) and node.input[0] in activations]
     names = {node.input[1]: _name(node, graph) for node in reversed(nodes)}
     uses = Counter(names.values())
-    return [Layer(names[n.input[1]] if uses[names[n.input[1]]] == 1 else n.input[1], n) for n in nodes]
+    names = {weight: name if uses[name] == 1 else weight for weight, name in names.items()}
+    return [
+        Layer(names[n.input[1]], n, n.input[0], n.input[1], optional_input(n, 2), n.output[0]) for n in nodes
+    ]
 
 
 def _has_weights(node: onnx.NodeProto, graph: Graph) -> bool:
-    if node.domain or node.op_type not in ("Conv", "Gemm", "MatMul"):
+    if node.domain or node.op_type not in QUANTIZABLE:
         return False
     if not all(name in graph.initializers for name in node.input[1:] if name):
         return False
@@ -64,10 +54,8 @@ def _has_weights(node: onnx.NodeProto, graph: Graph) -> bool:
         return False
     if node.op_type == "Conv":
         return True
-    plain = attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1 and not attribute(
-        node, "transA", 0
-    )
-    if not plain or len(weight.dims) != 2:
+    is_scaled = attribute(node, "alpha", 1) != 1 or attribute(node, "beta", 1) != 1
+    if is_scaled or attribute(node, "transA", 0) or len(weight.dims) != 2:
         return False
     bias = optional_input(node, 2)
     return not bias or list(graph.initializers[bias].dims) == [weight.dims[output_axis(node)]]

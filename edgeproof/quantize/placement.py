@@ -1,7 +1,5 @@
 """Where Q/DQ pairs go. Each runtime fuses other patterns, and a pair in the wrong place only costs time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -3,8 +3,6 @@
 The builder is on another machine, and it accepts some faults (scales on the wrong axis) without a word.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,11 +10,10 @@ import onnx
 
 from edgeproof.errors import StageError
 from edgeproof.quantize.graph import Graph, attribute, optional_input
-from edgeproof.quantize.layers import output_axis
+from edgeproof.quantize.layers import QUANTIZABLE, output_axis
 from edgeproof.quantize.placement import residual_adds
 
 _Q, _DQ = "QuantizeLinear", "DequantizeLinear"
-_LAYERS = ("Conv", "Gemm", "MatMul")
 _INTEGER_OPERATORS = ("QLinear", "ConvInteger", "MatMulInteger", "DynamicQuantize", "QGemm")
 
 
@@ -43,7 +40,7 @@ def _node_faults(graph: Graph, node: onnx.NodeProto) -> Iterator[str]:
         yield from _grid_faults(graph, node)
     elif node.op_type == "Add" and all(quantized):
         yield "both inputs of an Add are quantized, so it cannot fuse with a convolution"
-    elif node.op_type in _LAYERS and any(quantized):
+    elif node.op_type in QUANTIZABLE and any(quantized):
         if not all(quantized[:2]):
             yield "only one of the layer's input and weights is quantized"
         if any(quantized[2:]):
@@ -84,7 +81,7 @@ def _grid(graph: Graph, node: onnx.NodeProto) -> tuple[int, object]:
 def _weight_faults(graph: Graph, dq: onnx.NodeProto, shape: list[int]) -> Iterator[str]:
     axis = attribute(dq, "axis", 1) % len(shape)
     for layer in graph.readers(dq.output[0]):
-        if layer.op_type in _LAYERS and layer.input[1] == dq.output[0]:
+        if layer.op_type in QUANTIZABLE and layer.input[1] == dq.output[0]:
             wanted = output_axis(layer)
             if axis != wanted or list(graph.initializers[dq.input[1]].dims) != [shape[wanted]]:
                 yield f"the weights need one scale for each output channel, on axis {wanted}"

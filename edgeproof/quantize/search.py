@@ -4,26 +4,76 @@ It stops at the first that is enough: another method, then evening out loud chan
 that costs speed, keeping layers in float.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import onnx
 
 from edgeproof.quantize.calibration import DEFAULT_METHOD, LEARNED, calibrate
 from edgeproof.quantize.equalize import equalize
-from edgeproof.quantize.fidelity import FidelityEstimator, SampleImages, spread
+from edgeproof.quantize.fidelity import Fidelity, FidelityEstimator, SampleImages, spread
 from edgeproof.quantize.graph import Array
 from edgeproof.quantize.int8 import Quantizer
-from edgeproof.quantize.outcome import Int8Trial, LayerRecord, Outcome, warnings_about
+from edgeproof.study.requirements import COLLAPSE_BELOW
 
 SENSITIVITY_IMAGES = 16
 _ORDER = (LEARNED, DEFAULT_METHOD, "entropy", "percentile", "minmax")
 # A share of FP32's top-1. If no trial meets the budget, a smaller gain is not worth a float layer.
 _AS_GOOD = 0.01
+_MOSTLY_INT8 = 0.9  # Of the multiply-accumulates.
 
 Batches = Callable[[], Iterable[Array]]
+
+
+@dataclass(frozen=True)
+class Int8Trial:
+    method: str
+    equalized_layers: tuple[str, ...]
+    float_layers: tuple[str, ...]
+    int8_share: float
+    """Of the multiply-accumulates."""
+    fidelity: Fidelity
+
+    @property
+    def collapsed(self) -> bool:
+        return self.fidelity.fp32_kept < COLLAPSE_BELOW
+
+
+@dataclass(frozen=True)
+class LayerRecord:
+    """A layer of the chosen graph."""
+
+    layer: str
+    in_int8: bool
+    mac_share: float
+    equalization_gain: float | None
+    sensitivity: float | None
+    """The noise in the logits with this layer alone in INT8. None if there was no need to measure it."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: onnx.ModelProto
+    chosen: Int8Trial
+    trials: list[Int8Trial]
+    layers: list[LayerRecord]
+    fp32_top1: float | None
+    """None where the graphs were compared on calibration images."""
+    n_images: int
+    warnings: list[str]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "method": self.chosen.method,
+            "equalized_layers": list(self.chosen.equalized_layers),
+            "float_layers": list(self.chosen.float_layers),
+            "int8_share": self.chosen.int8_share,
+            "estimated_fp32_kept": self.chosen.fidelity.fp32_kept,
+            "collapsed": self.chosen.collapsed,
+            "warnings": self.warnings,
+        }
 
 
 def search(
@@ -49,8 +99,26 @@ def search(
         ],
         fp32_top1=state.estimator.fp32_top1,
         n_images=len(sample.crops),
-        warnings=list(warnings_about(chosen, budget, searched=method == "auto")),
+        warnings=list(_warnings(chosen, budget, searched=method == "auto")),
     )
+
+
+def _warnings(chosen: Int8Trial, budget: float, searched: bool) -> Iterator[str]:
+    kept = chosen.fidelity.fp32_kept
+    if chosen.collapsed or kept < budget:
+        fault = "collapses" if chosen.collapsed else f"misses its budget of {budget:.1%}"
+        fix = (
+            "Try quantization-aware training (qat_epochs), or ship FP16."
+            if searched
+            else "Set calibration.method to auto, which finds the fragile layers and mends them."
+        )
+        yield f"INT8 {fault}: {chosen.method} ranges keep an estimated {kept:.1%} of FP32's top-1. {fix}"
+    if chosen.float_layers and chosen.int8_share < _MOSTLY_INT8:
+        names = ", ".join(chosen.float_layers[:3]) + (" and others" if len(chosen.float_layers) > 3 else "")
+        yield (
+            f"To hold its accuracy, INT8 keeps {names} in float, and runs only {chosen.int8_share:.0%} of "
+            "the multiply-accumulates. The view int8_layers has each layer's sensitivity."
+        )
 
 
 class _Search:
@@ -60,7 +128,6 @@ class _Search:
         self._sample, self._budget, self._report = sample, budget, report
         self._names, self._kernels = quantizer.layer_names, quantizer.style.integer_kernels
         self._quantizers = {False: quantizer}  # By whether the model is equalized.
-        self._latest: tuple[Int8Trial, onnx.ModelProto] | None = None  # Usually the one to ship.
         self.estimator = FidelityEstimator(
             sample.logits(quantizer.graph.model, integer_kernels=False), sample.labels
         )
@@ -99,13 +166,10 @@ class _Search:
             fidelity = self.estimator.fidelity(self._sample.logits(draft, integer_kernels=self._kernels))
             evened = tuple(self.gains) if equalized else ()
             self.trials[key] = Int8Trial(method, evened, names, quantizer.int8_share(names), fidelity)
-            self._latest = self.trials[key], draft
         return self.trials[key]
 
     def finish(self, trial: Int8Trial) -> onnx.ModelProto:
         quantizer = self._quantizers[bool(trial.equalized_layers)]
-        if self._latest and self._latest[0] is trial:
-            return quantizer.finish(self._latest[1])
         return quantizer.finish(quantizer.draft(trial.method, trial.float_layers))
 
     def _enough(self, trial: Int8Trial) -> bool:
@@ -122,7 +186,7 @@ class _Search:
         return bool(self.gains)
 
     def _fewest_float_layers(self, method: str, equalized: bool) -> Int8Trial | None:
-        """The shortest run of the most sensitive layers that is enough, less those it can do without."""
+        """Keeps layers in float, the most sensitive first, until that is enough. Then drops the needless."""
         ranked = self._rank_layers(self._quantizers[equalized], method)
         most = len(ranked) - 1  # With none left in INT8 it would be no INT8 graph.
 
@@ -143,7 +207,7 @@ class _Search:
         return self.trial(method, equalized, kept)
 
     def _rank_layers(self, quantizer: Quantizer, method: str) -> list[str]:
-        """Each is quantized alone. Sparing each in turn would show nothing where two layers are fragile."""
+        """By the noise with each alone in INT8. One alone in float shows nothing if two are fragile."""
         rows = spread(len(self._sample.crops), SENSITIVITY_IMAGES)
         for position, name in enumerate(self._names, 1):
             self._report(f"sensitivity of layer {position} of {len(self._names)}")

@@ -1,7 +1,5 @@
 """Runs graphs on this CPU, to observe them and to compare them. Nothing here is timed."""
 
-from __future__ import annotations
-
 import onnx
 import onnxruntime
 

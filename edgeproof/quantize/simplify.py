@@ -4,16 +4,11 @@ ONNX Runtime's optimizer would do this too, but it renames tensors differently f
 and stored calibration ranges are keyed by tensor name. Here every tensor that survives keeps its name.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from edgeproof.errors import StageError
 from edgeproof.quantize.graph import Array, Graph, Rewrite, attribute, optional_input
-
-OLDEST_OPSET = 19  # The first whose Q/DQ nodes take FP16 scales.
 
 # What exporters leave between a stored weight and its layer.
 _FOLDABLE = frozenset(
@@ -25,25 +20,11 @@ _FOLDABLE = frozenset(
 
 def simplify(model: onnx.ModelProto) -> onnx.ModelProto:
     """An equivalent model whose weights are initializers, with batch norms folded into convolutions."""
-    return _fold_batch_norms(Graph(_fold_constants(Graph(_with_recent_opset(model)))))
+    return _fold_batch_norms(Graph(_fold_constants(Graph(model))))
 
 
 def opset(model: onnx.ModelProto) -> int:
     return next(int(entry.version) for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
-
-
-def _with_recent_opset(model: onnx.ModelProto) -> onnx.ModelProto:
-    if opset(model) >= OLDEST_OPSET:
-        return model
-    try:
-        converted = onnx.version_converter.convert_version(model, OLDEST_OPSET)
-    except (RuntimeError, onnx.version_converter.ConvertError) as error:
-        raise StageError(
-            f"The model uses ONNX opset {opset(model)} and cannot be converted to {OLDEST_OPSET}, which FP16 "
-            f"and INT8 need ({error}). Export it again with opset 19 or 20."
-        ) from error
-    converted.ir_version = max(converted.ir_version, 9)
-    return converted
 
 
 def _fold_constants(graph: Graph) -> onnx.ModelProto:

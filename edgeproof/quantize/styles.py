@@ -1,95 +1,56 @@
 """How each runtime wants its integers: their type, their scales, and the form of weights and biases."""
 
-from __future__ import annotations
-
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-
 import numpy as np
-import onnx
 
 from edgeproof.quantize import placement
-from edgeproof.quantize.fp16 import FP16_MAX, to_fp16
-from edgeproof.quantize.graph import Array, Graph, Rewrite, attribute
+from edgeproof.quantize.fp16 import FP16_MAX
+from edgeproof.quantize.graph import Array, Rewrite, attribute
 from edgeproof.quantize.histogram import Ends
 from edgeproof.quantize.layers import Layer, output_axis
-from edgeproof.quantize.rules import check_tensorrt_rules
 from edgeproof.quantize.weights import Rounded
 
 _FP16_TINY = float(np.finfo(np.float16).smallest_subnormal)
 
 
-class Style(ABC):
-    integer_kernels: bool
-    """Whether ONNX Runtime's integer kernels are what will run the graph, or it only stands in."""
-
-    @abstractmethod
-    def place(self, graph: Graph, layers: Sequence[Layer]) -> placement.Placement: ...
-
-    @abstractmethod
-    def grid(self, ends: Ends) -> tuple[Array, Array]:
-        """An activation's scale and zero point."""
-
-    @abstractmethod
-    def weight_limit(self, layer: Layer, weights: Array) -> int:
-        """The largest integer that a weight may become."""
-
-    @abstractmethod
-    def weight_scales(self, smallest: Array, bias: Array, input_scale: float) -> Array:
-        """The nearest scales that the runtime can use, none below the one given."""
-
-    @abstractmethod
-    def write_weights(self, rewrite: Rewrite, layer: Layer, rounded: Rounded) -> str: ...
-
-    @abstractmethod
-    def write_bias(self, rewrite: Rewrite, layer: Layer, bias: Array, scales: Array) -> str:
-        """`scales` are those of the sums of products to which the bias is added."""
-
-    def finish(self, model: onnx.ModelProto, half: bool) -> onnx.ModelProto:
-        """`half` allows FP16 for what is not INT8."""
-        return model
-
-
-class OnnxRuntimeStyle(Style):
+class OnnxRuntimeStyle:
     """uint8 activations, int8 weights and int32 biases: what its CPU kernels take, on x86 and on ARM."""
 
     integer_kernels = True
-
-    def place(self, graph: Graph, layers: Sequence[Layer]) -> placement.Placement:
-        return placement.for_onnxruntime(graph, layers)
+    place = staticmethod(placement.for_onnxruntime)
 
     def grid(self, ends: Ends) -> tuple[Array, Array]:
+        """An activation's scale and zero point."""
         # Rounded down: a ReLU6 fuses only if the grid ends at 6 or before.
         scale = np.nextafter(np.float32(max((ends.high - ends.low) / 255, 1e-12)), np.float32(0))
         return np.array(scale), np.array(min(round(-ends.low / float(scale)), 255), np.uint8)
 
     def weight_limit(self, layer: Layer, weights: Array) -> int:
+        """The largest integer that a weight may become."""
         # Without VNNI, x86 adds two uint8 x int8 products in 16 bits, and saturates: 2 x 255 x 64 just fits.
         # The depthwise kernels widen first.
         depthwise = weights.shape[1] == 1 and attribute(layer.node, "group", 1) == len(weights) > 1
         return 127 if depthwise else 64
 
     def weight_scales(self, smallest: Array, bias: Array, input_scale: float) -> Array:
+        """The nearest scales that the runtime can use, none below the one given."""
         # A dead channel's tiny scale would push its bias past int32.
-        return np.asarray(
-            np.maximum(np.maximum(smallest, np.abs(bias) / input_scale / 2**30), 1e-12), np.float32
-        )
+        for_bias = np.abs(bias) / input_scale / 2**30
+        return np.asarray(np.maximum(smallest, for_bias).clip(min=1e-12), np.float32)
 
     def write_weights(self, rewrite: Rewrite, layer: Layer, rounded: Rounded) -> str:
         axis = output_axis(layer.node)
         return _dequantized(rewrite, layer.weight, np.moveaxis(rounded.levels, 0, axis), rounded.scales, axis)
 
     def write_bias(self, rewrite: Rewrite, layer: Layer, bias: Array, scales: Array) -> str:
+        """`scales` are those of the sums of products to which the bias is added."""
         return _dequantized(rewrite, f"{layer.name}.bias", np.rint(bias / scales).astype(np.int32), scales, 0)
 
 
-class TensorRTStyle(Style):
-    """Symmetric int8, float weights behind Q/DQ, float biases, and FP16 wherever INT8 is not."""
+class TensorRTStyle:
+    """Symmetric int8, float weights behind Q/DQ, and float biases. The methods mean what they do above."""
 
-    integer_kernels = False
-
-    def place(self, graph: Graph, layers: Sequence[Layer]) -> placement.Placement:
-        return placement.for_tensorrt(graph, layers)
+    integer_kernels = False  # ONNX Runtime only stands in, and computes Q/DQ as they are written
+    place = staticmethod(placement.for_tensorrt)
 
     def grid(self, ends: Ends) -> tuple[Array, Array]:
         return _exact_in_fp16(np.array(ends.magnitude / 127)), np.zeros((), np.int8)
@@ -113,13 +74,8 @@ class TensorRTStyle(Style):
     def write_bias(self, rewrite: Rewrite, layer: Layer, bias: Array, scales: Array) -> str:
         return rewrite.constant(f"{layer.name}.bias_corrected", bias.astype(np.float32))
 
-    def finish(self, model: onnx.ModelProto, half: bool) -> onnx.ModelProto:
-        if half:
-            model = to_fp16(model)
-        check_tensorrt_rules(model)
-        return model
 
-
+Style = OnnxRuntimeStyle | TensorRTStyle
 STYLES: dict[str, Style] = {"onnxruntime": OnnxRuntimeStyle(), "tensorrt": TensorRTStyle()}
 
 

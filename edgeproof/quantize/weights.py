@@ -1,7 +1,5 @@
 """Rounds a layer's weights to integers, with one scale for each output channel."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -24,11 +24,13 @@ def _work(job: Job) -> Output:
     import onnx
 
     from edgeproof.db.tables import quantization
-    from edgeproof.quantize.packs import calibrate_on
+    from edgeproof.quantize.calibration import calibrate
+    from edgeproof.quantize.session import batch_size
 
     pack, path = job.pack("calibration"), job.scratch / "ranges.json"
     job.progress(0, f"observing {len(pack)} images")
-    calibrate_on(onnx.load_from_string(job.input("graph").read_bytes()), pack).save(path)
+    model = onnx.load_from_string(job.input("graph").read_bytes())
+    calibrate(model, pack.batches(batch_size(model, *pack.preprocessing.shape))).save(path)
     return Output(
         files={"ranges": path},
         rows={quantization.calibration_image: [image.model_dump() for image in pack.images]},

@@ -9,7 +9,7 @@ from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
-    from edgeproof.quantize.outcome import Outcome
+    from edgeproof.quantize.search import Outcome
     from edgeproof.study.resolved import ResolvedStudy
     from edgeproof.tasks.job import Job
 
@@ -42,17 +42,22 @@ def _work(job: Job) -> Output:
 
     from edgeproof.db.tables import quantization
     from edgeproof.quantize.calibration import ActivationRanges
-    from edgeproof.quantize.packs import quantize_on
+    from edgeproof.quantize.fidelity import choose_sample
+    from edgeproof.quantize.int8 import Quantizer
+    from edgeproof.quantize.search import search
+    from edgeproof.quantize.session import batch_size
 
     if _is_quantized(job.protocol, job.place):
         return Output(files={"onnx": job.input("graph")})
-    outcome = quantize_on(
-        onnx.load_from_string(job.input("graph").read_bytes()),
-        ActivationRanges.load(job.input("ranges")),
-        RUNTIMES[job.protocol.target(job.place.target).runtime].int8_style,
-        job.protocol.calibration,
-        images=job.pack("calibration"),
-        validation=job.pack("val"),
+    model, images = onnx.load_from_string(job.input("graph").read_bytes()), job.pack("calibration")
+    ranges, settings = ActivationRanges.load(job.input("ranges")), job.protocol.calibration
+    style = RUNTIMES[job.protocol.target(job.place.target).runtime].int8_style
+    outcome = search(
+        Quantizer(model, ranges, style, half=settings.tensorrt_float == "fp16"),
+        choose_sample(model, job.pack("val"), images),
+        lambda: images.batches(batch_size(model, *images.preprocessing.shape)),
+        settings.method,
+        settings.fp32_kept,
         report=lambda words: job.progress(0, words),
     )
     layers = [{"position": position, **vars(layer)} for position, layer in enumerate(outcome.layers)]

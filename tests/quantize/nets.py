@@ -64,7 +64,7 @@ class Builder:
     def pool(self, source, output):
         return self.node("Flatten", [self.node("GlobalAveragePool", [source], f"{source}_pool")], output)
 
-    def model(self, output="logits", rank=2, opset=19):
+    def model(self, output="logits", rank=2):
         graph = helper.make_graph(
             self.nodes,
             "net",
@@ -72,7 +72,7 @@ class Builder:
             [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["batch", *[None] * (rank - 1)])],
             [numpy_helper.from_array(value, name) for name, value in self.constants.items()],
         )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
         metadata = {"classes": json.dumps(CLASSES), "preprocessing": PREPROCESSING.model_dump_json()}
         helper.set_model_props(model, metadata)
         return model

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edgeproof.images.packs import Pack, PackedImage, PackIndex
-from edgeproof.quantize.packs import choose_sample
+from edgeproof.quantize.fidelity import choose_sample
 from tests.quantize import nets
 from tests.support import CLASSES
 
