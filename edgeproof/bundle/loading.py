@@ -134,7 +134,8 @@ class Bundle:
         if isinstance(frame, str | os.PathLike):
             return decode(read_bytes(Path(frame)), self.camera)
         if isinstance(frame, Image.Image):
-            pixels = picture.read_page(frame, Path(name).read_bytes() if (name := _file_of(frame)) else b"")
+            data = Path(name).read_bytes() if (name := _file_of(frame)) else b""
+            pixels = picture.read_page(frame, data, vars(self.camera))
         else:
             pixels = np.atleast_3d(frame)
             if pixels.dtype not in (np.uint8, np.uint16) or pixels.ndim > 3 or pixels.shape[2] > 4:

@@ -33,14 +33,14 @@ def read_frame(image: Any, data: bytes, camera: dict[str, Any]) -> Any:
     """
     count, pages = count_pages(image), camera["pages"]
     if count == 1 and len(pages) < 3:
-        return read_page(image, data)
+        return read_page(image, data, camera)
     if not pages or max(pages) > count:
         wanted = f"page {max(pages)} is wanted" if pages else "none is chosen"
         raise FrameError(f"it has {count} page{'s' * (count > 1)}, and {wanted}")
     bands = []
     for page in pages:
         image.seek(page - 1)
-        bands.append(read_page(image, data))
+        bands.append(read_page(image, data, camera))
     if len(bands) > 1 and any(band.shape != (*bands[0].shape[:2], 1) for band in bands):
         raise FrameError("its pages are not grey pictures of one size, so they cannot be red, green and blue")
     return np.concatenate(bands, axis=2)
@@ -59,11 +59,11 @@ def count_pages(image: Any) -> int:
     return count
 
 
-def read_page(image: Any, data: bytes) -> Any:
+def read_page(image: Any, data: bytes, camera: dict[str, Any]) -> Any:
     if data[:2] in (b"P5", b"P6") and int(data[: (start := image.tile[0][2])].split()[-1]) > 255:
         shape = (image.height, image.width, 3 if data[:2] == b"P6" else 1)  # Pillow would rescale the values
         return np.frombuffer(data, ">u2", int(np.prod(shape)), start).reshape(shape).astype(np.uint16)
-    low = low_bytes(image, data)
+    stored = stored_values(image, data)
     image.load()
     if image.mode == "F" or (image.mode == "I" and (np.asarray(image) >> 16).any()):
         raise FrameError("signed or 32-bit values have no fixed white: save it with 8 or 16 bits")
@@ -73,8 +73,8 @@ def read_page(image: Any, data: bytes) -> Any:
         frame = np.atleast_3d(np.asarray(image).astype(np.uint16))
         if "transparency" in image.info:
             frame = np.dstack([frame, (frame != image.info["transparency"]) * np.uint16(65535)])
-    elif low is not None:
-        frame = np.asarray(image).astype(np.uint16) << 8 | low
+    elif stored is not None:
+        frame = unmultiplied(stored) if is_premultiplied(image) and camera["alpha"] != "ignore" else stored
     else:
         palette = image.palette.mode if image.mode == "P" else ""
         has_alpha = image.mode[-1] in "Aa" or palette == "RGBA" or "transparency" in image.info
@@ -85,24 +85,50 @@ def read_page(image: Any, data: bytes) -> Any:
     return frame[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-def low_bytes(image: Any, data: bytes) -> Any:
-    """Of 16-bit colour, Pillow keeps the high bytes. Told the other byte order, it gives the low ones."""
-    other_order = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
-    tags, tiles = getattr(image, "tag_v2", {}), []
-    if image.mode.startswith("RGB") and tags.get(284) == 2 and 16 in tags.get(258, ()):
-        raise FrameError("its 16-bit colours lie in separate planes: save it interleaved, or as PNG")
-    for tile in image.tile if image.format in ("PNG", "TIFF") else ():
-        layout, *rest = (tile[3],) if isinstance(tile[3], str) else tile[3]
-        if layout[:-1] in ("RGB;16", "RGBA;16", "RGBX;16"):
-            layout = layout[:-1] + other_order[layout[-1]]
-            changed = (*tile[:3], (layout, *rest) if rest else layout)
-            tiles.append(getattr(tile, "_make", tuple)(changed))  # a named tuple from Pillow 11 on
-    if not tiles:
+def stored_values(image: Any, data: bytes) -> Any:
+    """The page's values as the file has them, where Pillow would change them. Otherwise None.
+
+    Pillow keeps only the high bytes of 16-bit colour, and divides premultiplied colours by their alpha. It
+    does neither if it is told that the bytes have another layout.
+    """
+    tags = getattr(image, "tag_v2", {})
+    if image.mode.startswith("RGB") and tags.get(284) == 2 and (16 in tags[258] or is_premultiplied(image)):
+        raise FrameError("its 16-bit or premultiplied colours lie in separate planes: save it interleaved")
+    if image.mode == "La":
+        return np.asarray(image)
+    if image.format not in ("PNG", "TIFF") or not (tiles := list(image.tile or ())):
         return None
-    again: Any = Image.open(io.BytesIO(data), formats=[image.format])
-    again.seek(image.tell())
-    again.tile = tiles
-    return np.asarray(again)
+
+    def read_as(layout: str) -> Any:
+        again: Any = Image.open(io.BytesIO(data), formats=[image.format])
+        again.seek(image.tell())
+        make = getattr(tiles[0], "_make", tuple)  # a named tuple from Pillow 11 on
+        again.tile = [make((*t[:3], layout if image.format == "PNG" else (layout, *t[3][1:]))) for t in tiles]
+        return np.asarray(again)
+
+    own = tiles[0][3] if image.format == "PNG" else tiles[0][3][0]
+    if own == "LA;16B":  # grey and alpha, in four bytes
+        return read_as("RGBA").view(">u2").astype(np.uint16)
+    layout = own.replace("RGBa", "RGBA")
+    if layout[:-1] not in ("RGB;16", "RGBA;16", "RGBX;16"):
+        return None if layout == own else read_as(layout)
+    other_order = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}[layout[-1]]
+    high = np.asarray(image) if layout == own else read_as(layout)
+    return high.astype(np.uint16) << 8 | read_as(layout[:-1] + other_order)
+
+
+def is_premultiplied(image: Any) -> bool:
+    """By a TIFF's tag, which some programs set for any fourth band, such as infrared."""
+    return bool(getattr(image, "tag_v2", {}).get(338, ())[:1] == (1,))
+
+
+def unmultiplied(frame: Any) -> Any:
+    """A colour that was multiplied by its alpha cannot exceed it. Where many do, the tag is wrong."""
+    colours, alpha, opaque = frame[..., :-1], frame[..., -1:], np.iinfo(frame.dtype).max
+    if (colours > alpha).mean() > 0.01:
+        return frame
+    divided = np.minimum(colours, alpha).astype(np.uint32) * opaque // np.maximum(alpha, 1)
+    return np.dstack([divided.astype(frame.dtype), alpha])
 
 
 def cut_region(frame: Any, camera: dict[str, Any]) -> Any:

@@ -1,7 +1,10 @@
 """Pictures and datasets for the audit's tests."""
 
 import io
+import struct
+import zlib
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 from scipy.ndimage import gaussian_filter
@@ -26,6 +29,28 @@ def encoded(image, kind="PNG", **options):
     file = io.BytesIO()
     image.save(file, kind, **options)
     return file.getvalue()
+
+
+def premultiplied_tiff(frame, *options):
+    """RGB and a fourth band, stored as they are, with the tag that says that alpha is premultiplied."""
+    tiff = cv2.imencode(".tif", frame[..., [2, 1, 0, 3]], options)[1].tobytes()
+    (start,) = struct.unpack_from("<I", tiff, 4)
+    (n,) = struct.unpack_from("<H", tiff, start)
+    entries = (tiff[at : at + 12] for at in range(start + 2, start + 12 * n, 12))
+    tags = {int.from_bytes(entry[:2], "little"): entry for entry in entries}
+    tags[338] = struct.pack("<2H2I", 338, 3, 1, 1)
+    directory = struct.pack("<H", len(tags)) + b"".join(tags[tag] for tag in sorted(tags)) + bytes(4)
+    return tiff[:4] + struct.pack("<I", len(tiff)) + tiff[8:] + directory
+
+
+def grey_and_alpha_png(frame):
+    """With 16 bits, which neither Pillow nor OpenCV writes."""
+    header = struct.pack(">2I5B", frame.shape[1], frame.shape[0], 16, 4, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in frame))
+    chunks = (b"IHDR" + header, b"IDAT" + rows, b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
 
 
 def write(root, files):

@@ -13,7 +13,7 @@ from edgeproof.images import decode
 from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Manifest
 from edgeproof.images.picture import from_frame
-from tests.data.images import audited, encoded, scene, write
+from tests.data.images import audited, encoded, grey_and_alpha_png, premultiplied_tiff, scene, write
 
 PHOTOS = {f"{'ab'[seed % 2]}/{seed}.png": scene(seed, (48, 40)) for seed in range(12)}
 GREYS = {name: photo.convert("L") for name, photo in PHOTOS.items()}
@@ -121,6 +121,23 @@ def test_a_fourth_band_is_not_transparency(tmp_path, alpha):
     root = changed(tmp_path / "four", PHOTOS, with_alpha(alpha))
     assert seen(root) == seen(write(tmp_path / "three", PHOTOS))
     assert "alpha channel" in audited(root).warnings[0]
+
+
+@pytest.mark.parametrize("bits", [8, 12])
+@pytest.mark.parametrize("band", [np.min, np.max], ids=["darker than the colours", "brighter"])
+def test_a_fourth_band_that_is_tagged_as_premultiplied_changes_no_colour(tmp_path, band, bits):
+    def save(photo):
+        colours = np.asarray(photo) if bits == 8 else deep(photo, 16)
+        return premultiplied_tiff(np.dstack([colours, band(colours, axis=2)]))
+
+    assert seen(changed(tmp_path / "four", PHOTOS, save)) == seen(write(tmp_path / "three", PHOTOS))
+
+
+def test_12_bit_grey_beside_alpha_keeps_its_low_bits(tmp_path):
+    def save(grey):
+        return grey_and_alpha_png(np.dstack([deep(grey, 16), deep(grey, 0, 65535)]))
+
+    assert seen(changed(tmp_path / "deep", GREYS, save)) == seen(write(tmp_path / "plain", GREYS))
 
 
 def test_a_cut_out_stays_on_white_unless_the_study_says_otherwise(tmp_path):

@@ -8,7 +8,7 @@ from PIL import Image
 
 from edgeproof.errors import StageError
 from edgeproof.images.decode import UnreadableImageError, decode, open_image
-from tests.data.images import audited, distinct, encoded, scene, write
+from tests.data.images import audited, distinct, encoded, premultiplied_tiff, scene, write
 
 PHOTO = scene(0, (48, 32))
 GREY = PHOTO.convert("L")
@@ -50,6 +50,14 @@ def test_what_is_transparent_is_white_whatever_hides_behind_it():
     image = Image.frombytes("RGBA", (3, 1), bytes([9, 99, 199, 0, 0, 0, 0, 128, 1, 2, 3, 255]))
     assert pixels(decode(encoded(image))).tolist() == [[[255] * 3, [127] * 3, [1, 2, 3]]]
     assert pixels(decode(encoded(image.convert("LA"))))[0, 0].tolist() == [255] * 3
+
+
+@pytest.mark.parametrize("compression", [1, 5], ids=["plain", "LZW"])
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)], ids=["8 bits", "16 bits"])
+def test_colours_that_really_are_premultiplied_are_divided_once(scale, compression):
+    frame = np.array([[[0, 0, 0, 0], [51, 0, 17, 51], [1, 2, 3, 255]]], np.uint8) * scale
+    tiff = premultiplied_tiff(frame, cv2.IMWRITE_TIFF_COMPRESSION, compression)
+    assert pixels(decode(tiff)).tolist() == [[[255] * 3, [255, 204, 221], [1, 2, 3]]]
 
 
 STORED_AS = {

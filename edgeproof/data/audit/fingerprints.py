@@ -27,7 +27,7 @@ from edgeproof.system.hashing import hash_json
 
 Progress = Callable[[float, str], None]
 
-CACHE_VERSION = 11
+CACHE_VERSION = 12
 """Raise it when decoding, the thumbnails or the search would give another answer."""
 CACHE_DAYS = 60
 """The cache of a dataset that has not been audited for this long is deleted."""

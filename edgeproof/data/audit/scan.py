@@ -26,12 +26,15 @@ SomeImage = TypeVar("SomeImage", Entry, DatasetImage)
 def scan(
     listing: Listing, dataset: Dataset, fingerprints: Fingerprints, progress: Progress
 ) -> dict[str, Fingerprint]:
-    """A first look shows how the frames are to be read. Those that it read otherwise are read again."""
+    """The files show which camera suits them. Those that were read by another are then read again."""
     paths, last = [entry.path for entry in listing.entries], fingerprints.last_camera()
-    guess = Camera(region=dataset.region, pages=tuple(dataset.pages), levels=last.levels, alpha=last.alpha)
-    files = fingerprints.scan(listing.root, paths, guess, progress)
-    chosen = camera.choose(dataset, [files[entry.path] for entry in training(listing.entries)])
-    return files if chosen == guess else fingerprints.scan(listing.root, paths, chosen, progress)
+    chosen = Camera(region=dataset.region, pages=tuple(dataset.pages), levels=last.levels, alpha=last.alpha)
+    for _ in range(3):  # The levels of premultiplied colours are known only once alpha is settled.
+        used, files = chosen, fingerprints.scan(listing.root, paths, chosen, progress)
+        chosen = camera.choose(dataset, [files[entry.path] for entry in training(listing.entries)])
+        if chosen == used:
+            break
+    return files
 
 
 def training(images: Sequence[SomeImage]) -> Sequence[SomeImage]:
