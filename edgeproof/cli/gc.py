@@ -34,11 +34,11 @@ def gc(
     delete
         Really free them.
     """
-    from edgeproof.db import disk, stages, upkeep
+    from edgeproof.db import disk, runs, stages, upkeep
     from edgeproof.db.connect import connect
     from edgeproof.db.store import Store
     from edgeproof.system import settings
-    from edgeproof.tasks import kept_for_history
+    from edgeproof.tasks import KINDS, stage_kind
 
     if keep is not None and not 1 <= keep <= stages.MAX_ID:
         raise InputError(
@@ -50,9 +50,14 @@ def gc(
     if delete:
         _make_room(list(cached) if is_full else [])
     db = connect()
-    upkeep.require_studies(db, abandon or [])
+    for name in abandon or []:
+        if name not in (known := runs.studies(db)):
+            raise InputError(
+                f'There is no study "{name}". The studies are: {", ".join(known) or "none yet"}.'
+            )
     action = upkeep.free if delete else upkeep.unneeded
-    blobs = list(action(Store(db), keep, kept_for_history(), abandon or []))
+    history = [kind for kind in KINDS if stage_kind(kind).kept_for_history]
+    blobs = list(action(Store(db), keep, history, abandon or []))
     with_caches = caches or is_full or bool(abandon)
     for path in cached if delete and with_caches else ():
         disk.remove_cached(path)
@@ -74,8 +79,9 @@ def _make_room(cached: list[Path]) -> None:
     """Before the database is opened: on a full disk, even that would fail."""
     from edgeproof.db import disk
     from edgeproof.db.connect import configured_url
+    from edgeproof.system.scratch import remove_dead_scratch
 
-    disk.remove_dead_scratch()
+    remove_dead_scratch()
     for path in cached:
         disk.remove_cached(path)
     url = configured_url()

@@ -30,6 +30,7 @@ class Database:
     def __init__(self, url: URL) -> None:
         self.url = url
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.file = Path(str(url.database)) if self.is_sqlite else None
         self._has_written = False
         if self.is_sqlite:
             _require_recent_sqlite()
@@ -73,8 +74,8 @@ class Database:
 
         If another process is in the way for too long, the data stays safely where it is until the next flush.
         """
-        if self.is_sqlite and Path(f"{self.url.database}-wal").exists():
-            with suppress(sqlite3.Error), closing(sqlite3.connect(str(self.url.database), 5)) as connection:
+        if self.file and Path(f"{self.file}-wal").exists():
+            with suppress(sqlite3.Error), closing(sqlite3.connect(self.file, 5)) as connection:
                 connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
@@ -120,16 +121,16 @@ def open_database(url: URL, upgrade: bool, setting: str = _SETTING) -> Database:
         schema.require_current(db, upgrade)
     except DatabaseError as error:
         raise _cannot_open(db, error, setting) from None
-    if db.is_sqlite:
-        disk.keep_reserve(Path(str(url.database)))
+    if db.file:
+        disk.keep_reserve(db.file)
         atexit.register(db.close)
     return db
 
 
 def _cannot_open(db: Database, error: DatabaseError, setting: str) -> InputError:
     cause = f"Cannot open the database {db}: {redact(first_line(error.orig))}"
-    if db.is_sqlite:
-        folder = Path(str(db.url.database)).parent
+    if db.file:
+        folder = db.file.parent
         advice = f"Check EDGEPROOF_HOME and {setting}, and that you may write to {folder}."
         return UnreachableError(
             f"{cause}\n{disk.full_message(folder) if disk.is_nearly_full(folder) else advice}"

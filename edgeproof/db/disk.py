@@ -11,7 +11,8 @@ import psutil
 from filelock import FileLock, Timeout
 
 from edgeproof.system import settings
-from edgeproof.system.processes import is_alive_here, is_dead, this_process
+from edgeproof.system.processes import is_alive_here, this_process
+from edgeproof.system.scratch import scratch_folders
 
 # SQLite must write to its log before it can delete anything, so this much is set aside for `gc`.
 RESERVE_BYTES = 2 << 20
@@ -82,22 +83,11 @@ def remove_cached(path: Path) -> None:
 def _oldest_stage_start() -> float | None:
     """A stage has a scratch folder while it runs, and sets the time of each cached file that it uses."""
     starts = []
-    for owner in _scratch_folders().values():
+    for owner in scratch_folders().values():
         with contextlib.suppress(psutil.NoSuchProcess):
             if owner != this_process() and is_alive_here(owner):
                 starts.append(psutil.Process(int(owner.split("_")[-2])).create_time() - 1)
     return min(starts, default=None)
-
-
-def remove_dead_scratch() -> None:
-    for folder, owner in _scratch_folders().items():
-        if is_dead(owner):
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def _scratch_folders() -> dict[Path, str]:
-    """Each with the process that made it."""
-    return {path: path.name.rpartition("@")[0] for path in (settings.home() / "scratch").glob("*_*_*@*")}
 
 
 def _reserve(database: Path) -> Path:

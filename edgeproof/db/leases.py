@@ -3,11 +3,10 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, Row, select, update
 
-from edgeproof.db import rows, stages
+from edgeproof.db import stages
 from edgeproof.db.connect import Database, now
-from edgeproof.db.rows import AttemptRow
 from edgeproof.db.tables.core import attempt
 from edgeproof.errors import EdgeproofError
 from edgeproof.system import settings
@@ -23,9 +22,9 @@ def deadline(connection: Connection) -> datetime:
     return now(connection) + timedelta(seconds=settings.lease_seconds())
 
 
-def held(connection: Connection, attempt_id: int) -> AttemptRow:
+def held(connection: Connection, attempt_id: int) -> Row[Any]:
     """The attempt, if it may still write. A lease that has run out is good until `expire` takes it away."""
-    found = rows.one(AttemptRow, connection, select(attempt).where(attempt.c.attempt_id == attempt_id))
+    found = connection.execute(select(attempt).where(attempt.c.attempt_id == attempt_id)).one()
     if found.state != "running":
         raise LeaseLostError
     return found
@@ -33,24 +32,18 @@ def held(connection: Connection, attempt_id: int) -> AttemptRow:
 
 def renew(db: Database, attempt_id: int, progress: str | None) -> None:
     with db.write() as connection:
-        held(connection, attempt_id)
-        this = update(attempt).where(attempt.c.attempt_id == attempt_id)
-        connection.execute(this.values(lease_until=deadline(connection), progress=progress))
+        _change(connection, held(connection, attempt_id), lease_until=deadline(connection), progress=progress)
 
 
 def restart_clock(db: Database, attempt_id: int) -> None:
     """The attempt's work begins now, so that its `seconds` leave out a wait for the machine."""
     with db.write() as connection:
-        held(connection, attempt_id)
-        connection.execute(
-            update(attempt).where(attempt.c.attempt_id == attempt_id).values(started_at=now(connection))
-        )
+        _change(connection, held(connection, attempt_id), started_at=now(connection))
 
 
-def close(connection: Connection, running: AttemptRow, state: str, **values: Any) -> None:
+def close(connection: Connection, running: Row[Any], state: str, **values: Any) -> None:
     seconds = (now(connection) - running.started_at).total_seconds()
-    this = update(attempt).where(attempt.c.attempt_id == running.attempt_id)
-    connection.execute(this.values(state=state, seconds=seconds, progress=None, **values))
+    _change(connection, running, state=state, seconds=seconds, progress=None, **values)
 
 
 def expire(connection: Connection) -> None:
@@ -58,13 +51,17 @@ def expire(connection: Connection) -> None:
     moment = now(connection)
     # Nobody could renew while the server was down, so after a restart everyone gets one more lease.
     is_fair = _uptime(connection) > timedelta(seconds=settings.lease_seconds())
-    for running in rows.every(AttemptRow, connection, select(attempt).where(attempt.c.state == "running")):
+    for running in connection.execute(select(attempt).where(attempt.c.state == "running")).all():
         if (is_fair and running.lease_until < moment) or is_dead(running.process):
             error = f"Its process on {running.host} died or lost the database."
             close(connection, running, "lost", error=error)
             stages.offer_again(
                 connection, running.stage_id, f"{error} Check that machine's memory and power."
             )
+
+
+def _change(connection: Connection, running: Row[Any], **values: Any) -> None:
+    connection.execute(update(attempt).where(attempt.c.attempt_id == running.attempt_id).values(values))
 
 
 def _uptime(connection: Connection) -> timedelta:

@@ -1,4 +1,4 @@
-"""The rows of the core tables, as typed values. `tables/core.py` says what each column means."""
+"""A run and a stage, as typed values. `tables/core.py` says what each column means."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -54,51 +54,9 @@ class StageRow:
     flow_run_id: str | None
 
 
-@dataclass(frozen=True)
-class AttemptRow:
-    attempt_id: int
-    stage_id: int
-    key: str
-    state: str
-    lease_until: datetime
-    host: str
-    process: str
-    device: str | None
-    device_id: str | None
-    libraries: dict[str, str]
-    edgeproof_version: str
-    started_at: datetime
-    seconds: float | None
-    progress: str | None
-    error: str | None
-    log: str | None
-
-
-@dataclass(frozen=True)
-class BlobRow:
-    sha256: str
-    n_bytes: int
-    state: str
-    url: str | None
-    touched_at: datetime
-
-
-@dataclass(frozen=True)
-class WorkerRow:
-    process: str
-    pool: str
-    host: str
-    facts: dict[str, Any]
-    seen_at: datetime
-
-
 def every(shape: type[T], connection: Connection, query: Executable) -> list[T]:
     return [shape(**row) for row in connection.execute(query).mappings()]
 
 
 def first(shape: type[T], connection: Connection, query: Executable) -> T | None:
     return next(iter(every(shape, connection, query)), None)
-
-
-def one(shape: type[T], connection: Connection, query: Executable) -> T:
-    return shape(**connection.execute(query).mappings().one())

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
 from edgeproof.db import leases, rows, stages
 from edgeproof.db.connect import Database, now
-from edgeproof.db.rows import AttemptRow, RunRow, StageRow
+from edgeproof.db.rows import RunRow, StageRow
 from edgeproof.db.tables.core import attempt, output, result, run, stage
 from edgeproof.errors import InputError
 from edgeproof.system import settings
@@ -26,7 +26,7 @@ def create(connection: Connection, **columns: Any) -> int:
 
 
 def get(connection: Connection, run_id: int) -> RunRow:
-    return rows.one(RunRow, connection, select(run).where(run.c.run_id == run_id))
+    return RunRow(**connection.execute(select(run).where(run.c.run_id == run_id)).mappings().one())
 
 
 def read(db: Database, run_id: int) -> RunRow:
@@ -50,14 +50,16 @@ def find(db: Database, name: str | None, *, any_kind: bool = False) -> RunRow:
         for query in queries:
             if found := rows.first(RunRow, connection, query):
                 return found
-        studies = ", ".join(
-            connection.scalars(select(run.c.study).distinct().order_by(run.c.study).limit(20))
-        )
-    if not studies:
+    if not (names := studies(db)):
         raise InputError(
             f"{db} holds no run yet. Start one with `edgeproof run STUDY.yaml` or `edgeproof demo`."
         )
-    raise InputError(f'There is no run or study "{name}". The studies are: {studies}.')
+    raise InputError(f'There is no run or study "{name}". The studies are: {", ".join(names[:20])}.')
+
+
+def studies(db: Database) -> list[str]:
+    with db.read() as connection:
+        return list(connection.scalars(select(run.c.study).distinct().order_by(run.c.study)))
 
 
 def running(connection: Connection) -> list[RunRow]:
@@ -173,8 +175,6 @@ def _end(connection: Connection, run_id: int, state: str) -> bool:
 
 def _withdraw(connection: Connection, which: ColumnElement[bool], state: str) -> None:
     theirs = attempt.c.stage_id.in_(select(stage.c.stage_id).where(which))
-    for held in rows.every(
-        AttemptRow, connection, select(attempt).where(theirs, attempt.c.state == "running")
-    ):
+    for held in connection.execute(select(attempt).where(theirs, attempt.c.state == "running")).all():
         leases.close(connection, held, "cancelled")
     stages.move_all(connection, which, state, result_id=None, reused=False, losses=0, flow_run_id=None)

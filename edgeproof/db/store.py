@@ -3,13 +3,12 @@
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import Row, insert, select, update
 
-from edgeproof.db import rows
 from edgeproof.db.connect import Database, now
 from edgeproof.db.holders import holder, object_url
-from edgeproof.db.rows import BlobRow
 from edgeproof.db.tables.core import blob
 from edgeproof.errors import StageError, TransientError
 from edgeproof.system import settings
@@ -75,7 +74,7 @@ class Store:
         if state == "damaged":
             raise LostArtifactError(sha256, state)
 
-    def _announce(self, sha256: str, size: int) -> BlobRow:
+    def _announce(self, sha256: str, size: int) -> Row[Any]:
         """Touch the blob's row, which keeps `gc` away from it while this attempt runs."""
         this = blob.c.sha256 == sha256
         fresh = {"state": "uploading", "url": object_url(sha256)}
@@ -91,7 +90,7 @@ class Store:
             else:
                 holder(self.db, sha256, found.url).delete(connection)
                 connection.execute(update(blob).where(this).values(fresh | touched))
-            return rows.one(BlobRow, connection, select(blob).where(this))
+            return connection.execute(select(blob).where(this)).one()
 
 
 def _folder(url: str | None) -> str | None:

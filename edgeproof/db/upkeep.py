@@ -2,21 +2,18 @@
 
 import shutil
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Select, delete, exists, func, select, update
 
-from edgeproof.db import disk, rows
+from edgeproof.db import disk
 from edgeproof.db.connect import Database
 from edgeproof.db.holders import holder
-from edgeproof.db.rows import BlobRow
 from edgeproof.db.store import LostArtifactError, Store
 from edgeproof.db.tables.core import attempt, blob, checkpoint, output, run, stage
 from edgeproof.db.tables.release import released_blob
-from edgeproof.errors import InputError
 from edgeproof.study.model_file import ModelFile
 
 _SHRINK_STEP_BYTES = 64 << 20
@@ -45,42 +42,32 @@ def check(store: Store) -> Checked:
     return Checked(len(stored), sum(found.n_bytes for found in stored), sorted(damaged))
 
 
-def require_studies(db: Database, names: Collection[str]) -> None:
-    with db.read() as connection:
-        known = connection.scalars(select(run.c.study).distinct().order_by(run.c.study)).all()
-    for name in names:
-        if name not in known:
-            raise InputError(
-                f'There is no study "{name}". The studies are: {", ".join(known) or "none yet"}.'
-            )
-
-
 def unneeded(
     store: Store, keep: int | None, history: Collection[str], abandoned: Collection[str] = ()
-) -> list[BlobRow]:
+) -> Sequence[Row[Any]]:
     """`history` names the kinds of stage whose files stay for every run, even of an `abandoned` study."""
     with store.db.read() as connection:
         query = select(blob).where(_is_unneeded(keep, history, abandoned), _is_not_being_scored(connection))
-        return rows.every(BlobRow, connection, query)
+        return connection.execute(query).all()
 
 
 def free(
     store: Store, keep: int | None, history: Collection[str], abandoned: Collection[str] = ()
-) -> Iterator[BlobRow]:
+) -> Iterator[Row[Any]]:
     """Each blob is judged again under the writers' lock, because a study may have reused it meanwhile."""
     is_unneeded = _is_unneeded(keep, history, abandoned)
     for candidate in unneeded(store, keep, history, abandoned):
         this = blob.c.sha256 == candidate.sha256
         with store.db.write() as connection:
             query = select(blob).where(this, is_unneeded, _is_not_being_scored(connection))
-            found = rows.first(BlobRow, connection, query)
+            found = connection.execute(query).first()
             if found is None:
                 continue
             connection.execute(delete(checkpoint).where(checkpoint.c.sha256 == found.sha256))
             connection.execute(update(blob).where(this).values(state="freed"))
             holder(store.db, found.sha256, found.url).delete(connection)
         store.cache.discard(found.sha256)
-        if _is_short_of_space(store.db):
+        if store.db.file and disk.is_nearly_full(store.db.file.parent):
             _shrink(store.db)  # or the deletions themselves would use up what is left
         yield found
     _shrink(store.db)
@@ -131,14 +118,10 @@ def _kept_runs(keep: int | None) -> Select[Any]:
     )
 
 
-def _is_short_of_space(db: Database) -> bool:
-    return db.is_sqlite and disk.is_nearly_full(Path(str(db.url.database)).parent)
-
-
 def _shrink(db: Database) -> None:
     """SQLite gives its free pages back to the disk. PostgreSQL keeps them for new artifacts."""
     with db.read() as connection:
-        if not db.is_sqlite:
+        if not db.file:
             connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM ep_chunk")
             return
         sqlite: Any = connection.connection.driver_connection
@@ -146,7 +129,7 @@ def _shrink(db: Database) -> None:
         (left,) = sqlite.execute("PRAGMA freelist_count").fetchone()
         while True:
             # Each page that moves is first written to the log, so a step must fit in the space that is free.
-            room = shutil.disk_usage(Path(str(db.url.database)).parent).free
+            room = shutil.disk_usage(db.file.parent).free
             pages = max(16, min(room // 2, _SHRINK_STEP_BYTES) // page_bytes)
             # As a script, since `execute` would stop this pragma after one page.
             sqlite.executescript(f"PRAGMA incremental_vacuum({pages})")

@@ -7,9 +7,8 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
-from edgeproof.db import rows, stages
+from edgeproof.db import stages
 from edgeproof.db.connect import now
-from edgeproof.db.rows import WorkerRow
 from edgeproof.db.tables.core import worker
 from edgeproof.system import settings
 from edgeproof.system.processes import is_dead, this_process
@@ -28,10 +27,11 @@ def leave(connection: Connection, pool: str) -> None:
     connection.execute(delete(worker).where(worker.c.process == this_process(), worker.c.pool == pool))
 
 
-def live(connection: Connection, pool: str) -> list[WorkerRow]:
+def live(connection: Connection, pool: str) -> list[dict[str, Any]]:
+    """The facts that each live worker of the pool has registered."""
     recent = worker.c.seen_at >= now(connection) - timedelta(seconds=settings.lease_seconds())
     query = select(worker).where(worker.c.pool == pool, recent).order_by(worker.c.process)
-    return [row for row in rows.every(WorkerRow, connection, query) if not is_dead(row.process)]
+    return [row.facts for row in connection.execute(query) if not is_dead(row.process)]
 
 
 def unserved(connection: Connection, run_id: int) -> list[str]:

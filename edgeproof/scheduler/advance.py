@@ -1,5 +1,6 @@
 """`advance`: move a run as far as it goes without computing. Anyone may call it, any number of times."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
@@ -90,21 +91,17 @@ def _offer_to_pool(db: Database, stage: StageRow, step: Step) -> bool:
 
 def able_workers(connection: Connection, stage: StageRow) -> tuple[str | None, list[Facts]]:
     """The device that the stage's engine is tied to, if any, and the pool's workers that can run it."""
-    if stage.ssh:  # any worker can reach the board
-        return None, [Registered(worker.facts) for worker in workers.live(connection, str(stage.pool))]
+    live: list[Facts] = [Registered(facts) for facts in workers.live(connection, str(stage.pool))]
     tied = (found.device_id for found in stages.inputs(connection, stage.stage_id).values())
-    device_id = next(filter(None, tied), None)
-    live = [Registered(worker.facts) for worker in workers.live(connection, str(stage.pool))]
+    device_id = None if stage.ssh else next(filter(None, tied), None)  # any worker can reach a board
     return device_id, [facts for facts in live if device_id is None or device_id in device_ids(facts)]
 
 
 def device_ids(facts: Facts) -> list[str]:
     found = []
     for runtime in runtimes.NAMES:
-        try:
+        with suppress(StageError):
             found.append(keys.device_id(facts.device(runtime)))
-        except StageError:
-            continue
     return found
 
 

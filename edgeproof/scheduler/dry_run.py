@@ -10,7 +10,6 @@ from edgeproof.scheduler.estimate import Expected, expect, stored_outputs
 from edgeproof.scheduler.freeze import check_dataset, freeze
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
-from edgeproof.tasks import audit
 
 
 def dry_run(path: Path, remeasure: bool) -> tuple[list[dict[str, Any]], Expected, list[str]]:
@@ -21,8 +20,8 @@ def dry_run(path: Path, remeasure: bool) -> tuple[list[dict[str, Any]], Expected
         protocol = freeze(study, str(path), machine)
         stages = plan(protocol)
         hashes, facts = machine.call("rehearse_audit", protocol.model_dump(mode="json"))
-        known = stored_outputs(connect(), stages, {audit.STAGE.name: hashes}, machine, remeasure)
-        known[audit.STAGE.name] = None  # it was only rehearsed, and a run does it again
+        known = stored_outputs(connect(), stages, {"audit": hashes}, machine, remeasure)
+        known["audit"] = None  # it was only rehearsed, and a run does it again
         missing = [stage for stage in stages if known[stage.name] is None]
         expected = expect(protocol, missing, AuditInfo(**facts).counts, machine)
     listing = [

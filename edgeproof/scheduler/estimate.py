@@ -22,7 +22,7 @@ from edgeproof.scheduler.machine import Machine
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system.file_cache import remembered
 from edgeproof.system.processes import this_boot
-from edgeproof.tasks import audit, stage_kind
+from edgeproof.tasks import stage_kind
 from edgeproof.tasks.costs import COSTS, SECONDS_PER_STAGE, Workload
 from edgeproof.tasks.stage import Place
 
@@ -109,7 +109,7 @@ def _stored(db: Database, planned: PlannedStage, known: Outputs, machine: Machin
     with db.read() as connection:
         machines: list[Facts] = [machine]
         if pool := planned.pool:
-            machines = [Registered(worker.facts) for worker in workers.live(connection, pool)]
+            machines = [Registered(facts) for facts in workers.live(connection, pool)]
         for work in keys.resolve_on_each(planned, hashes, machines):
             if result_id := attempts.find_result(connection, work.key, None):
                 return attempts.outputs(connection, result_id)
@@ -121,13 +121,10 @@ def at_the_start(db: Database, run_id: int, machine: Machine) -> str | None:
     with db.read() as connection:
         run = runs.get(connection, run_id)
         protocol, findings = ResolvedStudy.model_validate(run.protocol), read_findings(connection, run_id)
-        audited, data = (
-            findings.ended(Goal(audit.STAGE.name)),
-            findings.info(Goal(audit.STAGE.name), AuditInfo),
-        )
+        audited, data = findings.ended(Goal("audit")), findings.info(Goal("audit"), AuditInfo)
         if not (audited and audited.result_id and data):
             return None
-        known: Outputs = {audit.STAGE.name: attempts.outputs(connection, audited.result_id)}
+        known: Outputs = {"audit": attempts.outputs(connection, audited.result_id)}
     stages = plan(protocol)
     known = stored_outputs(db, stages, known, machine, run.remeasure)
     missing = [stage for stage in stages if known[stage.name] is None and not stage.closing]

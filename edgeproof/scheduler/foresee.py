@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING
 
+from edgeproof.data.readers import Outline
 from edgeproof.errors import InputError
 from edgeproof.models.labels import outputs_for
 from edgeproof.study.config import Config
@@ -12,9 +12,6 @@ from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.study.search import is_open
 from edgeproof.study.target import Target
-
-if TYPE_CHECKING:
-    from edgeproof.data.readers import Outline
 
 
 def foresee(protocol: ResolvedStudy, dataset: "Outline | None") -> list[str]:

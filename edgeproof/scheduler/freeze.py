@@ -5,8 +5,9 @@ import subprocess
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from edgeproof.data.readers import Outline, outline
+from edgeproof.data.shapes import picture_sizes, typical_aspect
 from edgeproof.db import workers
 from edgeproof.db.connect import connect
 from edgeproof.errors import InputError, StageError
@@ -21,13 +22,9 @@ from edgeproof.study.schema import Study
 from edgeproof.study.target import LONGEST_SIDE
 from edgeproof.system.file_cache import remembered
 
-if TYPE_CHECKING:
-    from edgeproof.data.readers import Outline
-
 
 def check_dataset(study: Study, origin: str) -> "Outline | None":
     """Only where this machine will read it: a pool's worker may see folders that this one does not."""
-    from edgeproof.data.readers import outline
 
     try:
         return outline(study.dataset) if study.pool is None else None
@@ -99,7 +96,6 @@ def _timed_as_it_will_run(study: Study, picture: tuple[int, int] | None) -> Stud
 
 def _aspect_of_region(study: Study) -> float:
     """All that is known of the pictures' shape where only a pool's workers can see them."""
-    from edgeproof.data.shapes import picture_sizes, typical_aspect
 
     return typical_aspect(picture_sizes(study.dataset, []))
 

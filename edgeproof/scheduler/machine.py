@@ -13,7 +13,6 @@ from importlib import metadata
 from typing import Any
 
 from edgeproof import runtimes
-from edgeproof.db import disk
 from edgeproof.errors import InputError, StageError
 from edgeproof.planning.facts import Facts, Trainer
 from edgeproof.runtimes.device import Device
@@ -21,6 +20,7 @@ from edgeproof.scheduler.child import Child, Listener
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.system.file_cache import remembered
 from edgeproof.system.processes import this_boot
+from edgeproof.system.scratch import remove_dead_scratch
 from edgeproof.tasks import KINDS, stage_kind
 
 _UNREACHABLE_SECONDS = 30  # a board that did not answer is not asked again by each stage that waits for it
@@ -50,7 +50,7 @@ class Machine(Facts):
 
     def __exit__(self, *_: object) -> None:
         self.end_child()
-        disk.remove_dead_scratch()  # the children were killed, so they could not tidy up
+        remove_dead_scratch()  # the children were killed, so they could not tidy up
 
     @contextmanager
     def child(

@@ -3,11 +3,11 @@
 import atexit
 import functools
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from edgeproof.system import settings
 from edgeproof.system.processes import is_alive_here, is_dead, this_process
@@ -18,18 +18,23 @@ _STALE_SECONDS = 3 * 86400  # for a folder of an earlier boot, or of a container
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """An empty folder, removed afterwards. Those that killed processes left behind go too."""
-    root = settings.home() / "scratch"
-    root.mkdir(exist_ok=True)
-    for other in root.glob("*_*_*@*"):
-        owner = other.name.rpartition("@")[0]
-        with suppress(FileNotFoundError):  # another process is tidying too
-            is_stale = not is_alive_here(owner) and other.stat().st_mtime < time.time() - _STALE_SECONDS
-            if is_dead(owner) or is_stale:
-                shutil.rmtree(other, ignore_errors=True)
-    with tempfile.TemporaryDirectory(
-        prefix=f"{this_process()}@", dir=root, ignore_cleanup_errors=True
-    ) as folder:
+    (root := settings.home() / "scratch").mkdir(exist_ok=True)
+    remove_dead_scratch()
+    with TemporaryDirectory(prefix=f"{this_process()}@", dir=root, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
+
+
+def scratch_folders() -> dict[Path, str]:
+    """Each with the process that made it."""
+    return {path: path.name.rpartition("@")[0] for path in (settings.home() / "scratch").glob("*_*_*@*")}
+
+
+def remove_dead_scratch() -> None:
+    for folder, owner in scratch_folders().items():
+        with suppress(FileNotFoundError):  # another process is tidying too
+            is_stale = not is_alive_here(owner) and folder.stat().st_mtime < time.time() - _STALE_SECONDS
+            if is_dead(owner) or is_stale:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def process_scratch() -> Path:

@@ -1,31 +1,29 @@
 """audit: look at the dataset, and write one manifest for each split."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from statistics import median_low
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from sqlalchemy import Table, func, select
+
+from edgeproof.data.audit.records import VAL_COPIES, Audit
+from edgeproof.data.audit.run import audit
+from edgeproof.data.audit.splits import StoredSplits
+from edgeproof.data.readers.listing import SPLITS
+from edgeproof.db.tables import audit as tables
+from edgeproof.db.tables.audit import image, image_list
+from edgeproof.db.tables.core import blob, output, run, stage
 from edgeproof.errors import InputError, StageError
+from edgeproof.images.manifest import Manifest
 from edgeproof.system.hashing import hash_json
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output, StageKind
-
-if TYPE_CHECKING:
-    from sqlalchemy import Table
-
-    from edgeproof.data.audit.records import Audit
-    from edgeproof.data.audit.splits import StoredSplits
-    from edgeproof.tasks.job import Job
 
 SHOWN_PAIRS = 10
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.data.audit.records import VAL_COPIES
-    from edgeproof.data.audit.run import audit
-    from edgeproof.data.readers.listing import SPLITS
-    from edgeproof.db.tables import audit as tables
     from edgeproof.report import provable
 
     dataset = job.protocol.dataset
@@ -91,7 +89,6 @@ def _spread(values: Sequence[Any]) -> list[Any]:
 
 def _learned(job: Job) -> set[str]:
     """The hashes of the training images of the release that a model starts from, if one does."""
-    from edgeproof.images.manifest import Manifest
 
     origin = job.protocol.origin
     trained_on = (job.artifacts.fetch(lessons.manifests[0]) for lessons in (origin.lessons if origin else ()))
@@ -100,9 +97,6 @@ def _learned(job: Job) -> set[str]:
 
 def _image_rows(job: Job, result: Audit) -> dict[Table, list[dict[str, Any]]]:
     """The rows behind the view `images`. A split that an earlier audit stored is only pointed to."""
-    from sqlalchemy import func, select
-
-    from edgeproof.db.tables.audit import image, image_list
 
     lists, images = [], []
     for split in result.counts | result.unknown_counts:
@@ -127,10 +121,6 @@ def _image_rows(job: Job, result: Audit) -> dict[Table, list[dict[str, Any]]]:
 
 def _earlier_draw(job: Job, name: str) -> StoredSplits | None:
     """The newest draw for this dataset, or else for this study: its folder may have moved."""
-    from sqlalchemy import select
-
-    from edgeproof.data.audit.splits import StoredSplits
-    from edgeproof.db.tables.core import blob, output, run, stage
 
     query = (
         select(output.c.sha256)
@@ -164,7 +154,6 @@ def _stop_at_identical_images(result: Audit) -> None:
 
 
 STAGE = StageKind(
-    name="audit",
     version=3,
     scope=(),
     work=_work,

@@ -1,22 +1,20 @@
 """benchmark: how fast an engine is on its device. Engines of one shape share a result."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from edgeproof.tasks.rigs import rig_of
+import numpy as np
+from sqlalchemy import Table
+
+from edgeproof.db.tables import timing
+from edgeproof.runtimes.timing.benchmark import TimedLoop
+from edgeproof.stats.timings import FIRST_TIMING_RISK, p99_bounds
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.study.target import Timing
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-if TYPE_CHECKING:
-    from sqlalchemy import Table
-
-    from edgeproof.runtimes.timing.benchmark import TimedLoop
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.study.target import Timing
-    from edgeproof.tasks.job import Job
 
 LAUNCH_BOUND = 0.8  # the share of the GPU's time from which trtexec gives the same warning
 
@@ -35,19 +33,13 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     )
 
 
-def _work(job: Job) -> Output:
-    return time_engine(job, job.protocol.target(job.place.target).timing)
+def time_engine(job: Job, settings: Timing, risk: float = FIRST_TIMING_RISK) -> Output:
+    """Time the job's engine with these settings in place of its target's. The info is a `BenchmarkInfo`.
 
-
-def time_engine(job: Job, settings: Timing) -> Output:
-    """Time the job's engine with these settings in place of its target's. The info is a `BenchmarkInfo`."""
-    import numpy as np
-
-    from edgeproof.db.tables import timing
-    from edgeproof.stats.timings import FIRST_TIMING_RISK, p99_bounds
-
+    `risk` is that of the bounds on its p99.
+    """
     target = job.protocol.target(job.place.target).model_copy(update={"timing": settings})
-    with rig_of(job, alone=True) as rig:
+    with job.rig(alone=True) as rig:
         conditions, loops = rig.time(job.input("engine"), job.input("images"), target)
 
     emulated = job.info("engine", timing.EngineInfo).emulated
@@ -59,9 +51,13 @@ def time_engine(job: Job, settings: Timing) -> Output:
         else:
             rows[timing.mode_timing].append({"mode": loop.mode, **loop.figures})
         rows[timing.heat].extend(loop.seconds)
-        rows[timing.timing_sample].extend(_samples(loop))
+        which = {"mode": loop.mode, "batch_size": loop.batch_size}
+        rows[timing.timing_sample] += (
+            which | {"position": at, "round": number, "total_ms": total_ms, "device_ms": device_ms}
+            for at, (number, total_ms, device_ms) in enumerate(loop.samples)
+        )
     single = next(loop for loop in loops if (loop.mode, loop.batch_size) == ("tight", 1))
-    low, high = p99_bounds(np.array([total_ms for _, total_ms, _ in single.samples]), FIRST_TIMING_RISK)
+    low, high = p99_bounds(np.array([total_ms for _, total_ms, _ in single.samples]), risk)
     info = timing.BenchmarkInfo(
         warnings=list(_warnings(loops, target.cuda_graphs)),
         p50_ms=single.figures["p50_ms"],
@@ -74,18 +70,6 @@ def time_engine(job: Job, settings: Timing) -> Output:
     return Output(rows=dict(rows), info=info)
 
 
-def _samples(loop: TimedLoop) -> Iterator[dict[str, Any]]:
-    for position, (number, total_ms, device_ms) in enumerate(loop.samples):
-        yield {
-            "mode": loop.mode,
-            "batch_size": loop.batch_size,
-            "position": position,
-            "round": number,
-            "total_ms": total_ms,
-            "device_ms": device_ms,
-        }
-
-
 def _warnings(loops: list[TimedLoop], cuda_graphs: bool) -> Iterator[str]:
     for mode, batch_size, figures, *_ in loops:
         if mode != "tight" and figures["throttled"]:
@@ -93,22 +77,17 @@ def _warnings(loops: list[TimedLoop], cuda_graphs: bool) -> Iterator[str]:
             yield f"The {mode} measurement was throttled by {cause}: see the view latency_modes."
         launching = figures["enqueue_p50_ms"] or 0
         if (mode, batch_size) == ("tight", 1) and launching > LAUNCH_BOUND * figures["device_p50_ms"]:
-            cure = (
-                ""
-                if cuda_graphs
-                else " If your product can use a CUDA graph, set the target's `cuda_graphs`."
-            )
+            cure = " If your product can use a CUDA graph, set the target's `cuda_graphs`."
             yield (
                 "Launching this engine's kernels takes the CPU about as long as the GPU takes to run them, "
-                f"so a lower precision or a smaller model may be no faster.{cure}"
+                f"so a lower precision or a smaller model may be no faster.{'' if cuda_graphs else cure}"
             )
 
 
 STAGE = StageKind(
-    name="benchmark",
     version=2,
     scope=("model", "config", "seed", "target", "precision"),
-    work=_work,
+    work=lambda job: time_engine(job, job.protocol.target(job.place.target).timing),
     inputs=_inputs,
     params=_params,
     libraries=("numpy", "pillow"),  # it times the preprocessing too

@@ -4,26 +4,24 @@ This is the one place that decides which graph ships. The file in production pas
 engine is kept if the device can still load it, and otherwise one is built from its graph.
 """
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from edgeproof.db.tables import timing
 from edgeproof.errors import StageError
+from edgeproof.runtimes import agreement, engine_file
+from edgeproof.runtimes.engine_file import Header
+from edgeproof.runtimes.interface import Built
+from edgeproof.runtimes.rig import Rig
 from edgeproof.study.model_file import PRODUCTION, ModelFile
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
-from edgeproof.tasks.rigs import rig_of
+from edgeproof.system.hashing import hash_json
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 from edgeproof.tasks.wrap import network_graph
-
-if TYPE_CHECKING:
-    from edgeproof.runtimes.engine_file import Header
-    from edgeproof.runtimes.interface import Built
-    from edgeproof.runtimes.rig import Rig
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.tasks.job import Job
 
 REBUILT = (
     "The shipped engine was built for another device, or another version of its runtime, and cannot be "
@@ -56,9 +54,6 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.db.tables import timing
-    from edgeproof.runtimes import engine_file
-    from edgeproof.system.hashing import hash_json
 
     target, precision = job.protocol.target(job.place.target), str(job.place.precision)
     graph, path = graph_to_build(job, precision), job.scratch / "engine"
@@ -66,7 +61,7 @@ def _work(job: Job) -> Output:
     shipped = file.engine if file and file.precision == precision and file.sha256 != file.graph else None
     job.progress(0, f"building for {target.runtime}")
     # TensorRT picks its kernels by timing them, so other work on the GPU would make it pick slower ones.
-    with rig_of(job, alone=RUNTIMES[target.runtime].loads_cuda) as rig:
+    with job.rig(alone=RUNTIMES[target.runtime].loads_cuda) as rig:
         built = _still_loadable(job, rig, shipped) if shipped else None
         warnings = [REBUILT] if shipped and not built else []
         built = built or rig.build(graph, precision, target.batch_sizes, target.workspace_mb)
@@ -93,8 +88,6 @@ def _work(job: Job) -> Output:
 
 
 def _still_loadable(job: Job, rig: Rig, engine: str) -> Built | None:
-    from edgeproof.runtimes import engine_file
-    from edgeproof.runtimes.interface import Built
 
     header, payload = engine_file.read(job.artifacts.fetch(engine), job.artifacts.fetch)
     if (header.runtime, header.identity) != (rig.runtime, rig.describe().identity):
@@ -107,18 +100,16 @@ def graph_to_build(job: Job, precision: str) -> Path:
         return job.artifacts.fetch(file.graph if precision == file.precision else str(file.fp32_graph))
     if precision != "fp16" or job.protocol.application:  # A wrapped graph is in its precision.
         return job.input("graph")
-    import onnx
 
     from edgeproof.quantize.fp16 import to_fp16
 
     path = job.scratch / "fp16"
-    path.write_bytes(to_fp16(onnx.load_from_string(job.input("graph").read_bytes())).SerializeToString())
+    path.write_bytes(to_fp16(job.graph()).SerializeToString())
     return path
 
 
 def _check(job: Job, rig: Rig, graph: Path, engine: Path, header: Header) -> list[str]:
     """Raises StageError for a faulty engine. Returns a warning where it cannot be checked."""
-    from edgeproof.runtimes import agreement
 
     sizes = header.profiles or [1]
     if header.precision != "fp32" and sizes == [1]:
@@ -139,7 +130,6 @@ def _check(job: Job, rig: Rig, graph: Path, engine: Path, header: Header) -> lis
 
 
 STAGE = StageKind(
-    name="build",
     version=3,
     scope=("model", "config", "seed", "target", "precision"),
     work=_work,

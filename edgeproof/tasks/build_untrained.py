@@ -7,7 +7,6 @@ from edgeproof.tasks.stage import Input
 
 STAGE = replace(
     build.STAGE,
-    name="build_untrained",
     scope=("model", "config", "target", "precision"),
     work=lambda job: replace(build.STAGE.work(job), rows={}),  # the view `engines` is for those that can ship
     inputs=lambda protocol, place: {"graph": Input("export_untrained", place, "onnx")},

@@ -3,17 +3,15 @@
 Where `class_maps` found none, it first makes the maps by occlusion.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import stress
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place
-
-if TYPE_CHECKING:
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.tasks.job import Job
 
 MOST_DELETIONS = 100
 
@@ -30,7 +28,6 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-    import numpy as np
 
     from edgeproof.explain import covering, truth
     from edgeproof.explain.robustness import Scorer
@@ -56,6 +53,4 @@ def _work(job: Job) -> Output:
     return Output(files={"outputs": job.scratch / "outputs.npz"})
 
 
-STAGE = replace(
-    stress.STAGE, name="check_maps", work=_work, inputs=_inputs, params=_params, libraries=("pillow", "scipy")
-)
+STAGE = replace(stress.STAGE, work=_work, inputs=_inputs, params=_params, libraries=("pillow", "scipy"))

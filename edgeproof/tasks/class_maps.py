@@ -3,16 +3,14 @@
 An engine gives nothing but its outputs, so these are computed on this CPU. `check_maps` tests them on it.
 """
 
-from __future__ import annotations
+import math
 
-from typing import TYPE_CHECKING
+import numpy as np
 
 from edgeproof.study.model_file import ModelFile
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.tasks.job import Job
 
 FEWEST_CELLS = 25
 """A small input leaves a coarser map than this. Occlusion does better there, and costs little."""
@@ -23,9 +21,7 @@ def _file(protocol: ResolvedStudy, place: Place) -> ModelFile:
 
 
 def _work(job: Job) -> Output:
-    import math
 
-    import numpy as np
     import onnx
 
     from edgeproof.explain.class_maps import MAPS, grid_of, with_maps
@@ -43,7 +39,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="class_maps",
     version=1,
     scope=("model", "config", "target", "split"),
     work=_work,

@@ -3,18 +3,15 @@
 It reads training and validation images only, and its whole output is warnings.
 """
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from edgeproof.db.info import Info
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.tasks.job import Job
 
 
 def applies(protocol: ResolvedStudy, place: Place) -> bool:
@@ -31,13 +28,11 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
 
 
 def _work(job: Job) -> Output:
-    import numpy as np
-    import onnx
 
     from edgeproof.models.check_preprocessing import check_preprocessing
     from edgeproof.quantize.fidelity import SampleImages
 
-    pack, model = job.pack("images"), onnx.load_from_string(job.input("graph").read_bytes())
+    pack, model = job.pack("images"), job.graph()
     classes = json.loads(next(entry.value for entry in model.metadata_props if entry.key == "classes"))
     crops, position = np.array(list(pack.crops())), {name: at for at, name in enumerate(classes)}
     warnings = check_preprocessing(
@@ -55,7 +50,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="conventions",
     version=1,
     scope=("model", "config"),
     work=_work,

@@ -19,7 +19,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="convert",
     version=1,
     scope=(),
     work=_work,

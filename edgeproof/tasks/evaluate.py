@@ -5,9 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from edgeproof.db.tables.timing import EngineInfo
-from edgeproof.runtimes import engine_file
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.rigs import rig_of
 from edgeproof.tasks.scoring import score
 from edgeproof.tasks.stage import Input, Output, StageKind
 
@@ -16,20 +14,17 @@ NEVER = -1e9
 
 def work(job: Job) -> Output:
     emulated = job.info("engine", EngineInfo).emulated
-    classes = engine_file.read_header(job.input("engine")).classes
     keep_logits = job.protocol.needs_rule or job.place.split == "val"
-    pack = job.pack("images")
+    pack, classes = job.pack("images"), job.classes()
     # The dataset may have gained classes since a release. The file gets an output for each, which never wins.
-    new = sorted({image.label for image in pack.images} - set(classes)) * bool(
-        job.protocol.released(job.place.config)
-    )
-    with rig_of(job) as rig, closing(rig.outputs(job.input("engine"), job.input("images"))) as batches:
+    is_released = job.protocol.released(job.place.config)
+    new = sorted({image.label for image in pack.images} - set(classes)) if is_released else []
+    with job.rig() as rig, closing(rig.outputs(job.input("engine"), job.input("images"))) as batches:
         logits = (np.pad(batch, [(0, 0), (0, len(new))], constant_values=NEVER) for batch in batches)
         return score(job, pack, [*classes, *new], logits, rig.runtime, emulated, keep_logits)
 
 
 STAGE = StageKind(
-    name="evaluate",
     version=3,
     scope=("model", "config", "seed", "target", "precision", "split"),
     work=work,

@@ -6,18 +6,28 @@ import json
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from PIL import Image
+from sqlalchemy import Table
+
+from edgeproof.db import runs
+from edgeproof.db.info import Info
+from edgeproof.db.tables import explanation as tables
+from edgeproof.explain.remedy import hardened_study
+from edgeproof.explain.schema import Explanation
+from edgeproof.images.photographs import Photographs
+from edgeproof.report.pictures import as_base64
+from edgeproof.study.model_file import ModelFile
+from edgeproof.study.pixels import sides
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.build import place_of
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.pack import FIELD
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.version import __version__
 
 if TYPE_CHECKING:
-    from sqlalchemy import Table
-
     from edgeproof.explain.robustness import Scorer
-    from edgeproof.explain.schema import Explanation
-    from edgeproof.study.model_file import ModelFile
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.tasks.job import Job
 
 
 def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
@@ -39,19 +49,12 @@ def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
 
 
 def _work(job: Job) -> Output:
-    import numpy as np
-    from PIL import Image
 
-    from edgeproof.db.info import Info
     from edgeproof.explain import robustness, truth
     from edgeproof.explain.gallery import MapGallery
-    from edgeproof.explain.schema import Explanation
     from edgeproof.images.conditions import CONDITIONS, LEVELS, UNCHANGED
     from edgeproof.production.field_run import device_of
     from edgeproof.report import explanation as wording
-    from edgeproof.report.pictures import as_base64
-    from edgeproof.study.pixels import sides
-    from edgeproof.version import __version__
 
     (file,), wanted, pack = job.protocol.production.values(), job.protocol.explained, job.pack("images")
     assert wanted
@@ -115,10 +118,8 @@ def _work(job: Job) -> Output:
 
 
 def _scorer(job: Job, file: ModelFile) -> Scorer:
-    import numpy as np
 
     from edgeproof.explain.robustness import Scorer
-    from edgeproof.images.photographs import Photographs
     from edgeproof.stats.units import units_of
 
     drawn, images = (
@@ -133,9 +134,6 @@ def _scorer(job: Job, file: ModelFile) -> Scorer:
 
 def _suggest_a_study(job: Job, file: ModelFile, found: Explanation) -> None:
     """It needs the file's own run, and a network that can be trained."""
-    from edgeproof.db import runs
-    from edgeproof.explain.remedy import hardened_study
-    from edgeproof.study.resolved import ResolvedStudy
 
     if file.lessons and (weak := [found.name for found in found.ranges if found.is_weak]):
         made_by = ResolvedStudy.model_validate(runs.read(job.db, file.run_id).protocol)
@@ -143,7 +141,6 @@ def _suggest_a_study(job: Job, file: ModelFile, found: Explanation) -> None:
 
 
 def _rows(found: Explanation) -> dict[Table, Any]:
-    from edgeproof.db.tables import explanation as tables
 
     summary = dict(found) | dict(found.deletion) | {"maps_are_true": found.deletion.passed}
     summary["pointing_by_chance"] = found.marked and found.marked.near_by_chance
@@ -169,7 +166,6 @@ def _rows(found: Explanation) -> dict[Table, Any]:
 
 
 STAGE = StageKind(
-    name="explanation",
     version=1,
     scope=(),
     work=_work,

@@ -1,22 +1,15 @@
 """export: the FP32 ONNX graph that every later stage starts from."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from edgeproof.db.tables import training as tables
 from edgeproof.images.manifest import Manifest
 from edgeproof.study.pixels import sides
-from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.qat import final_weights
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-if TYPE_CHECKING:
-    import onnx
-
-    from edgeproof.tasks.job import Job
 
 CHECKED_IMAGES = 4
 
@@ -52,56 +45,41 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 def _work(job: Job) -> Output:
     from edgeproof.quantize.calibration import observed_digest
 
-    weights = job.protocol.weights[str(job.place.model)]
-    preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
-    model, error = _checked_graph(job, preprocessing)
-    row = _preprocessing_columns(preprocessing) | {
-        "n_outputs": model.graph.output[0].type.tensor_type.shape.dim[1].dim_value,
-        "file_sha256": weights.sha256 if weights.library == "onnx" else None,
-        "logit_error": error,
-    }
-    files = {"onnx": model.SerializeToString(), "observed": observed_digest(model).encode()}
-    return Output(files=files, rows={tables.export: [row]})
-
-
-def _checked_graph(job: Job, preprocessing: Preprocessing) -> tuple[onnx.ModelProto, float]:
-    """With how far its logits are from those of what it was made from."""
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
+    view = job.protocol.preprocessing(job.place.model, job.place.config)
     images = next(job.pack("sample").batches(CHECKED_IMAGES))
     images = images[[i % len(images) for i in range(CHECKED_IMAGES)]]
     if weights.library == "onnx":
         from edgeproof.models.own_graph import import_graph
 
-        model, error = import_graph(
-            weights, Manifest.read(job.input("classes")).classes, preprocessing, images
-        )
+        model, error = import_graph(weights, Manifest.read(job.input("classes")).classes, view, images)
     else:
         from edgeproof.models.networks import load_network
         from edgeproof.training.export import export_network
         from edgeproof.training.inference import Inference
 
         network, spec = load_network(job.input("weights"))
-        inference = Inference(network, preprocessing.image_size, config.test_flip, config.test_scales)
-        exported = export_network(inference, spec, preprocessing, images)
+        inference = Inference(network, view.image_size, config.test_flip, config.test_scales)
+        exported = export_network(inference, spec, view, images)
         model, error = exported.model, exported.error
         job.log(f"Exported by {exported.exporter}.")
-    return model, error
-
-
-def _preprocessing_columns(used: Preprocessing) -> dict[str, Any]:
-    return {
-        **dict(zip(("image_size", "image_width"), used.shape, strict=True)),
-        **dict(zip(("resize", "resize_width"), sides(used.resize), strict=True)),
-        "crop_mode": used.crop_mode,
-        "interpolation": used.interpolation,
-        "channels": used.channels,
-        "mean": str(list(used.mean)),
-        "std": str(list(used.std)),
+    row = {
+        **dict(zip(("image_size", "image_width"), view.shape, strict=True)),
+        **dict(zip(("resize", "resize_width"), sides(view.resize), strict=True)),
+        "crop_mode": view.crop_mode,
+        "interpolation": view.interpolation,
+        "channels": view.channels,
+        "mean": str(list(view.mean)),
+        "std": str(list(view.std)),
+        "n_outputs": model.graph.output[0].type.tensor_type.shape.dim[1].dim_value,
+        "file_sha256": weights.sha256 if weights.library == "onnx" else None,
+        "logit_error": error,  # how far its logits are from those of what it was made from
     }
+    files = {"onnx": model.SerializeToString(), "observed": observed_digest(model).encode()}
+    return Output(files=files, rows={tables.export: [row]})
 
 
 STAGE = StageKind(
-    name="export",
     version=3,
     scope=("model", "config", "seed"),
     work=_work,

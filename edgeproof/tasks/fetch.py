@@ -1,18 +1,17 @@
 """fetch: download a model's published weights, so that a search learns early if it cannot have them."""
 
+from edgeproof.models.downloads import download
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output, StageKind
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.models.downloads import download
 
     download(job.protocol.weights[str(job.place.model)])
     return Output()
 
 
 STAGE = StageKind(
-    name="fetch",
     version=1,
     scope=("model",),
     work=_work,

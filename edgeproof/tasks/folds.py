@@ -1,16 +1,14 @@
 """folds: the manifests of each fold of a cross-validation but the first, which is the audit's."""
 
-from __future__ import annotations
-
 import json
-from typing import TYPE_CHECKING
 
+from edgeproof.data.folds import Splits, further_splits
+from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.errors import InputError
+from edgeproof.images.manifest import Manifest
 from edgeproof.study.folds import further_folds, in_fold, split_fold
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.tasks.job import Job
 
 SPLITS = ("train", "val", "test")
 
@@ -24,9 +22,6 @@ def redirected(needed: Input, place: Place) -> Input:
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.data.folds import Splits, further_splits
-    from edgeproof.db.tables.audit import AuditInfo
-    from edgeproof.images.manifest import Manifest
 
     dataset, manifests = job.protocol.dataset, [Manifest.read(job.input(split)) for split in SPLITS]
     first, units = (
@@ -47,7 +42,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="folds",
     version=2,
     scope=(),
     work=_work,

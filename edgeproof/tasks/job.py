@@ -1,18 +1,28 @@
 """What a stage's work can see and do."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from edgeproof.data.readers import image_folder
 from edgeproof.db import checkpoints
 from edgeproof.db.connect import Database
 from edgeproof.db.info import SomeInfo
 from edgeproof.db.stages import ResolvedInput
 from edgeproof.db.store import Store
 from edgeproof.images.packs import Pack, PackIndex
+from edgeproof.remote.rig import SshRig
+from edgeproof.runtimes import engine_file
+from edgeproof.runtimes.rig import Rig
 from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system import settings
 from edgeproof.tasks.stage import Place
+
+if TYPE_CHECKING:
+    import onnx
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,6 @@ class Job:
     @cached_property
     def image_folder(self) -> Path:
         """Where the manifests' paths start, whatever form the dataset has."""
-        from edgeproof.data.readers import image_folder
 
         return image_folder(self.protocol.dataset.path)
 
@@ -45,6 +54,31 @@ class Job:
 
     def pack(self, role: str) -> Pack:
         return Pack(PackIndex.model_validate_json(self.input(role).read_bytes()), self.artifacts.fetch)
+
+    def graph(self) -> "onnx.ModelProto":
+        """The input `graph`, loaded."""
+        import onnx
+
+        return onnx.load_from_string(self.input("graph").read_bytes())
+
+    def classes(self) -> list[str]:
+        """Those of the input `engine`, in the order of its outputs."""
+        return engine_file.read_header(self.input("engine")).classes
+
+    def rig(self, *, alone: bool = False) -> AbstractContextManager[Rig]:
+        """The target's device: this machine, or the board that it reaches by ssh.
+
+        With `alone`, no other stage runs on a board meanwhile. For this machine, the scheduler decides.
+        """
+
+        def fetch(sha256: str) -> Path:
+            unpublished = self.scratch / sha256
+            return unpublished if unpublished.exists() else self.artifacts.fetch(sha256)
+
+        target = self.protocol.target(self.place.target)
+        if target.ssh:
+            return closing(SshRig(target.runtime, target.ssh, fetch, self.log, self.progress, alone=alone))
+        return nullcontext(Rig(target.runtime, fetch, settings.home() / target.runtime, self.progress))
 
     def store(self, path: Path) -> str:
         """Upload a file now, so that it can be deleted. List the hash in `Output.stored`."""

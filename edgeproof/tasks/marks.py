@@ -1,26 +1,22 @@
 """marks: the masks of the images that `explain` looks at, cut as those images are."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
+import numpy as np
+
+from edgeproof.data.photographs import folder_of
+from edgeproof.data.readers.masks import Masks
 from edgeproof.db.info import Info
+from edgeproof.images.manifest import Item, Manifest
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.pack import FIELD
 from edgeproof.tasks.stage import Input, Output, StageKind
 
-if TYPE_CHECKING:
-    from edgeproof.tasks.job import Job
-
 
 def _work(job: Job) -> Output:
-    import numpy as np
 
-    from edgeproof.data.photographs import folder_of
-    from edgeproof.data.readers.masks import Masks
     from edgeproof.explain.marks import in_crop
-    from edgeproof.images.manifest import Item, Manifest
 
     (file,), wanted, pack = job.protocol.production.values(), job.protocol.explained, job.pack("images")
     assert wanted and wanted.masks
@@ -57,7 +53,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="marks",
     version=1,
     scope=("model", "config"),
     work=_work,

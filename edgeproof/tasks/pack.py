@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from edgeproof.bundle.manifest import odd_frame
+from edgeproof.data.photographs import folder_of
 from edgeproof.db.info import Info
 from edgeproof.errors import EdgeproofError, InputError
+from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Item, Manifest
 from edgeproof.images.packs import PackedImage, PackIndex, shard_ranges
 from edgeproof.images.sampling import spread_over_classes
@@ -28,7 +30,7 @@ TRIAL_IMAGES = 128
 FIELD = "field"
 
 
-def inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
+def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     if protocol.scores_the_field:
         return {"manifest": Input("photographs", place, FIELD)}
     if place.split == "trial":
@@ -40,7 +42,7 @@ def inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {"manifest": Input("audit", place, split), **spare}
 
 
-def params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
+def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     draws = {
         "calibration": {"count": protocol.calibration.images, "seed": protocol.calibration.seed},
         "sample": {"count": SAMPLE_IMAGES, "seed": 0},
@@ -53,9 +55,7 @@ def params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     } | (file.model_dump(include={"camera", "frame_sizes"}) if file else {})
 
 
-def work(job: Job) -> Output:
-    from edgeproof.data.photographs import folder_of
-    from edgeproof.images.decode import open_image
+def _work(job: Job) -> Output:
 
     preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
     images = _images(job)
@@ -115,17 +115,16 @@ def _images(job: Job) -> list[Item]:
         )
     if not images and "spare" in job.inputs:
         images = Manifest.read(job.input("spare")).images
-    draw = params(job.protocol, job.place)["draw"]
+    draw = _params(job.protocol, job.place)["draw"]
     return spread_over_classes(images, **draw) if draw else images
 
 
 STAGE = StageKind(
-    name="pack",
     version=2,
     scope=("model", "config", "split"),
-    work=work,
-    inputs=inputs,
-    params=params,
+    work=_work,
+    inputs=_inputs,
+    params=_params,
     libraries=("pillow",),
     reads_dataset=True,
 )

@@ -3,25 +3,20 @@
 For `explain` it is a draw of those, or of the file's validation images.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from edgeproof.data.photographs import read_photographs
 from edgeproof.db.info import Info
+from edgeproof.explain.sample import draw
 from edgeproof.images.manifest import Manifest
 from edgeproof.images.photographs import Photographs
 from edgeproof.study.explained import Explained
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.tasks.job import Job
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.data.photographs import read_photographs
-    from edgeproof.explain.sample import draw
 
     (file,) = job.protocol.production.values()
     dataset, explained = job.protocol.dataset, job.protocol.explained
@@ -59,7 +54,6 @@ def _seen_before(job: Job, explained: Explained, found: Photographs) -> Iterator
 
 
 STAGE = StageKind(
-    name="photographs",
     version=1,
     scope=(),
     work=_work,

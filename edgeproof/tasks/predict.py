@@ -4,6 +4,4 @@ from dataclasses import replace
 
 from edgeproof.tasks import unknown
 
-STAGE = replace(
-    unknown.STAGE, name="predict", version=2, params=lambda protocol, place: {}, kept_for_history=False
-)
+STAGE = replace(unknown.STAGE, version=2, params=lambda protocol, place: {}, kept_for_history=False)

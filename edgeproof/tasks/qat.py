@@ -1,15 +1,11 @@
 """qat: quantization-aware epochs. They are a stage, so configs with and without them share a training."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import fine_tune
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.tasks.job import Job
 
 
 def final_weights(protocol: ResolvedStudy, place: Place) -> Input:
@@ -34,7 +30,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="qat",
     version=2,
     scope=("model", "config", "seed"),
     work=_work,

@@ -36,7 +36,6 @@ def _work(job: Job) -> Output:
 
 STAGE = replace(
     benchmark.STAGE,
-    name="quick_benchmark",
     scope=("model", "config", "target", "precision"),
     work=_work,
     inputs=_inputs,

@@ -3,22 +3,17 @@
 The audit knows only today's splits. Since the release, an image may have moved from train to test.
 """
 
-from __future__ import annotations
-
 import json
-from typing import TYPE_CHECKING
 
+from edgeproof.data import miniatures
+from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Manifest
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.tasks.job import Job
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.data import miniatures
     from edgeproof.data.copies.between import copies_between
-    from edgeproof.images.decode import open_image
 
     test = Manifest.read(job.input("test")).images
     audited = {item.sha256 for split in ("train", "val") for item in Manifest.read(job.input(split)).images}
@@ -41,7 +36,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="recognize",
     version=1,
     scope=(),
     work=_work,

@@ -1,18 +1,13 @@
 """reference: PyTorch's own score on the test split, which shows what export and each runtime cost."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.export import inference_params
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.qat import final_weights
 from edgeproof.tasks.scoring import score
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.tasks.job import Job
 
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
@@ -37,7 +32,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="reference",
     version=2,
     scope=("model", "config", "seed", "split"),
     work=_work,

@@ -61,14 +61,12 @@ class StageKind:
     So `work` may let nothing else shape its output: not the names of models, configs or targets either.
     """
 
-    name: str
     version: int  # raise it when the same inputs would now give another output
     scope: tuple[str, ...]  # the fields of `Place` that tell two stages of this kind apart
     work: Callable[[Job], Output]
+    name: str = ""  # that of its file, which `stage_kind` fills in
     inputs: Callable[[ResolvedStudy, Place], Mapping[str, Input]] = lambda protocol, place: {}
-    params: Callable[[ResolvedStudy, Place], Any] = (
-        lambda protocol, place: {}
-    )  # JSON values or pydantic models
+    params: Callable[[ResolvedStudy, Place], Any] = lambda protocol, place: {}  # JSON, or pydantic models
     libraries: tuple[str, ...] = ()  # distribution names, whose versions enter the key
     runs_on: Literal["study", "target"] = "study"  # on the target, the device enters the key too
     reusable: bool = True
@@ -76,12 +74,8 @@ class StageKind:
     closing: bool = False  # it ends a run: it waits for every other stage, and runs however they ended
     reads_dataset: bool = False  # so its machine must see the dataset's folder
     sees_test_scores: bool = False  # so no policy is shown its result
-    kept_for_history: bool = (
-        False  # its files are small and reports read them, so `gc` keeps them for every run
-    )
-    time_limit: Literal["stage_minutes", "training_minutes"] = (
-        "stage_minutes"  # a key of the study's `limits`
-    )
+    kept_for_history: bool = False  # reports read its files, which are small, so `gc` keeps them all
+    time_limit: Literal["stage_minutes", "training_minutes"] = "stage_minutes"  # a key of `limits`
     # Its share of the machine. "training" is a GPU where there is one, and its kind then enters the key.
     cores: Literal["one", "training", "all"] = "one"
     # For such a stage, from its stored `params`. What it resolves to on the machine enters the key too.

@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from edgeproof.images.packs import PackIndex
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.system.hashing import hash_file
 from edgeproof.tasks import evaluate
-from edgeproof.tasks.stage import Output, StageKind
+from edgeproof.tasks.job import Job
+from edgeproof.tasks.stage import Output, Place, StageKind
 
 if TYPE_CHECKING:
     from edgeproof.explain.covering import Run
     from edgeproof.stats.noise import Array
-    from edgeproof.tasks.job import Job
 
 SHARD_BYTES = 64 << 20
 
@@ -21,11 +26,6 @@ SHARD_BYTES = 64 << 20
 @contextmanager
 def engine_of(job: Job, n_expected: int) -> Iterator[Run]:
     """Runs the input "engine" on its device, on crops that are made as they are needed and never stored."""
-    import numpy as np
-
-    from edgeproof.images.packs import PackIndex
-    from edgeproof.system.hashing import hash_file
-    from edgeproof.tasks.rigs import rig_of
 
     view, index, done = job.pack("images").preprocessing, job.scratch / "index", 0
     at_once = max(1, SHARD_BYTES // (3 * view.shape[0] * view.shape[1]))
@@ -44,16 +44,16 @@ def engine_of(job: Job, n_expected: int) -> Iterator[Run]:
             shard.unlink()
         return np.concatenate(found)
 
-    with rig_of(job) as rig:
+    with job.rig() as rig:
         yield run
 
 
-def _params(protocol: Any, _: Any) -> dict[str, int]:
+def _params(protocol: ResolvedStudy, _: Place) -> dict[str, int]:
+    assert protocol.explained
     return {"images": protocol.explained.n_stressed}
 
 
 def _work(job: Job) -> Output:
-    import numpy as np
 
     from edgeproof.images.conditions import LEVELS, under_each_level
 
@@ -65,7 +65,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="stress",
     version=1,
     scope=("model", "config", "seed", "target", "precision", "split"),
     work=_work,

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from edgeproof.db.tables.scores import ValidationInfo
-from edgeproof.runtimes import engine_file
 from edgeproof.tasks import evaluate
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.scoring import logits_file
@@ -13,11 +12,8 @@ from edgeproof.tasks.stage import Output
 
 
 def _work(job: Job) -> Output:
-    if not len(job.pack("images")):
-        n_classes = len(engine_file.read_header(job.input("engine")).classes)
-        nothing = logits_file(
-            job, job.pack("images"), [np.zeros((0, n_classes), np.float32)], np.zeros(0, int)
-        )
+    if not len(pack := job.pack("images")):
+        nothing = logits_file(job, pack, [np.zeros((0, len(job.classes())), np.float32)], np.zeros(0, int))
         return Output(files={"logits": nothing}, info=ValidationInfo())
     output = evaluate.work(job)
     with np.load(output.files["predictions"]) as arrays:
@@ -25,6 +21,4 @@ def _work(job: Job) -> Output:
     return replace(output, info=ValidationInfo(n_images=len(right), top1=right.mean(), loss=loss.mean()))
 
 
-STAGE = replace(
-    evaluate.STAGE, name="validate", work=_work, params=lambda protocol, place: {}, sees_test_scores=False
-)
+STAGE = replace(evaluate.STAGE, work=_work, params=lambda protocol, place: {}, sees_test_scores=False)

@@ -1,4 +1,4 @@
-"""A stage kind, a runtime and a policy are each one file and one registration."""
+"""A stage kind is one new file. A runtime and a policy are each one file and one registration."""
 
 import json
 import os
@@ -13,7 +13,6 @@ from tests.support import QUICK_TIMING, rows, write_study
 from tests.trapping import wait_for
 
 ADDITIONS = [
-    ("tasks/weigh.py", "tasks/__init__.py", "KINDS = (", '"weigh",'),
     ("runtimes/twin.py", "study/runtimes.py", "RUNTIMES = {", '"twin": RuntimeKind("twin:Twin"),'),
     ("planning/policies/lightest.py", "planning/policies/__init__.py", "POLICIES = (", '"lightest",'),
 ]
@@ -23,6 +22,7 @@ def test_a_study_runs_with_all_three_through_a_kill_and_a_resume(
     home, traps, shared_dataset, tmp_path, monkeypatch
 ):
     copy = shutil.copytree(Path(package.__file__).parent, tmp_path / "code" / "edgeproof")
+    shutil.copy(Path(__file__).parent / "plugins" / "weigh.py", copy / "tasks")
     for file, registry, opening, entry in ADDITIONS:
         shutil.copy(Path(__file__).parent / "plugins" / Path(file).name, copy / file)
         (copy / registry).write_text((copy / registry).read_text().replace(opening, opening + entry))

@@ -1,15 +1,13 @@
 """What the audit publishes."""
 
 from pydantic import Field
-from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Text
 
 from edgeproof.db.info import Info
-from edgeproof.db.tables.core import metadata, result_id
+from edgeproof.db.tables.core import result_table
 
-leak = Table(
+leak = result_table(
     "ep_leak",
-    metadata,
-    result_id(),
     Column("path", Text, primary_key=True),
     Column("match", Text, primary_key=True),
     Column("kind", Text, nullable=False),  # as `Leak.kind`
@@ -20,10 +18,8 @@ leak = Table(
     Column("leaked", Boolean, nullable=False),
 )
 
-finding = Table(
+finding = result_table(
     "ep_finding",
-    metadata,
-    result_id(),
     Column("position", Integer, primary_key=True),
     Column("path", Text, nullable=False),
     Column("kind", Text, nullable=False),  # unreadable, dropped, set_aside, copy_in_train, label_conflict
@@ -31,10 +27,8 @@ finding = Table(
 )
 
 # A manifest's slice columns, for test images. Its `group` column is here too, as the slice "group".
-image_slice = Table(
+image_slice = result_table(
     "ep_image_slice",
-    metadata,
-    result_id(),
     Column("path", Text, primary_key=True),
     Column("slice", Text, primary_key=True),
     Column("value", Text, nullable=False),
@@ -42,19 +36,15 @@ image_slice = Table(
 
 # An audit runs in every run, and mostly finds the same images. So each split's images are stored only by
 # the first audit that finds them, and later audits point to that one.
-image_list = Table(
+image_list = result_table(
     "ep_image_list",
-    metadata,
-    result_id(),
     Column("split", Text, primary_key=True),
     Column("digest", Text, nullable=False, index=True),  # of the split's rows in ep_image
     Column("stored_with", ForeignKey("ep_result.result_id")),  # NULL where the rows are this result's own
 )
 
-image = Table(
+image = result_table(
     "ep_image",
-    metadata,
-    result_id(),
     Column("split", Text, primary_key=True),
     Column("path", Text, primary_key=True),
     Column("sha256", Text, nullable=False),

@@ -3,6 +3,8 @@
 Times are UTC, on the database's clock.
 """
 
+from typing import Any
+
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -20,6 +22,7 @@ from sqlalchemy import (
     false,
     text,
 )
+from sqlalchemy.types import TypeEngine
 
 # SQLite can only alter a constraint that has a name.
 metadata = MetaData(
@@ -179,13 +182,12 @@ worker = Table(
 )
 
 
-def result_id(primary_key: bool = True) -> Column[int]:
-    """The first column of every table that a stage fills through `Output.rows`."""
-    return Column(
-        "result_id",
-        ForeignKey("ep_result.result_id"),
-        primary_key=primary_key,
-        nullable=False,
-        index=not primary_key,
-        autoincrement=False,
-    )
+def result_table(name: str, *own: Column[Any], **options: Any) -> Table:
+    """A table that a stage fills through `Output.rows`. Its primary key begins with `result_id`."""
+    first = Column[int]("result_id", ForeignKey(result.c.result_id), primary_key=True, autoincrement=False)
+    return Table(name, metadata, first, *own, **options)
+
+
+def columns(kind: type[TypeEngine[Any]], *names: str, **options: Any) -> list[Column[Any]]:
+    """Several columns that differ only in their names."""
+    return [Column(name, kind, **options) for name in names]

@@ -1,58 +1,44 @@
 """What a shipped file made of field photographs."""
 
-from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, Integer, Text
 
-from edgeproof.db.tables.core import metadata, result_id
+from edgeproof.db.tables.core import columns, result_table
 
-field_score = Table(
+field_score = result_table(
     "ep_field_score",
-    metadata,
-    result_id(),
-    *(
-        Column(name, Text, nullable=False)
-        for name in ("study", "photographs", "sha256", "runtime", "headline")
-    ),
+    *columns(Text, "study", "photographs", "sha256", "runtime", "headline", nullable=False),
     Column("device", Text),
     Column("release", Integer),
-    *(Column(name, Integer, nullable=False) for name in ("file_run_id", "n_images", "n_labelled")),
-    *(Column(name, Double) for name in ("top1", "top1_low", "top1_high")),
+    *columns(Integer, "file_run_id", "n_images", "n_labelled", nullable=False),
+    *columns(Double, "top1", "top1_low", "top1_high"),
     Column("test_top1", Double, nullable=False),
-    *(Column(name, Boolean, nullable=False) for name in ("clearly_worse", "drifted")),
+    *columns(Boolean, "clearly_worse", "drifted", nullable=False),
     Column("drift_ruled_out", Boolean),
-    *(Column(name, Double) for name in ("missed", "false_rejects", "answered")),
+    *columns(Double, "missed", "false_rejects", "answered"),
 )
 
-field_part = Table(
+field_part = result_table(
     "ep_field_part",
-    metadata,
-    result_id(),
     Column("position", Integer, primary_key=True),
-    *(Column(name, Text, nullable=False) for name in ("part", "value")),
+    *columns(Text, "part", "value", nullable=False),
     Column("n_images", Integer, nullable=False),
     Column("top1", Double, nullable=False),
-    *(Column(name, Double) for name in ("test_top1", "change_low", "change_high")),
+    *columns(Double, "test_top1", "change_low", "change_high"),
     Column("clearly_worse", Boolean, nullable=False),
 )
 
-field_measure = Table(
+field_measure = result_table(
     "ep_field_measure",
-    metadata,
-    result_id(),
     Column("position", Integer, primary_key=True),
-    *(Column(name, Text, nullable=False) for name in ("kind", "measure")),
+    *columns(Text, "kind", "measure", nullable=False),
     Column("class_name", Text),
     Column("field", Double, nullable=False),
-    *(
-        Column(name, Double)
-        for name in ("field_low", "field_high", "test", "change", "change_low", "change_high")
-    ),
+    *columns(Double, "field_low", "field_high", "test", "change", "change_low", "change_high"),
     Column("flagged", Boolean, nullable=False),
 )
 
-field_prediction = Table(
+field_prediction = result_table(
     "ep_field_prediction",
-    metadata,
-    result_id(),
     Column("path", Text, primary_key=True),
     Column("label", Text),
     Column("predicted", Text, nullable=False),

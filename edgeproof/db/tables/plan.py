@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Boolean, Column, DateTime, Double, ForeignKey, Integer, Table, Text
 
-from edgeproof.db.tables.core import metadata
+from edgeproof.db.tables.core import columns, metadata
 
 round_ = Table(
     "ep_round",
@@ -21,7 +21,7 @@ planned_candidate = Table(
     "ep_planned_candidate",
     metadata,
     Column("run_id", ForeignKey("ep_run.run_id"), primary_key=True),
-    *(Column(name, Text, primary_key=True) for name in ("model", "config", "target", "precision")),
+    *columns(Text, "model", "config", "target", "precision", primary_key=True),
     Column("position", Integer, nullable=False),
     Column("seeds", JSON, nullable=False),
     Column("round", Integer, nullable=False),

@@ -1,25 +1,21 @@
 """What calibration and quantization publish."""
 
 from pydantic import Field
-from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, Integer, Text
 
 from edgeproof.db.info import Info
-from edgeproof.db.tables.core import metadata, result_id
+from edgeproof.db.tables.core import result_table
 
-calibration_image = Table(
+calibration_image = result_table(
     "ep_calibration_image",
-    metadata,
-    result_id(),
     Column("path", Text, primary_key=True),
     Column("label", Text, nullable=False),
     Column("sha256", Text, nullable=False),
     sqlite_with_rowid=False,
 )
 
-int8_trial = Table(
+int8_trial = result_table(
     "ep_int8_trial",
-    metadata,
-    result_id(),
     Column("trial", Integer, primary_key=True),  # from 1, in the order tried
     Column("chosen", Boolean, nullable=False),
     Column("method", Text, nullable=False),
@@ -37,10 +33,8 @@ int8_trial = Table(
     Column("fp32_val_top1", Double),
 )
 
-int8_layer = Table(
+int8_layer = result_table(
     "ep_int8_layer",
-    metadata,
-    result_id(),
     Column("position", Integer, primary_key=True),
     Column("layer", Text, nullable=False),
     Column("in_int8", Boolean, nullable=False),

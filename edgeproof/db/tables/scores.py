@@ -1,14 +1,12 @@
 """What an evaluation publishes. Its `result_id` is the views' `evaluation_id`."""
 
-from sqlalchemy import Boolean, Column, Double, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, Integer, Text
 
 from edgeproof.db.info import Info
-from edgeproof.db.tables.core import metadata, result_id
+from edgeproof.db.tables.core import result_table
 
-evaluation = Table(
+evaluation = result_table(
     "ep_evaluation",
-    metadata,
-    result_id(),
     Column("runtime", Text, nullable=False),
     Column("emulated", Boolean, nullable=False),
     Column("n_images", Integer, nullable=False),
@@ -18,10 +16,8 @@ evaluation = Table(
     Column("macro_top1", Double, nullable=False),
 )
 
-class_score = Table(
+class_score = result_table(
     "ep_class_score",
-    metadata,
-    result_id(),
     Column("class_name", Text, primary_key=True),
     Column("support", Integer, nullable=False),
     Column("class_recall", Double),
@@ -30,20 +26,16 @@ class_score = Table(
     sqlite_with_rowid=False,
 )
 
-confusion = Table(
+confusion = result_table(
     "ep_confusion",
-    metadata,
-    result_id(),
     Column("label", Text, primary_key=True),
     Column("predicted", Text, primary_key=True),
     Column("n_images", Integer, nullable=False),
     sqlite_with_rowid=False,
 )
 
-prediction = Table(
+prediction = result_table(
     "ep_prediction",
-    metadata,
-    result_id(),
     Column("path", Text, primary_key=True),
     Column("label", Text, nullable=False),
     Column("predicted", Text, nullable=False),

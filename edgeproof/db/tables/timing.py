@@ -2,20 +2,16 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text
 
 from edgeproof.db.info import Info
-from edgeproof.db.tables.core import metadata, result_id
-
-
-def _doubles(*names: str, nullable: bool) -> list[Column[Any]]:
-    return [Column(name, Double, nullable=nullable) for name in names]
+from edgeproof.db.tables.core import columns, result_table
 
 
 def _telemetry() -> list[Column[Any]]:
     """NULL where the machine has no such sensor."""
     return [
-        *_doubles("gpu_mhz", "cpu_mhz", "temperature_c", "watts", nullable=True),
+        *columns(Double, "gpu_mhz", "cpu_mhz", "temperature_c", "watts"),
         Column("throttled", Boolean),
         Column("throttled_by", Text),
     ]
@@ -24,29 +20,25 @@ def _telemetry() -> list[Column[Any]]:
 def _figures() -> list[Column[Any]]:
     return [
         Column("n_timings", Integer, nullable=False),
-        *_doubles("mean_ms", "p50_ms", "p90_ms", "p95_ms", "p99_ms", "max_ms", nullable=False),
-        *_doubles("device_p50_ms", "device_p99_ms", "images_per_s", "peak_memory_mb", nullable=False),
-        *_doubles("p99_upper_ms", "gpu_memory_mb", "joules_per_image", "enqueue_p50_ms", nullable=True),
+        *columns(Double, "mean_ms", "p50_ms", "p90_ms", "p95_ms", "p99_ms", "max_ms", nullable=False),
+        *columns(Double, "device_p50_ms", "device_p99_ms", "images_per_s", "peak_memory_mb", nullable=False),
+        *columns(Double, "p99_upper_ms", "gpu_memory_mb", "joules_per_image", "enqueue_p50_ms"),
         Column("noisy", Boolean, nullable=False),
         Column("noise", Text),
         *_telemetry(),
     ]
 
 
-engine = Table(
+engine = result_table(
     "ep_engine",
-    metadata,
-    result_id(),
     Column("emulated", Boolean, nullable=False),
     Column("engine_bytes", BigInteger, nullable=False),
     Column("built_for", Text, nullable=False),
     Column("build_log", Text, nullable=False),
 )
 
-engine_layer = Table(
+engine_layer = result_table(
     "ep_engine_layer",
-    metadata,
-    result_id(),
     Column("position", Integer, primary_key=True),
     Column("name", Text, nullable=False),
     Column("kind", Text, nullable=False),
@@ -54,10 +46,8 @@ engine_layer = Table(
 )
 
 # What holds for all of a benchmark's measurements.
-benchmark = Table(
+benchmark = result_table(
     "ep_benchmark",
-    metadata,
-    result_id(),
     Column("emulated", Boolean, nullable=False),
     Column("device", Text, nullable=False),
     Column("jetpack", Text),
@@ -66,38 +56,30 @@ benchmark = Table(
     Column("cpu_mhz_limits", Text),
     Column("threads", Integer),
     Column("cuda_graphs", Boolean, nullable=False),
-    *_doubles("preprocess_p50_ms", "preprocess_p99_ms", nullable=False),
+    *columns(Double, "preprocess_p50_ms", "preprocess_p99_ms", nullable=False),
 )
 
 # One inference after another, with no pause: the figures that requirements are judged on.
-timing = Table(
-    "ep_timing", metadata, result_id(), Column("batch_size", Integer, primary_key=True), *_figures()
-)
+timing = result_table("ep_timing", Column("batch_size", Integer, primary_key=True), *_figures())
 
 # The camera-paced and the sustained measurement, both with a batch of one.
-mode_timing = Table(
-    "ep_mode_timing", metadata, result_id(), Column("mode", Text, primary_key=True), *_figures()
-)
+mode_timing = result_table("ep_mode_timing", Column("mode", Text, primary_key=True), *_figures())
 
-timing_sample = Table(
+timing_sample = result_table(
     "ep_timing_sample",
-    metadata,
-    result_id(),
     Column("mode", Text, primary_key=True),  # tight or camera; a sustained run's millions are in ep_heat
     Column("batch_size", Integer, primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("round", Integer, nullable=False),
-    *_doubles("total_ms", "device_ms", nullable=False),
+    *columns(Double, "total_ms", "device_ms", nullable=False),
     sqlite_with_rowid=False,
 )
 
-heat = Table(
+heat = result_table(
     "ep_heat",
-    metadata,
-    result_id(),
     Column("elapsed_s", Integer, primary_key=True),
     Column("n_timings", Integer, nullable=False),
-    *_doubles("p50_ms", "max_ms", nullable=False),
+    *columns(Double, "p50_ms", "max_ms", nullable=False),
     *_telemetry(),
 )
 

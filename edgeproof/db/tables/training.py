@@ -1,14 +1,12 @@
 """What training and export publish."""
 
-from sqlalchemy import Column, Double, Integer, Table, Text
+from sqlalchemy import Column, Double, Integer, Text
 
 from edgeproof.db.info import Info
-from edgeproof.db.tables.core import metadata, result_id
+from edgeproof.db.tables.core import result_table
 
-training = Table(
+training = result_table(
     "ep_training",
-    metadata,
-    result_id(),
     Column("weights_sha256", Text),  # of the file that it started from; NULL for random weights
     # The rest is NULL where nothing was trained.
     Column("best_epoch", Integer),
@@ -18,10 +16,8 @@ training = Table(
     Column("threads", Integer),
 )
 
-epoch = Table(
+epoch = result_table(
     "ep_epoch",
-    metadata,
-    result_id(),
     Column("epoch", Integer, primary_key=True),
     Column("lr", Double, nullable=False),
     Column("train_loss", Double, nullable=False),
@@ -30,10 +26,8 @@ epoch = Table(
     Column("seconds", Double, nullable=False),
 )
 
-export = Table(
+export = result_table(
     "ep_export",
-    metadata,
-    result_id(),
     Column("file_sha256", Text),  # of a user's own ONNX file
     Column("image_size", Integer, nullable=False),  # the height, where there is a width; so is `resize`
     Column("resize", Integer, nullable=False),

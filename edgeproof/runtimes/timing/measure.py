@@ -1,12 +1,10 @@
 """Times one engine in each mode that a target asks for, with the board's sensors read alongside."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import psutil
@@ -22,10 +20,8 @@ from edgeproof.runtimes.jetson.sensors import Reading, Sensors
 from edgeproof.runtimes.timing import loops, summary
 from edgeproof.stats.timings import p99_bounds
 from edgeproof.study.application import as_input
-
-if TYPE_CHECKING:
-    from edgeproof.study.preprocessing import Preprocessing
-    from edgeproof.study.target import Target, Timing
+from edgeproof.study.preprocessing import Preprocessing
+from edgeproof.study.target import Target, Timing
 
 Mode = Literal["tight", "camera", "sustained"]
 MB = 1 << 20

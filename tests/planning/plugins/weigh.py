@@ -9,7 +9,6 @@ class Weight(Info):
 
 
 STAGE = StageKind(
-    name="weigh",
     version=1,
     scope=("model", "config", "seed"),
     inputs=lambda protocol, place: {"graph": Input("export", place, "onnx")},
