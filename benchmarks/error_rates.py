@@ -8,6 +8,7 @@ product's decision code, and "recipes" compares means over seeds. The tests run 
 """
 
 import argparse
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from scipy.special import ndtr, ndtri
 
 from edgeproof.stats.bounds import LargestDrop, Share
 from edgeproof.stats.classic import ALPHA
-from edgeproof.stats.compare import Contrast, compare, judge_family, pairs
+from edgeproof.stats.compare import Contrast, compare, judge_family
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import EarlierRuns, Evidence, Holdout, Key, Results, Scored
@@ -68,7 +69,7 @@ def any_false_winner(seeds: int, shift: float, trials: int, models: int = 5) -> 
     wrong = 0
     for _ in range(trials):
         samples = [Sample(right) for right in simulate(rng, models, seeds, shift)]
-        family = judge_family([Contrast.of(samples[a], samples[b]) for a, b in pairs(models)])
+        family = judge_family([Contrast.of(a, b) for a, b in itertools.combinations(samples, 2)])
         wrong += any(comparison.outcome != "inconclusive" for comparison in family)
     return wrong / trials
 
@@ -141,6 +142,7 @@ def _trial(index: int, recipe: Recipe, right: Array, labels: Array) -> Results:
             predicted=np.where(row[:TEST], labels, (labels + 1) % CLASSES),
             label_rank=2 - row[:TEST],
             confidence=np.ones(TEST),
+            columns=np.arange(CLASSES),
         )
         for seed, row in enumerate(right)
     ]

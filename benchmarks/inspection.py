@@ -16,7 +16,7 @@ from scipy import special
 from edgeproof.metrics import Requirement, pass_reject
 from edgeproof.metrics.declared.inspection import FALSE_REJECTS, MISSED
 from edgeproof.metrics.observations import Observations
-from edgeproof.metrics.outputs import Outputs, SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.rule import DecisionRule
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.noise import Array
@@ -73,7 +73,7 @@ def trained_study(
         rule = pass_reject.fit(validation, CLASSES, GOOD, needs, has_folds=folds > 1).rule
         assert rule
         test = parts.outputs(direction, np.flatnonzero(fold == tested))
-        seen.append(Observations.of(SplitOutputs.of(test), CLASSES, rule))
+        seen.append(Observations.of(test, CLASSES, rule))
         truths.append(true_miss_rate(rule, direction, gap))
     return seen[0].joined(seen[1:]), truths[0]
 
@@ -106,7 +106,7 @@ def established(studies: int, missed: float, false_rejects: float, validation: i
             Parts.draw(rng, n, 3 * n, gap, 1).outputs(direction, np.arange(4 * n)) for n in (validation, 600)
         )
         used = pass_reject.fit(val, CLASSES, GOOD, needs).rule if fitted else rule
-        seen = Observations.of(SplitOutputs.of(test), CLASSES, used)
+        seen = Observations.of(test, CLASSES, used)
         met += all(need.status(*need.measure(seen).bounds(ALPHA)) == "met" for need in needs)  # type: ignore[union-attr]
     return met / studies
 

@@ -11,6 +11,7 @@ import hashlib
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +22,14 @@ from edgeproof.images.manifest import Item
 from edgeproof.metrics import Requirement, not_sure
 from edgeproof.metrics.declared.answers import ANSWERED, ERROR, UNKNOWN_ACCEPTED
 from edgeproof.metrics.observations import Observations
-from edgeproof.metrics.outputs import Outputs, SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.rule import DecisionRule, FittedRule
 
 DRAWS = 20
 LIMITS = ({ERROR: 0.05}, {ERROR: 0.1, UNKNOWN_ACCEPTED: 0.3})
 
 
-def draws(features: np.ndarray, paths: list[str]) -> Iterator[tuple[str, SplitOutputs, SplitOutputs]]:
+def draws(features: np.ndarray, paths: list[str]) -> Iterator[tuple[str, Outputs, Outputs]]:
     split = np.array([path.split("/")[0] for path in paths])
     names, truth = np.unique([path.split("/")[1] for path in paths], return_inverse=True)
     features = scale(features.astype(np.float64))
@@ -50,10 +51,10 @@ def draws(features: np.ndarray, paths: list[str]) -> Iterator[tuple[str, SplitOu
             ("a third of test", moved, (split == "test") & ~moved),
         ):
             first, second = (outputs.take(np.flatnonzero(known & mask)) for mask in (val, test))
-            yield name, SplitOutputs(first, unknown[0]), SplitOutputs(second, unknown[1])
+            yield name, replace(first, unknown=unknown[0]), replace(second, unknown=unknown[1])
 
 
-def plain(validation: SplitOutputs, limits: not_sure.Limits) -> FittedRule:
+def plain(validation: Outputs, limits: not_sure.Limits) -> FittedRule:
     """The lowest top probability at which the validation figures are within the limits."""
     sweep = not_sure.Ranked(validation, "probability", 1).sweep()
     within = np.all([sweep.shares[name] <= limit for name, limit in limits.items()], axis=0)
@@ -82,8 +83,8 @@ def measure(features: np.ndarray, paths: list[str]) -> None:
                 shares = [rates[one].value for one in (ANSWERED, ERROR, UNKNOWN_ACCEPTED)]
                 held = all(rates[one].value <= limit for one, limit in limits.items())
                 shown = all(rates[one].bounds(0.05)[1] <= limit for one, limit in limits.items())
-                sizes = len(validation.known), len(test.known), len(test.unknown)
-                top1 = 1 - test.known.wrong.mean()
+                sizes = len(validation), len(test), len(test.unknown or ())
+                top1 = 1 - test.wrong.mean()
                 found[name, str({metric.key: limit for metric, limit in limits.items()}), method].append(
                     [*shares, held, shown, top1, *sizes]
                 )

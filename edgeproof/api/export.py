@@ -132,7 +132,7 @@ def _derived_study(db: Database, wanted: Shipment, application: ApplicationName 
         raise InputError(NO_OPENCV)
     target = protocol.target(key.target)
     graph_only = target.runtime != wanted.runtime
-    needs_fp32 = protocol.requirements.fp32_kept is not None and not graph_only
+    needs_fp32 = "conversion" in protocol.requirements.topics and not graph_only
     precisions = list(dict.fromkeys(["fp32"] * needs_fp32 + [key.precision]))
     target = Target(name=target.name, runtime=wanted.runtime) if graph_only else target
     parent = protocol.adapted or Adapted(

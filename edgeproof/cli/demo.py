@@ -9,7 +9,8 @@ def demo(*, json: JsonFlag = False) -> int:
     from edgeproof.cli.run import run
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
-    from edgeproof.queries.verdicts import load_thumbnails, load_verdict
+    from edgeproof.queries.stored import load_thumbnails
+    from edgeproof.queries.verdicts import load_verdict
     from edgeproof.report.html import render
     from edgeproof.study.demo import write_demo
     from edgeproof.system import settings

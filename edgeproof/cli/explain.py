@@ -64,7 +64,7 @@ def show_explanation(
     images: bool = True,
 ) -> None:
     """Print it, and write its page."""
-    from edgeproof.queries.explanations import load_pictures
+    from edgeproof.queries.stored import load_thumbnails
     from edgeproof.report import explanation
     from edgeproof.system import settings
 
@@ -77,7 +77,7 @@ def show_explanation(
         if not (html or json):
             return
     html = html or settings.home() / "explanations" / f"run-{found.run_id}.html"
-    write_file(html, explanation.render(found, load_pictures(db, found.run_id) if images else {}), "--html")
+    write_file(html, explanation.render(found, load_thumbnails(db, found.run_id) if images else {}), "--html")
     if json:
         print_json(found.model_dump(mode="json") | {"page": html})
     else:

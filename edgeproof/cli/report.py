@@ -40,7 +40,8 @@ def report(
     from edgeproof.db.connect import connect
     from edgeproof.production.field_run import load_field_report
     from edgeproof.queries.explanations import load_explanation
-    from edgeproof.queries.verdicts import load_thumbnails, require_verdict
+    from edgeproof.queries.stored import load_thumbnails
+    from edgeproof.queries.verdicts import require_verdict
     from edgeproof.report.terminal import show
 
     db = connect()

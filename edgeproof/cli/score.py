@@ -84,7 +84,7 @@ def show_field_report(
 ) -> None:
     """Print it, and write its page and its list to label."""
     from edgeproof.production import field_page
-    from edgeproof.production.field_run import load_field_thumbnails
+    from edgeproof.queries.stored import load_thumbnails
     from edgeproof.system import settings
     from edgeproof.system.writing import replace_file, write_file
 
@@ -92,7 +92,7 @@ def show_field_report(
     if to_label and not report.to_label:
         err.print(f"{to_label} is not written, because every photograph has a label already.", soft_wrap=True)
     to_label = (to_label or html.with_name(f"run-{report.run_id}-to-label.csv")) if report.to_label else None
-    thumbnails = load_field_thumbnails(db, report.run_id) if images else {}
+    thumbnails = load_thumbnails(db, report.run_id) if images else {}
     page = field_page.render(report, thumbnails, to_label)
     try:
         if is_named:

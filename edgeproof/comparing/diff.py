@@ -22,7 +22,6 @@ from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Sample
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Subset, same_checkpoints
-from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.schema import Figure
 
 SECTIONS = ("models", "configs", "targets")
@@ -183,7 +182,7 @@ def _outcomes(
             ]
             contrast = Contrast.of(new, old, shared[0].units, paired=bool(paired))
             changes[key].before_shared, changes[key].after_shared = scores[key] = old.mean, new.mean
-            changes[key].change = difference(contrast)
+            changes[key].change = Figure.of(contrast)
             tests.append((changes[key], contrast))
 
     rivals = _rivals(matches)

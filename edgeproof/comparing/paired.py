@@ -22,8 +22,6 @@ from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, Outcome
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.stats.settle import remedy
-from edgeproof.verdict.candidates import figure
-from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.schema import Figure
 
 UNSHARED = {
@@ -76,9 +74,9 @@ def paired_comparison(a: Side, b: Side, min_gain: float, common: bool = False) -
     clean_units = subset_units(units, clean)
     contrast = contrast_on(clean)
     judged = contrast.judge(min_gain)
-    with_leaks = difference(contrast_on(np.arange(len(ours)))) if leaked.any() else None
+    with_leaks = Figure.of(contrast_on(np.arange(len(ours)))) if leaked.any() else None
     first, second = (
-        Score(name=side.name, n_seeds=len(right), top1=figure(Share.of(right[:, clean], clean_units)))
+        Score(name=side.name, n_seeds=len(right), top1=Figure.of(Share.of(right[:, clean], clean_units)))
         for side, right in zip((a, b), scores, strict=True)
     )
     notes = [

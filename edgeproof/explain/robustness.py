@@ -14,10 +14,9 @@ from edgeproof.metrics.declared.accuracy import TOP1
 from edgeproof.metrics.declared.inspection import FALSE_REJECTS, MISSED
 from edgeproof.metrics.figures import Figure
 from edgeproof.metrics.observations import Observations
-from edgeproof.metrics.outputs import Outputs, SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.rule import Answers, DecisionRule
 from edgeproof.stats.bounds import subset_units
-from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.noise import Array
 from edgeproof.study.explained import Range
 
@@ -46,7 +45,7 @@ class Scorer:
 
     def observe(self, logits: Array) -> Observations:
         labels = logits.argmax(axis=1) if self.labels is None else self.labels
-        return Observations.of(SplitOutputs.of(Outputs(logits, labels, self.units)), self.classes, self.rule)
+        return Observations.of(Outputs(logits, labels, self.units), self.classes, self.rule)
 
     def answers(self, logits: Array) -> Answers:
         answers = replace(self, labels=None, units=None).observe(logits).answers
@@ -160,10 +159,7 @@ def _is_worse(scorer: Scorer, need: Requirement, unchanged: Array, logits: Array
 
 def _figure(need: Requirement, seen: Observations) -> Figure | None:
     estimate = need.measure(seen)
-    if estimate is None or isinstance(estimate, str):
-        return None
-    low, high = estimate.bounds(ALPHA / 2)
-    return Figure(value=estimate.value, low=low, high=high)
+    return None if estimate is None or isinstance(estimate, str) else Figure.of(estimate)
 
 
 def _holds(need: Requirement, figure: Figure | None) -> bool:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from edgeproof.metrics.metric import Estimate
+
 
 class Figure(BaseModel):
     """A value and its 95% interval. Over several seeds it is their mean, and `sd` is their spread."""
@@ -13,6 +15,12 @@ class Figure(BaseModel):
     low: float
     high: float
     sd: float | None = None
+
+    @classmethod
+    def of(cls, estimate: Estimate, tail: float = 0.025) -> "Figure":
+        """Each bound is wrong with probability `tail`."""
+        low, high = estimate.bounds(tail)
+        return cls(value=estimate.value, low=low, high=high, sd=getattr(estimate, "sd", None))
 
 
 class TimingSummary(BaseModel):

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 if TYPE_CHECKING:
     from edgeproof.metrics.observations import Observations
-    from edgeproof.stats.bounds import Estimate
     from edgeproof.stats.noise import Array
 
 Topic = Literal["inspection", "accuracy", "conversion", "answers", "speed", "size", "baseline"]
@@ -41,6 +40,34 @@ Obstacle = Literal[
     "file_misses",
 ]
 RETRY_HELPS: tuple[Obstacle, ...] = ("not_timed", "one_seed_left", "folds_unfinished")
+
+
+class Estimate(Protocol):
+    """A figure that can be bounded now, and as it would be with more images or seeds."""
+
+    @property
+    def value(self) -> float: ...
+
+    def bounds(self, tail: float) -> tuple[float, float]:
+        """A lower and an upper bound, each of which is wrong with probability `tail`."""
+
+    def projected(self, image_factor: float, more_seeds: int) -> Estimate: ...
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A figure whose bounds came with it, such as a timing. More images or seeds would not move them."""
+
+    value: float
+    low: float
+    high: float
+    facts: Mapping[str, Any] = field(default_factory=dict)  # to be stored beside it
+
+    def bounds(self, tail: float) -> tuple[float, float]:
+        return self.low, self.high
+
+    def projected(self, image_factor: float, more_seeds: int) -> Interval:
+        return self
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from edgeproof.metrics.decision import confidence_of
 from edgeproof.metrics.declared.answers import ANSWERED, ERROR, UNKNOWN_ACCEPTED
 from edgeproof.metrics.metric import Metric, Requirement
 from edgeproof.metrics.observations import Observations
-from edgeproof.metrics.outputs import SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.rule import DecisionRule, Fit, FittedRule, Rates, Score
 from edgeproof.stats.bounds import Rate
 from edgeproof.stats.classic import ALPHA, z_score
@@ -50,14 +50,12 @@ class Sweep:
 class Ranked:
     """Known images and unknown objects in the order of one score."""
 
-    def __init__(self, outputs: SplitOutputs, score: Score, temperature: float) -> None:
-        known, unknown = (
-            confidence_of(side.logits, score, temperature) for side in (outputs.known, outputs.unknown)
-        )
-        scores = np.concatenate([known, unknown])
+    def __init__(self, outputs: Outputs, score: Score, temperature: float) -> None:
+        sides = outputs, _unknown(outputs)
+        scores = np.concatenate([confidence_of(side.logits, score, temperature) for side in sides])
         self._order = np.argsort(-scores, kind="stable")
-        self._known = self._order < len(known)
-        self._wrong = np.concatenate([outputs.known.wrong, np.zeros(len(unknown), bool)])[self._order]
+        self._known = self._order < len(outputs)
+        self._wrong = np.pad(outputs.wrong, (0, len(scores) - len(outputs)))[self._order]
         ordered = scores[self._order]
         self._cuts = np.flatnonzero(np.diff(ordered, append=-np.inf) < 0)  # a tie is never divided
         # Half-way to the next score, so that rounding in the application changes no validation answer.
@@ -79,20 +77,11 @@ class Ranked:
         return Sweep(self._thresholds, shares, counts)
 
 
-@dataclass(frozen=True)
-class ChosenThreshold:
-    at: int  # in the sweep
-    fit: Fit
-    """It holds with 95% confidence, or only by the figures themselves (thin), or no threshold does."""
-    growth: dict[Metric, float]
-    """For each limit that holds only thinly, how many times the images would give it the full margin."""
-
-
-def fit(validation: SplitOutputs, needs: Sequence[Requirement], application: str | None = None) -> FittedRule:
+def fit(validation: Outputs, needs: Sequence[Requirement], application: str | None = None) -> FittedRule:
     """An application's graph gives only probabilities, and already holds its temperature."""
     limits = {need.metric: need.limit for need in needs if need.metric in (ERROR, ANSWERED, UNKNOWN_ACCEPTED)}
     limits = limits or {ANSWERED: 1.0}
-    known, unknown = validation.known, validation.unknown
+    known, unknown = validation, _unknown(validation)
     if not len(known):
         error = limits.get(ERROR, 0.05)
         needed = math.ceil(MARGIN**2 * (1 - error) / error) / (limits.get(ANSWERED) or 1)
@@ -110,21 +99,21 @@ def fit(validation: SplitOutputs, needs: Sequence[Requirement], application: str
 
     # How much a group's images count for depends on the threshold, so a first choice measures it.
     worth = dict.fromkeys(limits, 1.0)
-    first = choose_threshold(sweep, limits, worth).at
+    first = choose_threshold(sweep, limits, worth)[0]
     seen = Observations.of(validation, rule=rule(first))
     for metric in limits:
         if isinstance(rate := Requirement(metric, 0).measure(seen), Rate):
             worth[metric] = rate.n_units / sweep.counts[metric][first]
-    choice = choose_threshold(sweep, limits, worth)
+    at, fitness, growths = choose_threshold(sweep, limits, worth)
 
     def more(n_images: int, *metrics: Metric) -> int | None:
-        growth = max(choice.growth.get(metric, 1) for metric in metrics)
+        growth = max(growths.get(metric, 1) for metric in metrics)
         return _round_up(n_images * (growth - 1)) if 1 < growth <= MOST_GROWTH else None
 
     return FittedRule(
-        fit=choice.fit,
-        rule=rule(choice.at),
-        validation=sweep.rates(choice.at),
+        fit=fitness,
+        rule=rule(at),
+        validation=sweep.rates(at),
         more_validation_images=more(len(known), ERROR, ANSWERED),
         more_unknown_images=more(2 * len(unknown), UNKNOWN_ACCEPTED),  # half of them go to the test
     )
@@ -150,10 +139,11 @@ def choose_score(scores: Sequence[Ranked], limits: Limits, units: Array) -> int:
     return int(np.where(clear, answered.mean(axis=0), -1).argmax())
 
 
-def choose_threshold(sweep: Sweep, limits: Limits, worth: Limits) -> ChosenThreshold:
+def choose_threshold(sweep: Sweep, limits: Limits, worth: Limits) -> tuple[int, Fit, Limits]:
     """The one that answers most with the full margin on every limit, or else the one with most margin.
 
-    `worth` is what one image counts for in each share: less than 1 where images come in groups.
+    `worth` is what one image counts for in each share: less than 1 where images come in groups. Returns its
+    place in the sweep, how well it fits, and how many times the images each thin limit needs for the margin.
     """
     answered = sweep.shares[ANSWERED]
     useful = answered >= min(LEAST_ANSWERED, limits.get(ANSWERED, 1))
@@ -176,7 +166,7 @@ def choose_threshold(sweep: Sweep, limits: Limits, worth: Limits) -> ChosenThres
         for metric, values in margins.items()
         if fit == "thin" and values[at] < HOLDS
     }
-    return ChosenThreshold(at, fit, growth)
+    return at, fit, growth
 
 
 def _margin(sweep: Sweep, metric: Metric, limit: float, worth: float) -> Array:
@@ -185,6 +175,10 @@ def _margin(sweep: Sweep, metric: Metric, limit: float, worth: float) -> Array:
     if limit == metric.is_ceiling:
         return np.full_like(gap, np.inf)
     return np.asarray(gap * np.sqrt(sweep.counts[metric] * worth / max(limit * (1 - limit), 1e-6)))
+
+
+def _unknown(outputs: Outputs) -> Outputs:
+    return outputs.unknown or outputs.take(np.arange(0))
 
 
 def _round_up(count: float) -> int:

@@ -15,7 +15,7 @@ from edgeproof.metrics.decision import confidence_of
 from edgeproof.metrics.declared.accuracy import TOP1
 from edgeproof.metrics.metric import Requirement
 from edgeproof.metrics.observations import Observations
-from edgeproof.metrics.outputs import Outputs, SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.pass_reject import log_odds
 from edgeproof.metrics.rule import DecisionRule
 from edgeproof.stats.bounds import part_weights
@@ -47,7 +47,7 @@ def objective(
     outputs: Outputs, classes: Sequence[str], needs: Sequence[Requirement], good: Sequence[str] = ()
 ) -> Objective:
     """`classes` names the columns of the logits. Each topic with requirements counts alike."""
-    seen = Observations.of(SplitOutputs.of(outputs), classes)
+    seen = Observations.of(outputs, classes)
     topics = []
     if aimed_at(needs, good):
         temperature = fit_temperature(outputs.logits, outputs.labels)
@@ -72,7 +72,7 @@ def _jittered(outputs: Outputs, seen: Observations, needs: Sequence[Requirement]
     """Any metric of the named classes, averaged over small random changes to the logits."""
     rng = np.random.default_rng(0)
     noises = (JITTER * rng.gumbel(size=outputs.logits.shape) for _ in range(DRAWS if needs else 0))
-    shaken = (SplitOutputs.of(replace(outputs, logits=outputs.logits + noise)) for noise in noises)
+    shaken = (replace(outputs, logits=outputs.logits + noise) for noise in noises)
     draws = [Observations.of(draw, seen.classes) for draw in shaken]
     aims = []
     for need in needs:
@@ -107,7 +107,7 @@ def _separation(
     """
     columns = [column for column, name in enumerate(classes) if name in good]
     rule = DecisionRule(score="defect", temperature=1, threshold=2, reject_from=2, good=columns)
-    passed = Observations.of(SplitOutputs.of(outputs), classes, rule)
+    passed = Observations.of(outputs, classes, rule)
     scores, is_good = log_odds(rule.apply(outputs.logits).scores), passed.is_good
     if is_good.all() or not is_good.any():
         return []

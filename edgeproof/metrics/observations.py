@@ -9,9 +9,9 @@ from edgeproof.metrics.declared.answers import ANSWERED, ERROR, UNKNOWN_ACCEPTED
 from edgeproof.metrics.declared.inspection import FALSE_REJECTS, MISSED
 from edgeproof.metrics.figures import TimingSummary
 from edgeproof.metrics.metric import Metric, Requirement
-from edgeproof.metrics.outputs import SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.rule import Answers, DecisionRule, Rates
-from edgeproof.stats.bounds import Rate, Share, macro_share, subset_units
+from edgeproof.stats.bounds import Rate, Share, WorstClass, macro_share, subset_units
 from edgeproof.stats.noise import Array
 from edgeproof.stats.scores import predict
 
@@ -49,25 +49,20 @@ class Observations:
 
     @classmethod
     def of(
-        cls,
-        outputs: SplitOutputs,
-        classes: Sequence[str] = (),
-        rule: DecisionRule | None = None,
+        cls, outputs: Outputs, classes: Sequence[str] = (), rule: DecisionRule | None = None
     ) -> "Observations":
         """From logits, whose columns `classes` names. Without a rule, it always answers."""
-        known = outputs.known
-        classes = classes or [str(column) for column in range(known.logits.shape[1])]
-        named, confidence, rank = predict(known.logits, known.labels)
-        unknown = cls.of(SplitOutputs.of(outputs.unknown), classes, rule) if len(outputs.unknown) else None
+        classes = classes or [str(column) for column in range(outputs.logits.shape[1])]
+        named, confidence, rank = predict(outputs.logits, outputs.labels)
         return cls(
             classes,
-            known.labels,
+            outputs.labels,
             rank[None],
-            rule.apply(known.logits) if rule else always_answering(named, confidence),
-            known.units,
+            rule.apply(outputs.logits) if rule else always_answering(named, confidence),
+            outputs.units,
             good=[classes[column] for column in rule.good] if rule else (),
             has_top5=len(classes) > 5,
-            unknown=unknown,
+            unknown=cls.of(outputs.unknown, classes, rule) if outputs.unknown else None,
         )
 
     def __len__(self) -> int:
@@ -121,6 +116,9 @@ class Observations:
 
     def mean_recall(self) -> Share:
         return macro_share(self.right(), self.labels, self.units)
+
+    def worst_recall(self) -> WorstClass:
+        return WorstClass.of(self.right(), self.labels, self.units)
 
     def rate(self, among: Array, events: Array) -> Rate | None:
         """A share of parts in an inspection or for one class, and otherwise of images. None of no image."""

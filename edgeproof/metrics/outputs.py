@@ -16,6 +16,7 @@ class Outputs:
     logits: Array
     labels: Array  # columns of `logits`; -1 for an unknown object
     units: Array | None = None  # equal for the photographs of one part
+    unknown: "Outputs | None" = None  # for the objects of no class that go with this split
 
     @classmethod
     def read(cls, file: Path, units: Mapping[str, int] | None = None) -> "Outputs":
@@ -34,19 +35,9 @@ class Outputs:
         return np.asarray(self.logits.argmax(axis=1) != self.labels)
 
     def take(self, chosen: Array) -> "Outputs":
-        return Outputs(self.logits[chosen], self.labels[chosen], subset_units(self.units, chosen))
+        return Outputs(
+            self.logits[chosen], self.labels[chosen], subset_units(self.units, chosen), self.unknown
+        )
 
     def numbered(self) -> Array:
         return np.arange(len(self)) if self.units is None else self.units
-
-
-@dataclass(frozen=True)
-class SplitOutputs:
-    """For a split, and for the share of the unknown objects that goes with it. That share may be empty."""
-
-    known: Outputs
-    unknown: Outputs
-
-    @classmethod
-    def of(cls, known: Outputs, unknown: Outputs | None = None) -> "SplitOutputs":
-        return cls(known, known.take(np.arange(0)) if unknown is None else unknown)

@@ -13,7 +13,7 @@ from edgeproof.metrics.declared.answers import ANSWERED
 from edgeproof.metrics.declared.inspection import FALSE_REJECTS, MISSED
 from edgeproof.metrics.metric import Requirement
 from edgeproof.metrics.observations import Observations
-from edgeproof.metrics.outputs import Outputs, SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.rule import DecisionRule, Fit, FittedRule
 from edgeproof.stats.bounds import Rate, part_weights
 from edgeproof.stats.classic import ALPHA, z_score
@@ -47,7 +47,7 @@ def fit(
     sweep = _Sweep(validation, classes, rule, any(need.metric is ANSWERED for need in needs))
     low, high = sweep.best(needs, WITH_FOLDS if has_folds else TEST_PER_VALIDATION)
     rule.threshold, rule.reject_from = float(special.expit(low)), float(special.expit(high))
-    seen = Observations.of(SplitOutputs.of(validation), classes, rule)
+    seen = Observations.of(validation, classes, rule)
     return FittedRule(fit=_fit(seen, needs), rule=rule, validation=seen.rates())
 
 
@@ -66,7 +66,7 @@ class _Sweep:
 
         def all_decided(threshold: float, reject_from: float) -> Observations:
             fixed = rule.model_copy(update={"threshold": threshold, "reject_from": reject_from})
-            return Observations.of(SplitOutputs.of(validation), classes, fixed)
+            return Observations.of(validation, classes, fixed)
 
         self._zones = all_decided(2, 2), all_decided(0, 2), all_decided(0, 0)  # passed, reviewed, rejected
         self._units = validation.units

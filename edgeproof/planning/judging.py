@@ -55,9 +55,7 @@ def judging(
         goals.append(Goal("evaluate", engine))
         if protocol.scores_unknown_objects:
             goals.append(Goal("unknown", replace(engine, split=UNKNOWN_PARTS[1])))
-        if file.fp32_graph and any(
-            need.metric.topic == "conversion" for need in protocol.requirements.listed
-        ):
+        if file.fp32_graph and "conversion" in protocol.requirements.topics:
             goals.append(Goal("evaluate", replace(engine, precision="fp32")))
     for candidate, fold in product(candidates, further_folds(protocol.dataset.folds)):
         config = in_fold(candidate.config, fold)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from edgeproof.db.tables.timing import BenchmarkInfo
+from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.planning.policy import Findings, Goal
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.stage import Place
@@ -19,11 +20,11 @@ def p99_status(
         return None, None
     extra = (timing.preprocess_p99_ms or 0) * needs.include_preprocessing
     p99_ms = timing.p99_ms + extra
-    if needs.p99_ms is None:
+    if (limit := needs.limit(LATENCY)) is None:
         return None, p99_ms
-    if timing.p99_high_ms is not None and timing.p99_high_ms + extra <= needs.p99_ms:
+    if timing.p99_high_ms is not None and timing.p99_high_ms + extra <= limit:
         return "met", p99_ms
-    return "missed" if min(timing.p99_low_ms + extra, p99_ms) > needs.p99_ms else "open", p99_ms
+    return "missed" if min(timing.p99_low_ms + extra, p99_ms) > limit else "open", p99_ms
 
 
 def retiming(protocol: ResolvedStudy, findings: Findings, engines: Iterable[Place]) -> list[Goal]:

@@ -185,14 +185,12 @@ def _compared(
     now: Share | Rate, then: Share | Rate | None, family: int, less_is_better: bool = False
 ) -> tuple[Figure, Figure | None, bool]:
     """The figure, its change, and whether it is clearly worse, allowing for `family` such comparisons."""
-    low, high = now.bounds(ALPHA / 2)
-    figure = Figure(value=now.value, low=low, high=high)
     if then is None:
-        return figure, None, False
+        return Figure.of(now), None, False
     gap, strict = (
         share_gap(now.value, now.n_units, then.value, then.n_units, ALPHA / 2 / n) for n in (1, family)
     )
-    return figure, Figure(**vars(gap)), strict.low > 0 if less_is_better else strict.high < 0
+    return Figure.of(now), Figure(**vars(gap)), strict.low > 0 if less_is_better else strict.high < 0
 
 
 def _to_show(field: Field, wrong: Array) -> list[int]:

@@ -1,16 +1,14 @@
 """The run that scores field photographs: its study, and reading back what it found."""
 
-import json
 from pathlib import Path
 
 from sqlalchemy import select
 
-from edgeproof.db import runs
 from edgeproof.db.connect import Database
-from edgeproof.db.store import Store
 from edgeproof.db.tables.core import attempt, result
 from edgeproof.errors import InputError
 from edgeproof.production.field_schema import FieldReport
+from edgeproof.queries.stored import load_json
 from edgeproof.study.dataset import Dataset
 from edgeproof.study.model_file import ModelFile
 from edgeproof.study.requirements import Requirements
@@ -49,13 +47,8 @@ def field_protocol(
 
 def load_field_report(db: Database, run_id: int) -> FieldReport | None:
     """None for a study's run, and until the last stage has finished."""
-    sha256 = runs.artifact(db, run_id, "field_report", "report")
-    return FieldReport.model_validate_json(Store(db).fetch(sha256).read_bytes()) if sha256 else None
-
-
-def load_field_thumbnails(db: Database, run_id: int) -> dict[str, str]:
-    sha256 = runs.artifact(db, run_id, "field_report", "thumbnails")
-    return json.loads(Store(db).fetch(sha256).read_bytes()) if sha256 else {}
+    stored = load_json(db, run_id, "field_report", "report")
+    return FieldReport.model_validate(stored) if stored else None
 
 
 def device_of(db: Database, result_id: int) -> str | None:

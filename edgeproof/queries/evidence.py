@@ -25,7 +25,7 @@ from edgeproof.db.tables.timing import EngineInfo
 from edgeproof.db.tables.training import TrainingInfo, epoch
 from edgeproof.errors import StageError
 from edgeproof.images.manifest import Manifest
-from edgeproof.metrics.outputs import Outputs, SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.rule import DecisionRule, FittedRule
 from edgeproof.queries.history import load_history
 from edgeproof.queries.search import load_search
@@ -256,8 +256,8 @@ class _RunReader:
         def read(result_id: int) -> Outputs:
             return Outputs.read(self.store.fetch(self.outputs[result_id, "logits"]))
 
-        def outputs() -> SplitOutputs:
-            return SplitOutputs.of(read(scored.evaluation_id), read(unknown.result_id) if unknown else None)
+        def outputs() -> Outputs:
+            return replace(read(scored.evaluation_id), unknown=read(unknown.result_id) if unknown else None)
 
         return replace(scored, fitted=fitted, outputs=outputs)
 

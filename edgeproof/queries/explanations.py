@@ -1,29 +1,23 @@
 """Reading back what `explain` found."""
 
-import json
 from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
-from edgeproof.db.store import Store
 from edgeproof.db.tables.core import stage
 from edgeproof.db.tables.explanation import explanation
 from edgeproof.explain.schema import Explanation
+from edgeproof.queries.stored import load_json
 from edgeproof.report import explanation as wording
 from edgeproof.verdict.schema import Alarm, Verdict
 
 
 def load_explanation(db: Database, run_id: int) -> Explanation | None:
     """None for any other kind of run, and until the last stage has finished."""
-    sha256 = runs.artifact(db, run_id, "explanation", "explanation")
-    return Explanation.model_validate_json(Store(db).fetch(sha256).read_bytes()) if sha256 else None
-
-
-def load_pictures(db: Database, run_id: int) -> dict[str, str]:
-    sha256 = runs.artifact(db, run_id, "explanation", "pictures")
-    return json.loads(Store(db).fetch(sha256).read_bytes()) if sha256 else {}
+    stored = load_json(db, run_id, "explanation", "explanation")
+    return Explanation.model_validate(stored) if stored else None
 
 
 def explanation_of(db: Database, sha256: str | None, file_run_id: int) -> Explanation | None:

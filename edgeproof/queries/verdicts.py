@@ -1,22 +1,18 @@
 """Reading a run's verdict back."""
 
-import json
-
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
-from edgeproof.db.store import Store
 from edgeproof.errors import InputError
 from edgeproof.queries.explanations import with_explanations
+from edgeproof.queries.stored import load_json
 from edgeproof.report import older_verdicts
 from edgeproof.verdict.schema import FORMAT, Verdict
 
 
 def load_verdict(db: Database, run_id: int) -> Verdict | None:
     """None until the run's verdict stage has finished."""
-    sha256 = runs.artifact(db, run_id, "verdict", "verdict")
-    if sha256 is None:
+    if (stored := load_json(db, run_id, "verdict", "verdict")) is None:
         return None
-    stored = json.loads(Store(db).fetch(sha256).read_bytes())
     if stored["format"] > FORMAT:
         raise InputError(
             f"Run {run_id}'s verdict is from edgeproof {stored['edgeproof_version']}. Upgrade to read it."
@@ -34,8 +30,3 @@ def require_verdict(db: Database, run_id: int) -> Verdict:
             f"Run {run_id} has no verdict yet. `edgeproof status {run_id}` shows where it stands."
         )
     return verdict
-
-
-def load_thumbnails(db: Database, run_id: int) -> dict[str, str]:
-    sha256 = runs.artifact(db, run_id, "verdict", "thumbnails")
-    return json.loads(Store(db).fetch(sha256).read_bytes()) if sha256 else {}

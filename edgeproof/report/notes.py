@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from edgeproof.metrics.declared.accuracy import MACRO_TOP1, WORST_CLASS_RECALL
+from edgeproof.metrics.declared.accuracy import MACRO_TOP1, TOP5, WORST_CLASS_RECALL
 from edgeproof.metrics.declared.answers import UNKNOWN_ACCEPTED
 from edgeproof.metrics.declared.inspection import MISSED
 from edgeproof.report import inspection, not_sure, production, requirements, words
@@ -172,7 +172,11 @@ def _claims(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[No
                 "the scores from training, in floating point.",
                 about=[candidate.label],
             )
-    if evidence.holdout and not evidence.holdout.has_top5 and evidence.protocol.requirements.top5 is not None:
+    if (
+        evidence.holdout
+        and not evidence.holdout.has_top5
+        and evidence.protocol.requirements.limit(TOP5) is not None
+    ):
         yield Note(text="The top-5 requirement is not judged: it means nothing with five classes or fewer.")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from edgeproof.metrics import METRICS
+from edgeproof.metrics.declared.losses import CLASS_DROP
 from edgeproof.report import words
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.schema import (
@@ -85,8 +86,8 @@ def not_replacing(verdict: Verdict, candidate: Candidate) -> str:
         return ""
     if standing.same_file:
         return "It is the very file that is in production."
-    if standing.worse_classes and verdict.protocol["requirements"]["max_class_drop"] is None:
-        return "It qualifies, but loses on a class. `requirements.max_class_drop` can allow that."
+    if standing.worse_classes and verdict.protocol["requirements"][CLASS_DROP.key] is None:
+        return f"It qualifies, but loses on a class. `requirements.{CLASS_DROP.key}` can allow that."
     if standing.change and standing.change.high < 0:
         return "It qualifies, but is clearly less accurate than production."
     if standing.new_classes:
@@ -124,8 +125,10 @@ def notes(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[Note
                 text=f"Nothing is in production on {target.name} yet, so there is no baseline. "
                 f"`edgeproof promote {evidence.run_id}` records this run's file as production."
             )
-    if protocol.requirements.max_class_drop is not None and not protocol.baseline:
-        yield Note(text="max_class_drop is not judged: the study has no `baseline` to measure a drop from.")
+    if protocol.requirements.limit(CLASS_DROP) is not None and not protocol.baseline:
+        yield Note(
+            text=f"{CLASS_DROP.key} is not judged: the study has no `baseline` to measure a drop from."
+        )
     if holdout and holdout.n_seen:
         yield Note(
             text=f"Of the leaks, {holdout.n_seen:,} are images that production was trained or validated on, "

@@ -6,6 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from edgeproof.metrics.declared.accuracy import TOP1
+from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.report import charts, requirements
 from edgeproof.verdict.schema import Verdict
 from edgeproof.verdict.search import SearchRecord
@@ -22,7 +24,7 @@ def everything_tried(verdict: Verdict, search: SearchRecord, colours: dict[str, 
         return None
     needs = verdict.protocol["requirements"]
     scores = [100 * one.val_top1 for _, one, _ in timed if one.val_top1 is not None]
-    floor = 100 * needs["top1"] if scores and needs["top1"] else None
+    floor = 100 * needs[TOP1.key] if scores and needs[TOP1.key] else None
     levels = [*scores, *filter(None, [floor])] or [0]
     low, high = min(levels), max(levels)
     gap = 0.1 * (high - low) or 1
@@ -41,7 +43,7 @@ def everything_tried(verdict: Verdict, search: SearchRecord, colours: dict[str, 
             axes.add_line(_mark([p99_ms], [y], colours[one.model], style))
             kinds[kind] = _mark([], [], charts.MUTED, style)
             labels.append((number, p99_ms, y))
-        charts.time_axis(axes, "p99 latency", requirements.counts_preprocessing(verdict), needs["p99_ms"])
+        charts.time_axis(axes, "p99 latency", requirements.counts_preprocessing(verdict), needs[LATENCY.key])
         if floor is not None:
             charts.shade_below(axes, floor)
         axes.set_ylim(min([low, *rows.values()]) - gap, high + gap)

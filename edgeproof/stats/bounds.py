@@ -2,10 +2,9 @@
 
 import heapq
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
@@ -13,18 +12,6 @@ from scipy import special
 from edgeproof.stats.classic import ALPHA, wilson, z_score
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Noise, Sample, effective_count, effective_images, variance_of_mean
-
-
-class Estimate(Protocol):
-    """A figure that can be bounded now, and as it would be with more images or seeds."""
-
-    @property
-    def value(self) -> float: ...
-
-    def bounds(self, tail: float) -> tuple[float, float]:
-        """A lower and an upper bound, each of which is wrong with probability `tail`."""
-
-    def projected(self, image_factor: float, more_seeds: int) -> "Estimate": ...
 
 
 @dataclass(frozen=True)
@@ -193,22 +180,6 @@ class LargestDrop:
 
     def projected(self, image_factor: float, more_seeds: int) -> "LargestDrop":
         return LargestDrop([change.projected(image_factor, more_seeds) for change in self.changes])
-
-
-@dataclass(frozen=True)
-class Interval:
-    """A figure whose bounds came with it, such as a timing. More images or seeds would not move them."""
-
-    value: float
-    low: float
-    high: float
-    facts: Mapping[str, Any] = field(default_factory=dict)  # to be stored beside it
-
-    def bounds(self, tail: float) -> tuple[float, float]:
-        return self.low, self.high
-
-    def projected(self, image_factor: float, more_seeds: int) -> "Interval":
-        return self
 
 
 def members_by_class(labels: Array) -> list[Array]:

@@ -1,9 +1,8 @@
 """Is A more accurate than B, on the same test images?"""
 
-import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -62,6 +61,10 @@ class Contrast:
         noise = Noise.of(variance_of_mean(gaps, units), *before, *after)
         return cls(float(gaps.mean()), noise, effective_count(before[0].weights, units))
 
+    @property
+    def value(self) -> float:
+        return self.difference
+
     def bounds(self, tail: float) -> tuple[float, float]:
         margin = self._margin(z_score(tail))
         low, high = self.difference - margin, self.difference + margin
@@ -96,10 +99,6 @@ class Contrast:
 
     def not_behind_by(self, margin: float) -> bool:
         return self.bounds(ALPHA)[0] > -margin
-
-    def reversed(self) -> "Contrast":
-        discordant = self.discordant and (self.discordant[1], self.discordant[0])
-        return replace(self, difference=-self.difference, discordant=discordant)
 
     def projected(self, image_factor: float, more_seeds: int) -> "Contrast":
         counts = self.discordant and (self.discordant[0] * image_factor, self.discordant[1] * image_factor)
@@ -150,10 +149,6 @@ def judge_family(contrasts: Sequence[Contrast], min_gain: float = 0.0) -> list[C
     """Judge comparisons together, so that the chance of any false winner among them stays at 5%."""
     adjusted = holm([contrast.p_value() for contrast in contrasts])
     return [contrast.judge(min_gain, p_value=p) for contrast, p in zip(contrasts, adjusted, strict=True)]
-
-
-def pairs(count: int) -> list[tuple[int, int]]:
-    return list(itertools.combinations(range(count), 2))
 
 
 def _discordant(gaps: Array, units: Array | None) -> tuple[float, float]:

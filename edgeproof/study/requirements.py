@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, Field, PositiveFloat, create_model
 
 from edgeproof.metrics import METRICS, Metric, Requirement
+from edgeproof.metrics.metric import Topic
 from edgeproof.study.dataset import ClassName
 from edgeproof.study.section import Fraction, Section
 
@@ -70,3 +71,11 @@ class Requirements(StudyLimits):
             for class_name, section in sections
             if (limit := getattr(section, key, None)) is not None
         ]
+
+    @property
+    def topics(self) -> set[Topic]:
+        return {need.metric.topic for need in self.listed}
+
+    def limit(self, metric: Metric) -> float | None:
+        """The study's own, and not a class's. Code asks by metric, so that a key is written in one place."""
+        return getattr(self, metric.key, None)

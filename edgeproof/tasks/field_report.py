@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from edgeproof.errors import EdgeproofError
 from edgeproof.tasks.build import place_of
 from edgeproof.tasks.pack import FIELD
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
@@ -38,14 +36,13 @@ def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
 def _work(job: Job) -> Output:
     from edgeproof.data.photographs import folder_of
     from edgeproof.db.info import Info
-    from edgeproof.images.decode import open_image
     from edgeproof.images.manifest import Manifest
     from edgeproof.images.photographs import Photographs
     from edgeproof.production import field_page
     from edgeproof.production.field import judge_field
     from edgeproof.production.field_run import device_of
     from edgeproof.production.field_schema import FieldReport
-    from edgeproof.report.pictures import as_base64
+    from edgeproof.report.pictures import make_thumbnails
     from edgeproof.study.model_file import Profile
     from edgeproof.version import __version__
 
@@ -85,10 +82,7 @@ def _work(job: Job) -> Output:
 
     examples = (shift.examples for shift in report.shifts)
     shown = {answer.path for answer in (*report.to_label, *report.mistakes)}.union(*examples)
-    thumbnails = {}
-    for item in (item for item in photographs.images if item.path in shown):
-        with suppress(EdgeproofError):
-            thumbnails[item.path] = as_base64(open_image(folder, item, file.camera))
+    thumbnails = make_thumbnails(folder, photographs.images, shown, file.camera)
     files = {"report": report.model_dump_json().encode(), "thumbnails": json.dumps(thumbnails).encode()}
     return Output(files=files, rows=_rows(report, field))
 

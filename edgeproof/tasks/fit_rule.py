@@ -40,7 +40,7 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 
 def _work(job: Job) -> Output:
     from edgeproof.metrics import not_sure, pass_reject
-    from edgeproof.metrics.outputs import Outputs, SplitOutputs
+    from edgeproof.metrics.outputs import Outputs
     from edgeproof.runtimes import engine_file
 
     protocol, needs = job.protocol, job.protocol.requirements.listed
@@ -52,7 +52,7 @@ def _work(job: Job) -> Output:
         )
     else:
         unknown = Outputs.read(job.input("unknown")) if "unknown" in job.inputs else None
-        fitted = not_sure.fit(SplitOutputs.of(validation, unknown), needs, protocol.application)
+        fitted = not_sure.fit(replace(validation, unknown=unknown), needs, protocol.application)
     rule = fitted.rule.model_dump_json() if fitted.rule else "null"
     return Output(files={"rule": rule.encode()}, info=RuleInfo(fitted=fitted))
 

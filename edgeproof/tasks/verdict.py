@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 def _work(job: Job) -> Output:
     from edgeproof.queries.evidence import load_evidence, load_manifest
     from edgeproof.report.build import build_verdict
+    from edgeproof.report.pictures import make_thumbnails, shown_paths
     from edgeproof.report.rows import rows
-    from edgeproof.report.thumbnails import make_thumbnails
 
     verdict = build_verdict(load_evidence(job.db, job.run_id))
     job.log(verdict.targets[0].decision.headline)
@@ -23,7 +23,7 @@ def _work(job: Job) -> Output:
     splits = ("test", "train", "val", "val_copies") if shows_others else ("test",)
     manifests = filter(None, (load_manifest(job.db, job.run_id, split) for split in splits))
     items = (item for manifest in manifests for item in manifest.images)
-    thumbnails = make_thumbnails(verdict, job.image_folder, items)
+    thumbnails = make_thumbnails(job.image_folder, items, shown_paths(verdict))
     files = {"verdict": verdict.model_dump_json().encode(), "thumbnails": json.dumps(thumbnails).encode()}
     return Output(files=files, rows=rows(verdict))
 

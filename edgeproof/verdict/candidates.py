@@ -9,10 +9,10 @@ import numpy as np
 
 from edgeproof.metrics import Requirement
 from edgeproof.metrics.declared.accuracy import TOP1, WORST_CLASS_RECALL
-from edgeproof.metrics.metric import Status
+from edgeproof.metrics.metric import Interval, Status
 from edgeproof.metrics.observations import Observations, Paired, always_answering
 from edgeproof.metrics.pass_reject import log_odds
-from edgeproof.stats.bounds import Interval, Rate, Share
+from edgeproof.stats.bounds import Rate, Share
 from edgeproof.stats.classic import ALPHA, wilson
 from edgeproof.stats.guessing import chance_of_guessing
 from edgeproof.stats.settle import remedy
@@ -122,7 +122,7 @@ def observe(
     if not (file.fitted and (rule := file.fitted.rule) and file.outputs):
         return replace(seen, answers=None)
     outputs = file.outputs()
-    answers = rule.apply(outputs.known.logits[images.chosen])
+    answers = rule.apply(outputs.logits[images.chosen])
     if file.columns is not None:
         answers = answers._replace(named=file.columns[answers.named])
     if rule.inspects:  # as a distance from the threshold, so that the folds' scores can be set together
@@ -189,10 +189,6 @@ def void_for_leaks(candidate: Candidate) -> None:
     candidate.at_chance, candidate.threshold, candidate.inspection = False, None, None
 
 
-def figure(share: Share, tail: float = ALPHA / 2) -> Figure:
-    return rules.bounded(share, tail).model_copy(update={"sd": share.sd})
-
-
 def merge_timings(timings: Sequence[TimingSummary]) -> TimingSummary | None:
     """Each seed's engine is timed apart. A recipe gets their median, and bounds that hold for every one."""
     if not timings:
@@ -241,10 +237,10 @@ def _beside(holdout: Holdout, images: Subset, trial: Results, baseline: Results)
 def _scores(holdout: Holdout, trial: Results, seen: Observations, tail: float) -> Scores:
     everything = holdout.everything()
     return Scores(
-        top1=figure(seen.share(seen.right()), tail),
-        top1_with_leaks=figure(Share.of(everything.right(trial.scored), everything.units), tail),
-        top5=figure(seen.share(seen.right(5)), tail) if seen.has_top5 else None,
-        macro_top1=figure(seen.mean_recall(), tail),
+        top1=Figure.of(seen.share(seen.right()), tail),
+        top1_with_leaks=Figure.of(Share.of(everything.right(trial.scored), everything.units), tail),
+        top5=Figure.of(seen.share(seen.right(5)), tail) if seen.has_top5 else None,
+        macro_top1=Figure.of(seen.mean_recall(), tail),
         timing=merge_timings(list(trial.timings.values())),
         size_mb=trial.size_mb,
     )

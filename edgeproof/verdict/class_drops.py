@@ -9,8 +9,7 @@ from edgeproof.stats.classic import ALPHA, holm
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.verdict.evidence import Subset
-from edgeproof.verdict.failure_modes import difference
-from edgeproof.verdict.schema import ClassChange
+from edgeproof.verdict.schema import ClassChange, Figure
 
 FEWEST_DISAGREEMENTS = 5
 """With fewer, not even a clean sweep is beyond noise. Such a class cannot raise a false alarm either."""
@@ -32,7 +31,7 @@ def class_drops(names: Sequence[str], images: Subset, now: Array, before: Array)
                     n_images=len(members),
                     before=old.mean,
                     now=new.mean,
-                    change=difference(contrast),
+                    change=Figure.of(contrast),
                 )
             )
     adjusted = dict(zip(p_values, holm(list(p_values.values())), strict=True))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeproof.metrics.outputs import SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.rule import FittedRule
 from edgeproof.stats.bounds import subset_units
 from edgeproof.stats.compare import Contrast
@@ -47,7 +47,7 @@ class Scored:
     graph: str | None = None  # the hash of the graph that its engine was built from
     # Both are there only where the study needs a rule. The logits can be large, so they are read on demand.
     fitted: FittedRule | None = None
-    outputs: Callable[[], SplitOutputs] | None = None
+    outputs: Callable[[], Outputs] | None = None
 
     @property
     def merit_on_validation(self) -> tuple[float, ...]:

@@ -7,9 +7,7 @@ import numpy as np
 
 from edgeproof.stats.bounds import Share, WorstClass
 from edgeproof.stats.classic import ALPHA, holm, mcnemar
-from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array
-from edgeproof.verdict.candidates import figure
 from edgeproof.verdict.evidence import Evidence, Fold, Holdout, Results, Scored, Subset, pair_up
 from edgeproof.verdict.schema import (
     ClassScore,
@@ -49,17 +47,12 @@ def steps(
             label=evidence.label(key).rpartition(" ")[0],
             source="FP32" if from_engine else "PyTorch",
             result=key.precision.upper(),
-            top1=difference(images.contrast(after, before)),
-            top5=difference(images.contrast(after, before, 5)) if holdout.has_top5 else None,
+            top1=Figure.of(images.contrast(after, before)),
+            top5=Figure.of(images.contrast(after, before, 5)) if holdout.has_top5 else None,
             changed_predictions=float(np.mean(changed)),
             classes=losses,
             harmed_classes=harmed,
         )
-
-
-def difference(contrast: Contrast) -> Figure:
-    low, high = contrast.bounds(ALPHA / 2)
-    return Figure(value=contrast.difference, low=low, high=high)
 
 
 def focus(
@@ -80,7 +73,7 @@ def focus(
         ClassScore(
             name=holdout.classes[index],
             support=support[index],
-            recall=figure(recall),
+            recall=Figure.of(recall),
             precision=recall.value * support[index] / calls[index] if calls[index] else None,
             fp32_recall=hits["fp32"][index] / support[index] if "fp32" in hits else None,
             other_recalls={precision: found[index] / support[index] for precision, found in hits.items()},
@@ -126,7 +119,7 @@ def slices(
         for name in sorted(names[np.argsort(-counts, kind="stable")[:MOST_SLICES]]):
             part = holdout.where(judged & (cells == name))
             scores = {
-                evidence.label(trial.key): figure(Share.of(part.right(trial.scored), part.units))
+                evidence.label(trial.key): Figure.of(Share.of(part.right(trial.scored), part.units))
                 for trial in trials
             }
             yield Slice(column=column, value=name, n_images=len(part), top1=scores)
@@ -142,7 +135,7 @@ def _missed(fold: Fold, good: Sequence[str]) -> Iterator[Mistake]:
     holdout, file = fold.holdout, fold.scored
     if not (good and file.fitted and file.fitted.rule and file.outputs):
         return
-    answers, judged = file.fitted.rule.apply(file.outputs().known.logits), holdout.judged().chosen
+    answers, judged = file.fitted.rule.apply(file.outputs().logits), holdout.judged().chosen
     for image in judged[answers.decisions[judged] == "pass"]:
         if (label := holdout.classes[holdout.labels[image]]) not in good:
             yield Mistake(

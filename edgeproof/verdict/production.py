@@ -8,16 +8,16 @@ from edgeproof.metrics import METRICS
 from edgeproof.stats.bounds import Share
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, judge_family
-from edgeproof.verdict.candidates import assess, figure, observe
+from edgeproof.verdict.candidates import assess, observe
 from edgeproof.verdict.choose import CLEARLY_SMALLER, clearly_faster
 from edgeproof.verdict.class_drops import class_drops
 from edgeproof.verdict.evidence import Evidence, Holdout, Results, Subset
-from edgeproof.verdict.failure_modes import difference
 from edgeproof.verdict.rules import lead
 from edgeproof.verdict.schema import (
     AgainstProduction,
     Candidate,
     Decision,
+    Figure,
     InProduction,
     MovedOutput,
     NewClass,
@@ -140,7 +140,7 @@ def _compare(
     )
     for label in np.setdiff1d(images.labels, _columns(holdout, incumbent)).tolist():
         members = holdout.take(images.chosen[images.labels == label])
-        recall = figure(Share.of(members.right(scored), members.units))
+        recall = Figure.of(Share.of(members.right(scored), members.units))
         standing.new_classes.append(
             NewClass(name=holdout.classes[label], n_images=len(members), recall=recall)
         )
@@ -148,7 +148,7 @@ def _compare(
         return None
     now, before = (observe(evidence, holdout, side, shared) for side in (trial, incumbent))
     contrast = lead(now, before)
-    standing.n_images, standing.change = len(shared), difference(contrast)
+    standing.n_images, standing.change = len(shared), Figure.of(contrast)
     standing.top1, standing.production_top1 = float(now.right().mean()), float(before.right().mean())
     rights = now.right(), before.right()
     if now.good and now.answers and before.answers:
@@ -196,9 +196,7 @@ def _succession(
     if study.application and study.application != file.preprocessing.application:
         return "other_application"
     # A limit on class drops says how much a class may lose. Without one, any clear loss rules it out.
-    if standing.worse_classes and not any(
-        need.metric.topic == "baseline" for need in study.requirements.listed
-    ):
+    if standing.worse_classes and "baseline" not in study.requirements.topics:
         return None
     if preferred > 0:
         return "faster" if study.prefer == "speed" else "smaller"

@@ -8,9 +8,8 @@ from edgeproof.stats.bounds import Share
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast, judge_family
 from edgeproof.stats.noise import Sample
-from edgeproof.verdict.candidates import figure
 from edgeproof.verdict.evidence import Evidence, Key, Subset
-from edgeproof.verdict.schema import Rank, Ranking, Record, Reversal, Standing
+from edgeproof.verdict.schema import Figure, Rank, Ranking, Record, Reversal, Standing
 from edgeproof.verdict.settings import changed_settings, config_settings
 
 Samples = Mapping[str, Mapping[str, Sample]]
@@ -77,7 +76,7 @@ def _standing(
             rank=1 + sum(score > row[model].mean + 1e-12 for score in others.values()),
             best=1 + sum((config, other, model) in wins for other in others),
             worst=len(row) - sum((config, model, other) in wins for other in others),
-            top1=figure(Share.of(row[model].scores, images.units)),
+            top1=Figure.of(Share.of(row[model].scores, images.units)),
             lead=row[model].mean - max(others.values()),
         )
     return Standing(

@@ -1,7 +1,6 @@
 """What a file's decision rule does on the test split: when it is not sure, or what it passes and rejects."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from edgeproof.metrics.declared.answers import ANSWERED
 from edgeproof.metrics.not_sure import Ranked
 from edgeproof.metrics.observations import Observations
 from edgeproof.metrics.outputs import Outputs
-from edgeproof.stats.bounds import Estimate, part_weights, subset_units
+from edgeproof.stats.bounds import part_weights, subset_units
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Noise, Sample
@@ -18,11 +17,6 @@ from edgeproof.verdict.evidence import Scored, Subset
 from edgeproof.verdict.schema import Bin, Figure, Inspection, PartOutcomes, Threshold
 
 CURVE_POINTS, BINS = 60, 10
-
-
-def bounded(estimate: Estimate, tail: float) -> Figure:
-    low, high = estimate.bounds(tail)
-    return Figure(value=estimate.value, low=low, high=high)
 
 
 def tested(file: Scored, images: Subset, seen: Observations) -> Threshold:
@@ -34,13 +28,12 @@ def tested(file: Scored, images: Subset, seen: Observations) -> Threshold:
         return Threshold(fit="unfinished")
     threshold.test = seen.rates()
     if not rule.inspects:
-        outputs = file.outputs()
-        outputs = replace(outputs, known=outputs.known.take(images.chosen))
+        outputs = file.outputs().take(images.chosen)
         sweep = Ranked(outputs, rule.score, rule.temperature).sweep()
         steps = np.arange(1, CURVE_POINTS + 1) / CURVE_POINTS
         threshold.curve = list(map(sweep.rates, np.unique(np.searchsorted(sweep.shares[ANSWERED], steps))))
-        threshold.calibration = _calibration(outputs.known, rule.temperature)
-        threshold.calibration_before = _calibration(outputs.known, 1.0) if rule.temperature != 1 else []
+        threshold.calibration = _calibration(outputs, rule.temperature)
+        threshold.calibration_before = _calibration(outputs, 1.0) if rule.temperature != 1 else []
     return threshold
 
 
@@ -59,7 +52,7 @@ def inspection(seen: Observations, tail: float) -> Inspection | None:
             is_good=is_good[among].all(),
             n_parts=errors.n_parts,
             n_images=among.sum(),
-            wrong=bounded(errors, tail),
+            wrong=Figure.of(errors, tail),
             reviewed=reviews.value,
         )
 

@@ -15,9 +15,9 @@ from edgeproof.api.export import _derived_study, export, finished_run
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.production import field_page
-from edgeproof.production.field_run import load_field_thumbnails
 from edgeproof.production.files import find_shipment
 from edgeproof.production.news import news_of
+from edgeproof.queries.stored import load_thumbnails
 from edgeproof.scheduler.machine import Machine
 from tests.browser import browser, open_page  # noqa: F401
 from tests.bundle.test_bundles import script
@@ -132,7 +132,7 @@ def test_the_alert_leads_with_the_misses(line):
 def test_the_field_page_fits_a_phone_and_paper_and_its_figures_are_in_views(folder, line, browser):  # noqa: F811
     run_id, report = line
     file = folder / "field.html"
-    thumbnails = load_field_thumbnails(connect(), run_id)
+    thumbnails = load_thumbnails(connect(), run_id)
     file.write_text(field_page.render(report, thumbnails, folder / "todo.csv"), "utf-8")
     with open_page(browser, file, 390) as page:
         text, views = page.inner_text("body"), page.locator("footer code").all_inner_texts()[1:]

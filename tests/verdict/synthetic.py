@@ -11,7 +11,7 @@ from edgeproof.bundle.shipment import plan_shipment
 from edgeproof.db.schema import VIEWS
 from edgeproof.db.tables import metadata
 from edgeproof.metrics import pass_reject
-from edgeproof.metrics.outputs import Outputs, SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.planning.policies import policy_for
 from edgeproof.planning.policy import Findings
 from edgeproof.report.build import build_verdict
@@ -94,6 +94,7 @@ def make_trial(holdout, name, right, p99_ms=10.0, validation=None, missing_seeds
             predicted=np.where(row, holdout.labels, wrong),
             label_rank=np.where(row, 1, 2 + np.arange(len(row)) % 5),
             confidence=np.linspace(0.4, 0.99, len(row)),
+            columns=np.arange(len(holdout.classes)),
         )
         for seed, row in enumerate(right)
     ]
@@ -202,7 +203,7 @@ def inspection_evidence(requirements, gap, defects=300, seed=0, folds=None, mode
     own = {
         "predicted": test.logits.argmax(axis=1),
         "fitted": fitted,
-        "outputs": lambda: SplitOutputs.of(test),
+        "outputs": lambda: test,
     }
     return make_evidence(holdout, [replace(trial, scored=[replace(trial.scored[0], **own)])], protocol)
 

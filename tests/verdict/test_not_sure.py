@@ -9,7 +9,7 @@ from edgeproof.bundle.shipment import plan_shipment
 from edgeproof.metrics import METRICS, Requirement, not_sure
 from edgeproof.metrics.decision import confidence_of
 from edgeproof.metrics.observations import Observations
-from edgeproof.metrics.outputs import Outputs, SplitOutputs
+from edgeproof.metrics.outputs import Outputs
 from edgeproof.report import html
 from edgeproof.report.build import build_verdict
 from edgeproof.stats.bounds import Rate
@@ -39,7 +39,7 @@ def unknown(rng, n, skill=3.0, shift=0.0):
 
 def part(seed, n, n_unknown=0, **keys):
     rng = np.random.default_rng(seed)
-    return SplitOutputs(known(rng, n, **keys), unknown(rng, n_unknown))
+    return replace(known(rng, n, **keys), unknown=unknown(rng, n_unknown))
 
 
 def fit(validation, limits, application=None):
@@ -51,8 +51,8 @@ def bounds(key, outputs, rule):
 
 
 def evidence_of(validation, test, rivals=1, **requirements):
-    holdout = make_holdout(len(test.known), CLASSES, units=test.known.units)
-    trials = [make_trial(holdout, f"net{index}", ~test.known.wrong) for index in range(rivals)]
+    holdout = make_holdout(len(test), CLASSES, units=test.units)
+    trials = [make_trial(holdout, f"net{index}", ~test.wrong) for index in range(rivals)]
     rule = fit(validation, {key: limit for key, limit in requirements.items() if key in METRICS})
     trials = [replace(t, scored=[replace(t.scored[0], fitted=rule, outputs=lambda: test)]) for t in trials]
     dataset = {"path": "/data/shelf", "unknown": "/data/other"}
@@ -72,9 +72,9 @@ def test_a_limit_that_is_truly_missed_is_rarely_called_met(n_test, group):
     confidence = confidence_of(field.logits, "probability", 1)
     missed = fooled = 0
     for _ in range(200):
-        validation = SplitOutputs(known(rng, 1500, skill=2.7), unknown(rng, 0))
+        validation = replace(known(rng, 1500, skill=2.7), unknown=unknown(rng, 0))
         threshold = fit(validation, limits, "deepstream")
-        test = SplitOutputs.of(known(rng, n_test, 2.7, 1.5, group))
+        test = known(rng, n_test, 2.7, 1.5, group)
         if field.wrong[confidence >= threshold.rule.threshold].mean() > 0.02:
             missed += 1
             fooled += bounds("max_error", test, threshold.rule)[1] <= 0.02
@@ -116,7 +116,7 @@ def test_the_temperature_undoes_overconfidence_and_the_test_split_has_no_say():
 
 def test_energy_is_chosen_only_where_it_helps_and_the_application_has_it():
     rng, limits = np.random.default_rng(0), {"max_unknown_accepted": 0.05}
-    validation = SplitOutputs(known(rng, 500), unknown(rng, 300, shift=-20))
+    validation = replace(known(rng, 500), unknown=unknown(rng, 300, shift=-20))
     assert fit(validation, limits).rule.score == "energy"
     assert fit(validation, limits, "opencv").rule.score != "energy"
     rule = fit(validation, limits, "deepstream").rule
@@ -127,7 +127,7 @@ def test_energy_is_chosen_only_where_it_helps_and_the_application_has_it():
 
 def test_tied_scores_are_answered_or_refused_together():
     validation = part(0, 2000)
-    coarse = replace(validation, known=replace(validation.known, logits=validation.known.logits // 4 * 4))
+    coarse = replace(validation, logits=validation.logits // 4 * 4)
     threshold = fit(coarse, {"max_error": 0.02})
     assert Observations.of(coarse, rule=threshold.rule).rates() == threshold.validation
 
@@ -161,7 +161,7 @@ def test_it_asks_for_as_many_validation_images_as_give_a_margin():
 
 def test_a_lost_stage_establishes_nothing():
     holdout = make_holdout(500, CLASSES)
-    trial = make_trial(holdout, "net", ~part(1, 500).known.wrong)
+    trial = make_trial(holdout, "net", ~part(1, 500).wrong)
     evidence = make_evidence(holdout, [trial], requirements={"max_error": 0.1})
     decision = build_verdict(evidence).targets[0].decision
     assert (decision.answer, decision.next_steps[0].code) == ("cannot_tell", "retry")

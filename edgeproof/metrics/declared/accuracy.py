@@ -1,21 +1,6 @@
 """How often a file names the right class."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from edgeproof.metrics.metric import Metric
-
-if TYPE_CHECKING:
-    from edgeproof.metrics.observations import Observations
-    from edgeproof.stats.bounds import Estimate
-
-
-def _worst_class(seen: Observations) -> Estimate:
-    from edgeproof.stats.bounds import WorstClass
-
-    return WorstClass.of(seen.right(), seen.labels, seen.units)
-
 
 TOP1 = Metric(
     "top1",
@@ -43,7 +28,7 @@ WORST_CLASS_RECALL = Metric(
     "worst-class recall",
     "The least recall of every class.",
     "accuracy",
-    measure=_worst_class,
+    measure=lambda seen: seen.worst_recall(),
 )
 RECALL = Metric(
     "recall",

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from edgeproof.metrics.metric import Metric, Obstacle
+from edgeproof.metrics.metric import Estimate, Metric, Obstacle
 
 if TYPE_CHECKING:
     from edgeproof.metrics.observations import Observations
-    from edgeproof.stats.bounds import Estimate
 
 
 def _unknown_accepted(seen: Observations) -> Estimate | Obstacle:

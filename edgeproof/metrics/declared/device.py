@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from edgeproof.metrics.metric import Metric, Obstacle
+from edgeproof.metrics.metric import Interval, Metric, Obstacle
 
 if TYPE_CHECKING:
     from edgeproof.metrics.observations import Observations
-    from edgeproof.stats.bounds import Estimate
 
 
-def _latency(seen: Observations) -> Estimate | Obstacle:
-    from edgeproof.stats.bounds import Interval
-
+def _latency(seen: Observations) -> Interval | Obstacle:
     if (timing := seen.timing) is None:
         return "not_timed"
     extra = timing.preprocess_ms if seen.includes_preprocessing else 0.0
@@ -23,16 +20,12 @@ def _latency(seen: Observations) -> Estimate | Obstacle:
     return Interval(timing.p99_ms + extra, timing.p99_low_ms + extra, timing.p99_ceiling + extra, facts)
 
 
-def _throughput(seen: Observations) -> Estimate | Obstacle:
-    from edgeproof.stats.bounds import Interval
-
+def _throughput(seen: Observations) -> Interval | Obstacle:
     rate = seen.timing.images_per_s if seen.timing else None
     return Interval(rate.value, rate.low, rate.high) if rate else "not_timed"
 
 
-def _size(seen: Observations) -> Estimate | Obstacle:
-    from edgeproof.stats.bounds import Interval
-
+def _size(seen: Observations) -> Interval | Obstacle:
     return Interval(seen.size_mb, seen.size_mb, seen.size_mb) if seen.size_mb else "no_size"
 
 

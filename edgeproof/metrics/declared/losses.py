@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from edgeproof.metrics.metric import Metric, Obstacle
+from edgeproof.metrics.metric import Estimate, Interval, Metric, Obstacle
 
 if TYPE_CHECKING:
     from edgeproof.metrics.observations import Observations
-    from edgeproof.stats.bounds import Estimate
 
 
 def _kept(seen: Observations) -> Estimate | Obstacle | None:
@@ -22,15 +21,13 @@ def _kept(seen: Observations) -> Estimate | Obstacle | None:
 
 
 def _largest_drop(seen: Observations) -> Estimate | None:
-    from edgeproof.stats.bounds import Interval, LargestDrop
+    from edgeproof.stats.bounds import LargestDrop
 
     if (pair := seen.baseline) is None:
         return None
-    return (
-        Interval(0, 0, 0)
-        if pair.is_same_file
-        else LargestDrop.of(pair.own, pair.other, pair.labels, pair.units)
-    )
+    if pair.is_same_file:
+        return Interval(0, 0, 0)
+    return LargestDrop.of(pair.own, pair.other, pair.labels, pair.units)
 
 
 FP32_KEPT = Metric(
