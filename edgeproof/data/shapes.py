@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from edgeproof.errors import InputError
+from edgeproof.images.decode import read_bytes, upright_size
 from edgeproof.study.dataset import Dataset
 
 SAMPLED = 25
@@ -26,8 +27,6 @@ def typical_size(sizes: Sequence[tuple[int, int]]) -> tuple[int, int] | None:
 
 def picture_sizes(dataset: Dataset, files: Sequence[Path]) -> list[tuple[int, int]]:
     """The width and height of what a model is shown of each file."""
-    from edgeproof.images.decode import read_bytes, upright_size
-
     if dataset.region:
         return [dataset.region[2:]]
     sizes = []

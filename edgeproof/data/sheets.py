@@ -7,6 +7,7 @@ import csv
 import itertools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -156,11 +157,8 @@ def _name_columns(where: str, headings: list[str], known: Columns) -> list[str]:
             )
         if matches:
             names[headings.index(matches[0])] = name
-    seen: set[str] = set()
-    for name in filter(None, names):
-        if name in seen:
-            raise InputError(f'{where}: two columns are called "{name}". Rename one.')
-        seen.add(name)
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f'{where}: two columns are called "{repeated[0]}". Rename one.')
     return names
 
 

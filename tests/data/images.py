@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -68,7 +69,8 @@ def distinct(*names, first_seed=0):
 
 def audited(path, **settings):
     """One class will do, so that a test of splits or copies needs no second one."""
-    return audit(Dataset(path=path, **settings), least_classes=1)
+    with patch("edgeproof.data.readers.listing.FEWEST_CLASSES", 1):
+        return audit(Dataset(path=path, **settings))
 
 
 def splits_of(result):

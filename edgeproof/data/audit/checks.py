@@ -5,15 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgeproof.data.audit.records import DatasetImage, Finding
-from edgeproof.data.readers.listing import (
-    SPLITS,
-    Entry,
-    Listing,
-    alike_names,
-    class_names,
-    naming,
-    require_classes,
-)
+from edgeproof.data.readers.listing import SPLITS, Entry, Listing, alike_names, class_names, naming
 from edgeproof.data.readers.masks import Masks
 from edgeproof.errors import InputError
 
@@ -28,20 +20,14 @@ _LEFT_OUT = {
 }
 
 
-def label_conflicts(samples: Sequence[DatasetImage]) -> list[Finding]:
-    by_label: dict[str, dict[str, DatasetImage]] = {}
-    first: dict[str, DatasetImage] = {}
-    for sample in samples:
-        other = first.setdefault(sample.pixels, sample)
-        if other.label != sample.label:
-            by_label.setdefault(sample.pixels, {other.label: other}).setdefault(sample.label, sample)
-    findings = []
-    for sample in samples:
-        if sample.pixels in by_label:
-            other = next(s for label, s in by_label[sample.pixels].items() if label != sample.label)
-            detail = f'"{sample.label}" here, and "{other.label}" as {other.path}'
-            findings.append(Finding(sample.path, "label_conflict", detail))
-    return findings
+def label_conflicts(samples: Sequence[DatasetImage]) -> Iterator[Finding]:
+    """Each file of a picture that has several labels, with the first file that has another."""
+    first = {s.pixels: s for s in reversed(samples)}
+    rival = {s.pixels: s for s in reversed(samples) if s.label != first[s.pixels].label}
+    for sample in (sample for sample in samples if sample.pixels in rival):
+        other = (rival if sample.label == first[sample.pixels].label else first)[sample.pixels]
+        detail = f'"{sample.label}" here, and "{other.label}" as {other.path}'
+        yield Finding(sample.path, "label_conflict", detail)
 
 
 def warnings(
@@ -109,11 +95,7 @@ def masks_fit(folder: Path, listing: Listing) -> list[str]:
 
 
 def remaining_classes(
-    samples: Sequence[DatasetImage],
-    findings: Sequence[Finding],
-    had_train: bool,
-    pinned: Sequence[str],
-    least: int,
+    samples: Sequence[DatasetImage], findings: Sequence[Finding], had_train: bool, pinned: Sequence[str]
 ) -> list[str]:
     """The class map, from the images that are left."""
     left_out = sum(finding.kind not in ("label_conflict", "copy_in_train") for finding in findings)
@@ -128,8 +110,6 @@ def remaining_classes(
             'Frames of a fixed camera count as copies, unless "split_by" under "dataset" says otherwise.'
         )
     try:
-        entries = [Entry(*sample[:3]) for sample in samples]
-        require_classes(entries, pinned, least)
-        return class_names(entries, pinned)
+        return class_names([Entry(*sample[:3]) for sample in samples], pinned)
     except InputError as error:
         raise InputError(f"{error}{note}") from None

@@ -1,32 +1,28 @@
 """The near-duplicate search as the audit uses it: by pixel hash, and remembered between audits."""
 
 import json
-import sqlite3
+import threading
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edgeproof.data.audit.fingerprints import Fingerprints, Progress
-from edgeproof.data.copies.pictures import Indices
+from edgeproof.data.copies.pictures import SIDE, Indices
+from edgeproof.data.copies.thumbnail import Thumbnails
 from edgeproof.system.hashing import hash_json
 
 if TYPE_CHECKING:
-    from edgeproof.data.copies.search import Gallery, Thumbnails
+    from edgeproof.data.copies.search import Gallery
 
 QUERIES_AT_ONCE = 4096
 BY_NAME = 0.0
 """Stands for the similarity of two pictures that only their names link."""
 PROBE_SIZE = 16
 LEAST_FRAMES = 30
-
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS answer (gallery TEXT, query TEXT, copies TEXT, PRIMARY KEY (gallery, query))
-WITHOUT ROWID
-"""
 
 
 class CopyFinder:
@@ -36,24 +32,20 @@ class CopyFinder:
     """
 
     def __init__(
-        self,
-        connection: sqlite3.Connection,
-        fingerprints: Fingerprints,
-        splits: Mapping[str, Collection[str]],
-        progress: Progress,
+        self, caches: Sequence[Fingerprints], splits: Mapping[str, Collection[str]], progress: Progress
     ) -> None:
+        """The pictures may be in any of the `caches`. The first keeps the answers."""
         self.by_look = True  # False where pictures that look alike do not count as copies
         self._named: dict[str, set[str]] = defaultdict(set)
         self._answers: dict[str, dict[str, str]] = {}
         self._given = splits
-        self._db, self._fingerprints, self._progress = connection, fingerprints, progress
+        self._db, self._caches, self._progress = caches[0].db, caches, progress
         self._members = {split: sorted(pictures) for split, pictures in splits.items()}
         if len(train := self._members.get("train", [])) >= LEAST_FRAMES:
             self._members["probe"] = train[:PROBE_SIZE]  # in the order of hashes, so a random sample
         self._keys = {split: hash_json(pictures)[:16] for split, pictures in self._members.items()}
         self._galleries: dict[str, Gallery] = {}
         with self._db:
-            self._db.execute(_SCHEMA)
             for (key,) in self._db.execute("SELECT DISTINCT gallery FROM answer").fetchall():
                 if key not in self._keys.values():
                     self._db.execute("DELETE FROM answer WHERE gallery = ?", (key,))
@@ -116,8 +108,18 @@ class CopyFinder:
         return sorted(set().union(*self._members.values()))
 
     @cached_property
-    def _thumbnails(self) -> "Thumbnails":
-        from edgeproof.data.copies.search import Thumbnails
+    def _thumbnails(self) -> Thumbnails:
+        places = {pixels: place for place, pixels in enumerate(self._pictures)}
+        small, aspects = np.zeros((len(places), SIDE * SIDE), np.uint8), np.ones(len(places), np.float32)
+        for cache in self._caches:
+            for pixels, data, aspect in cache.db.execute("SELECT pixels, small, aspect FROM picture"):
+                if pixels in places:
+                    small[places[pixels]], aspects[places[pixels]] = np.frombuffer(data, np.uint8), aspect
+        query, lock = "SELECT large FROM picture WHERE pixels = ?", threading.Lock()
 
-        small, aspects = self._fingerprints.small(self._pictures)
-        return Thumbnails(small, lambda place: self._fingerprints.large(self._pictures[place]), aspects)
+        def large(place: int) -> bytes | None:
+            with lock:
+                rows = [row for c in self._caches for row in c.db.execute(query, (self._pictures[place],))]
+            return rows[0][0] or None
+
+        return Thumbnails(small.reshape(-1, SIDE, SIDE), aspects, large)

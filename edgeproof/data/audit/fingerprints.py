@@ -3,7 +3,6 @@
 import hashlib
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +15,8 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from PIL import Image
 
-from edgeproof.data.copies.pictures import SIDE, Floats, Pixels
-from edgeproof.data.copies.thumbnail import Thumbnail, thumbnail
+from edgeproof.data.copies.pictures import Pixels
+from edgeproof.data.copies.thumbnail import thumbnail
 from edgeproof.data.readers.listing import path_key, printable
 from edgeproof.errors import StageError
 from edgeproof.images import decode
@@ -45,9 +44,10 @@ CREATE TABLE IF NOT EXISTS file (
     path TEXT PRIMARY KEY, stamp, sha256, problem, pixels, width, height, frame, format, deep, low, high,
     alpha, read_as
 );
-CREATE TABLE IF NOT EXISTS picture (pixels TEXT PRIMARY KEY, small BLOB, large BLOB, aspect REAL);
-CREATE TABLE IF NOT EXISTS preview (pixels TEXT PRIMARY KEY, rgb BLOB);
+CREATE TABLE IF NOT EXISTS picture (pixels TEXT PRIMARY KEY, small, large, aspect, preview);
 CREATE TABLE IF NOT EXISTS camera (only INTEGER PRIMARY KEY, settings TEXT);
+CREATE TABLE IF NOT EXISTS answer (gallery TEXT, query TEXT, copies TEXT, PRIMARY KEY (gallery, query))
+WITHOUT ROWID;
 """
 
 
@@ -71,31 +71,28 @@ class Fingerprint(NamedTuple):
         return f"{camera.region} {camera.pages} {levels} {alpha}"
 
 
-class _Picture(NamedTuple):
-    pixels: str
-    thumbnail: Thumbnail
-    preview: bytes
+_Picture = tuple[str, bytes, bytes | None, float, bytes]
+"""A row of the table `picture`."""
 
 
 class Fingerprints:
-    """One dataset's cache."""
+    """One dataset's cache. `CopyFinder` keeps its answers there too."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._db = connection
-        self._lock = threading.Lock()
-        self._db.executescript(_SCHEMA)
+        self.db = connection
+        self.db.executescript(_SCHEMA)
 
     def last_camera(self) -> Camera:
         """That of the last scan. It is the best guess for the next, and spares decoding any file twice."""
-        row = self._db.execute("SELECT settings FROM camera").fetchone()
+        row = self.db.execute("SELECT settings FROM camera").fetchone()
         return Camera.model_validate_json(row[0]) if row else Camera()
 
     def scan(
         self, root: Path, paths: Sequence[str], camera: Camera, progress: Progress
     ) -> dict[str, Fingerprint]:
-        with self._db:
-            self._db.execute("INSERT OR REPLACE INTO camera VALUES (0, ?)", (camera.model_dump_json(),))
-        known = {path: Fingerprint(*row) for path, *row in self._db.execute("SELECT * FROM file")}
+        with self.db:
+            self.db.execute("INSERT OR REPLACE INTO camera VALUES (0, ?)", (camera.model_dump_json(),))
+        known = {path: Fingerprint(*row) for path, *row in self.db.execute("SELECT * FROM file")}
         found, pending = {}, []
         for path in dict.fromkeys(paths):
             stamp, size = _stamp(f"{root}/{decode.on_disk(path)}")
@@ -129,44 +126,22 @@ class Fingerprints:
                 fresh = {job[0]: fingerprint for job, (fingerprint, _) in zip(jobs, results, strict=True)}
                 self._store(fresh, [picture for _, picture in results if picture])
                 found |= fresh
-        if known or pending:
-            self._forget(list(known))
+        if known or pending:  # `known` is left with the files that have gone
+            with self.db:
+                self.db.executemany("DELETE FROM file WHERE path = ?", [(path,) for path in known])
+                self.db.execute("DELETE FROM picture WHERE pixels NOT IN (SELECT pixels FROM file)")
         return found
 
-    def small(self, pictures: Sequence[str]) -> tuple[Pixels, Floats]:
-        """The 32 px thumbnails of these pixel hashes, and their aspects."""
-        places = {pixels: place for place, pixels in enumerate(pictures)}
-        stack = np.zeros((len(pictures), SIDE * SIDE), np.uint8)
-        aspects = np.ones(len(pictures), np.float32)
-        for pixels, data, aspect in self._db.execute("SELECT pixels, small, aspect FROM picture"):
-            if pixels in places:
-                stack[places[pixels]] = np.frombuffer(data, np.uint8)
-                aspects[places[pixels]] = aspect
-        return stack.reshape(-1, SIDE, SIDE), aspects
-
-    def large(self, pixels: str) -> Pixels | None:
-        with self._lock:
-            (data,) = self._db.execute("SELECT large FROM picture WHERE pixels = ?", (pixels,)).fetchone()
-        return None if data is None else np.frombuffer(data, np.uint8).reshape(2 * SIDE, 2 * SIDE)
-
     def previews(self, pictures: Sequence[str]) -> Pixels:
-        rows = (self._db.execute("SELECT rgb FROM preview WHERE pixels = ?", (key,)) for key in pictures)
+        rows = (self.db.execute("SELECT preview FROM picture WHERE pixels = ?", (key,)) for key in pictures)
         data = b"".join(row.fetchone()[0] for row in rows)
         return np.frombuffer(data, np.uint8).reshape(-1, PREVIEW_SIDE, PREVIEW_SIDE, 3)
 
     def _store(self, files: dict[str, Fingerprint], pictures: list[_Picture]) -> None:
-        with self._db:
+        with self.db:
             rows = [(path, *fingerprint) for path, fingerprint in files.items()]
-            self._db.executemany(f"INSERT OR REPLACE INTO file VALUES (?{', ?' * len(Fingerprint())})", rows)
-            for pixels, grey, colour in pictures:
-                self._db.execute("INSERT OR IGNORE INTO picture VALUES (?, ?, ?, ?)", (pixels, *grey))
-                self._db.execute("INSERT OR IGNORE INTO preview VALUES (?, ?)", (pixels, colour))
-
-    def _forget(self, paths: list[str]) -> None:
-        with self._db:
-            self._db.executemany("DELETE FROM file WHERE path = ?", [(path,) for path in paths])
-            for table in ("picture", "preview"):
-                self._db.execute(f"DELETE FROM {table} WHERE pixels NOT IN (SELECT pixels FROM file)")
+            self.db.executemany(f"INSERT OR REPLACE INTO file VALUES (?{', ?' * len(Fingerprint())})", rows)
+            self.db.executemany("INSERT OR IGNORE INTO picture VALUES (?, ?, ?, ?, ?)", pictures)
 
 
 def preview(image: Image.Image) -> Pixels:
@@ -203,7 +178,7 @@ def _read(path: Path, stamp: str, before: Fingerprint, camera: Camera) -> tuple[
     pixels = hashlib.sha256(b"%d " % image.width + image.tobytes()).hexdigest()[:32]
     size, values = "{} x {}".format(*frame.size), _values(frame.region)
     file = Fingerprint(stamp, sha256, "", pixels, image.width, image.height, size, frame.format, *values)
-    picture = _Picture(pixels, thumbnail(image), preview(image).tobytes())
+    picture = (pixels, *thumbnail(image), preview(image).tobytes())
     return file._replace(read_as=file.settings(camera)), picture
 
 
@@ -223,7 +198,7 @@ def _values(region: NDArray[Any]) -> tuple[bool, int, int, str]:
 
 
 @contextmanager
-def open_cache(dataset: Path, role: str = "") -> Iterator[sqlite3.Connection]:
+def open_cache(dataset: Path, role: str = "") -> Iterator[Fingerprints]:
     """Its lock also guards the dataset's stored splits."""
     path = settings.home() / "audit" / f"{hash_json([path_key(dataset), CACHE_VERSION])[:16]}{role}.db"
     path.parent.mkdir(exist_ok=True)
@@ -240,7 +215,7 @@ def open_cache(dataset: Path, role: str = "") -> Iterator[sqlite3.Connection]:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = NORMAL")
-            yield connection
+            yield Fingerprints(connection)
         except sqlite3.DatabaseError as error:
             raise StageError(
                 f"The audit's cache {path} cannot be used: {error}. It is safe to delete."

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from edgeproof.data.audit.finder import BY_NAME, CopyFinder
-from edgeproof.data.audit.records import DatasetImage, Leak
+from edgeproof.data.audit.records import DatasetImage, Leak, LeakKind
 from edgeproof.data.readers.listing import SPLITS
 
 MAX_MATCHES = 10
@@ -28,11 +28,11 @@ def pair_up(samples: Sequence[DatasetImage], finder: CopyFinder) -> list[Leak]:
                     # Within the test split, a pair is listed once, under its later path.
                     if split != match_split or match.path < sample.path:
                         leaks.setdefault((sample.path, match.path), _leak(sample, match, similarity))
-    return sorted(leaks.values(), key=_closest_first)
+    return list(leaks.values())
 
 
 def with_divided_groups(samples: Sequence[DatasetImage], pairs: Sequence[Leak]) -> list[Leak]:
-    """Also pairs each image with one of its group in an earlier split: a model has seen that part."""
+    """Also pairs each image with one of its group in an earlier split. The closest pairs come first."""
     first = {(sample.group, sample.split): sample for sample in reversed(samples) if sample.group}
     leaks = {(leak.path, leak.match): leak for leak in pairs}
     for split, earlier in (("test", "train"), ("test", "val"), ("val", "train")):
@@ -40,16 +40,12 @@ def with_divided_groups(samples: Sequence[DatasetImage], pairs: Sequence[Leak]) 
             if match := first.get((sample.group, earlier)):
                 leak = Leak(sample.path, match.path, "same_group", split, earlier, None, split == "test")
                 leaks.setdefault((sample.path, match.path), leak)
-    return sorted(leaks.values(), key=_closest_first)
+    return sorted(leaks.values(), key=lambda one: (one.split, one.path, -(one.similarity or 0), one.match))
 
 
 def outranked(samples: Sequence[DatasetImage]) -> dict[DatasetImage, DatasetImage]:
     """The images with an identical one in a later split (train, val, test), each with that one."""
-    keepers: dict[str, DatasetImage] = {}
-    for split in reversed(SPLITS):
-        for sample in samples:
-            if sample.split == split:
-                keepers.setdefault(sample.pixels, sample)
+    keepers = {s.pixels: s for split in SPLITS for s in reversed(samples) if s.split == split}
     return {sample: keeper for sample in samples if (keeper := keepers[sample.pixels]).split != sample.split}
 
 
@@ -68,28 +64,13 @@ def unfit_for_validation(
     return {s: closest[s.path] for s in samples if s.split == "val" and s.path in closest}
 
 
-def _closest_first(leak: Leak) -> tuple[str, str, float, str]:
-    return leak.split, leak.path, -(leak.similarity or BY_NAME), leak.match
-
-
 def _leak(sample: DatasetImage, match: DatasetImage, similarity: float) -> Leak:
-    return Leak(
-        path=sample.path,
-        match=match.path,
-        kind=(
-            "identical_file"
-            if sample.sha256 == match.sha256
-            else "identical_pixels"
-            if sample.pixels == match.pixels
-            else "same_source"
-            if similarity == BY_NAME
-            else "near_duplicate"
-        ),
-        split=sample.split,
-        match_split=match.split,
-        similarity=None if similarity == BY_NAME else similarity,
-        leaked=sample.split == "test" and match.split != "test",
-    )
+    kind: LeakKind = "same_source" if similarity == BY_NAME else "near_duplicate"
+    if sample.pixels == match.pixels:
+        kind = "identical_file" if sample.sha256 == match.sha256 else "identical_pixels"
+    measured = None if similarity == BY_NAME else similarity
+    leaked = sample.split == "test" and match.split != "test"
+    return Leak(sample.path, match.path, kind, sample.split, match.split, measured, leaked)
 
 
 def _near_duplicates(samples: Sequence[DatasetImage], finder: CopyFinder) -> Iterator[tuple[str, str, float]]:

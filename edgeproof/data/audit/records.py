@@ -14,6 +14,7 @@ from edgeproof.images.manifest import Item, Manifest
 from edgeproof.study.camera import Camera
 
 VAL_COPIES = "val_copies"
+LeakKind = Literal["identical_file", "identical_pixels", "near_duplicate", "same_source", "same_group"]
 Cue = Literal["brightness", "colour cast", "image size", "file format", "border", "corner mark"]
 
 
@@ -35,7 +36,7 @@ class Leak(NamedTuple):
 
     path: str
     match: str
-    kind: Literal["identical_file", "identical_pixels", "near_duplicate", "same_source", "same_group"]
+    kind: LeakKind
     split: str
     match_split: str
     similarity: float | None  # None where only the names or the groups of the files link them

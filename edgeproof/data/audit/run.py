@@ -3,24 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from edgeproof.data.audit import (
-    camera,
-    checks,
-    fixed_camera,
-    leaks,
-    named_copies,
-    scan,
-    shortcuts,
-    units,
-    unknown,
-)
+from edgeproof.data.audit import checks, fixed_camera, leaks, named_copies, scan, shortcuts, units, unknown
 from edgeproof.data.audit.finder import CopyFinder
-from edgeproof.data.audit.fingerprints import Fingerprints, Progress, open_cache
+from edgeproof.data.audit.fingerprints import Progress, open_cache
 from edgeproof.data.audit.records import Audit, Finding
 from edgeproof.data.audit.splits import History, SplitRecords, hold_out
 from edgeproof.data.audit.top_up import top_up
 from edgeproof.data.readers import list_dataset
-from edgeproof.data.readers.listing import Listing, class_names, require_classes, splits_to_make
+from edgeproof.data.readers.listing import Listing, class_names, splits_to_make
 from edgeproof.study.dataset import Dataset
 
 
@@ -30,7 +20,6 @@ def audit(
     history: History = lambda name: None,
     learned: Collection[str] = (),
     with_units: bool = False,
-    least_classes: int = 2,
 ) -> Audit:
     """Identical images across splits are reported, or dropped. Stopping for them is up to the caller.
 
@@ -39,18 +28,16 @@ def audit(
     """
     listing = list_dataset(dataset)
     class_names(listing.entries, dataset.classes)  # refuses a wrong class before the slow part
-    require_classes(listing.entries, dataset.classes, least_classes)
     mask_notes = checks.masks_fit(dataset.masks, listing) if dataset.masks else []
     others = unknown.list_unknown(dataset.unknown, listing, dataset.every) if dataset.unknown else []
-    with open_cache(dataset.path) as connection:
-        fingerprints = Fingerprints(connection)
+    with open_cache(dataset.path) as fingerprints:
         files = scan.scan(listing, dataset, fingerprints, progress)
         samples, findings = scan.readable(listing.root, listing.entries, files, dataset)
 
         given: dict[str, set[str]] = defaultdict(set)
         for sample in samples:
             given[sample.split].add(sample.pixels)
-        finder = CopyFinder(connection, fingerprints, given, progress)
+        finder = CopyFinder([fingerprints], given, progress)
         fractions = splits_to_make({entry.split for entry in listing.entries}, dataset)
         warnings, as_listed = [*listing.warnings, *mask_notes], samples
         if dataset.split_by == "copies" and finder.is_of_a_fixed_camera():
@@ -64,21 +51,23 @@ def audit(
 
         draws, search = SplitRecords(dataset, history), finder.pairs_in_train
         if fractions:
-            samples, set_aside = hold_out(samples, fractions, dataset.split_seed, draws, search)
+            samples, set_aside = hold_out(samples, fractions, draws, search)
             findings += set_aside
-        moved = set(top_up(samples, dataset, draws, search, learned) if dataset.min_val_images else ())
+        moved = set(top_up(samples, draws, search, learned) if dataset.min_val_images else ())
         samples = [sample._replace(split="val") if sample in moved else sample for sample in samples]
         if dataset.split_by in ("time", "name"):
             samples = fixed_camera.blocks_within_splits(samples, as_listed)
         pairs = leaks.pair_up(samples, finder)
-        numbers = units.numbered(samples, finder, given, dataset.split_seed) if with_units else {}
+        joined = units.all_units(samples, finder, given, dataset.split_seed) if with_units else []
+        unit_of = {pixels: number for number, unit in enumerate(joined) for pixels in unit}
+        numbers = {sample.path: unit_of[sample.pixels] for sample in samples if with_units}
         drawn = shortcuts.sample([sample for sample in samples if sample.split == "train"])
         previews = fingerprints.previews([sample.pixels for sample in drawn])
         objects = unknown.audit_unknown(dataset, others, samples, fingerprints, progress)
 
     # The search for copies had to read the frames before the splits were drawn. Only now is train known.
-    chosen = camera.choose(dataset, [files[sample.path] for sample in scan.training(samples)])
-    warnings += camera.notes(chosen, {sample.path: files[sample.path] for sample in samples})
+    chosen = scan.choose_camera(dataset, samples, files)
+    warnings += scan.camera_notes(chosen, {sample.path: files[sample.path] for sample in samples})
     cues = shortcuts.find_shortcuts(drawn, previews, [files[sample.path].format for sample in drawn])
     warnings += [shortcut.warning for shortcut in cues]
     is_ungrouped = finder.by_look and not any(sample.group for sample in samples)
@@ -86,26 +75,21 @@ def audit(
         warnings.append(fixed_camera.LOOK_ALIKE)
     findings += checks.label_conflicts(samples)
     dropped = leaks.outranked(samples) if dataset.on_leak == "drop" else {}
-    if dropped:
-        findings += [
-            Finding(s.path, "dropped", f"the same picture as {kept.path}") for s, kept in dropped.items()
-        ]
-        samples = [sample for sample in samples if sample not in dropped]
-        gone = {(sample.path, sample.split) for sample in dropped}
-        pairs = [
-            leak._replace(leaked=False) if (leak.match, leak.match_split) in gone else leak for leak in pairs
-        ]
+    findings += [Finding(s.path, "dropped", f"the same picture as {t.path}") for s, t in dropped.items()]
+    samples = [sample for sample in samples if sample not in dropped]
+    gone = {(sample.path, sample.split) for sample in dropped}
+    pairs = [
+        pair._replace(leaked=False) if (pair.match, pair.match_split) in gone else pair for pair in pairs
+    ]
     pairs = leaks.with_divided_groups(samples, pairs)
     copied = leaks.unfit_for_validation(samples, pairs, learned)
     findings += [Finding(s.path, "copy_in_train", why) for s, why in copied.items()]
     samples, val_copies = [sample for sample in samples if sample not in copied], list(copied)
 
     had_train = any(entry.split == "train" for entry in listing.entries)
-    classes = checks.remaining_classes(samples, findings, had_train, dataset.classes, least_classes)
-    warnings += [
-        *checks.warnings(samples, classes, findings),
-        *checks.validation_size(samples, len(moved), dataset.min_val_images, len(copied)),
-    ]
+    classes = checks.remaining_classes(samples, findings, had_train, dataset.classes)
+    warnings += checks.warnings(samples, classes, findings)
+    warnings += checks.validation_size(samples, len(moved), dataset.min_val_images, len(copied))
     findings += objects.findings
     warnings += objects.warnings
     return Audit(

@@ -117,9 +117,11 @@ def _choose(
 ) -> Iterator[list[str]]:
     """The first units that bring a split nearer its quota of each class, and leave training every class."""
 
-    def take(counts: Counter[str]) -> None:
-        held.update(counts)
-        in_train.subtract(counts)
+    def take(counts: Counter[str]) -> bool:
+        if can_spare := all(in_train[label] > n for label, n in counts.items()):
+            held.update(counts)
+            in_train.subtract(counts)
+        return can_spare
 
     passed_over = []
     for members in units:
@@ -127,17 +129,13 @@ def _choose(
             continue
         counts = Counter(label for pixels in members for label in labels[pixels])
         nearer = sum(n * (quotas[label] - held[label] - n / 2) for label, n in counts.items()) > 0
-        if nearer and all(in_train[label] > n for label, n in counts.items()):
-            take(counts)
+        if nearer and take(counts):
             yield members
         else:
             passed_over.append((members, counts))
     # A class may have only units that are too large for its quota. The smallest is better than none.
     for members, counts in sorted(passed_over, key=lambda unit: unit[1].total()):
-        if not all(held[label] for label in counts) and all(
-            in_train[label] > n for label, n in counts.items()
-        ):
-            take(counts)
+        if not all(held[label] for label in counts) and take(counts):
             yield members
 
 
@@ -150,11 +148,11 @@ class SplitRecords:
 
     def __init__(self, dataset: Dataset, history: History) -> None:
         self._folder = settings.home() / "splits" / hash_json(path_key(dataset.path))[:16]
-        self._dataset, self._history = dataset, history
+        self.dataset, self._history = dataset, history
         self.made: dict[str, bytes] = {}
 
     def name(self, kind: str, sizes: object) -> str:
-        dataset = self._dataset
+        dataset = self.dataset
         grouping = [] if dataset.split_by == "copies" else [dataset.split_by, dataset.block_size]
         return f"{kind}-{hash_json([sizes, dataset.split_seed, *grouping])[:8]}"
 
@@ -167,16 +165,12 @@ class SplitRecords:
 
 
 def hold_out(
-    samples: Sequence[DatasetImage],
-    fractions: Mapping[str, float],
-    seed: int,
-    draws: SplitRecords,
-    search: Search,
+    samples: Sequence[DatasetImage], fractions: Mapping[str, float], draws: SplitRecords, search: Search
 ) -> tuple[list[DatasetImage], list[Finding]]:
     """The images in their splits, and those that had to be set aside."""
     name, pool = draws.name("splits", fractions), [sample for sample in samples if sample.split == "train"]
     stored = draws.read(name)
-    assigned = assign(pool, stored.recall(pool), fractions, seed, search)
+    assigned = assign(pool, stored.recall(pool), fractions, draws.dataset.split_seed, search)
     # A draw that failed to fill a split is not kept: the next one, with more images, starts afresh.
     is_kept = set(assigned.values()) >= set(fractions) or stored.splits
     draws.write(name, stored.updated(pool, assigned) if is_kept else stored)

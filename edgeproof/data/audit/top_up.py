@@ -8,19 +8,15 @@ from edgeproof.data.audit import leaks
 from edgeproof.data.audit.records import DatasetImage
 from edgeproof.data.audit.splits import SplitRecords, StoredSplits
 from edgeproof.data.audit.units import Search, group_links, joined, labels_by_picture
-from edgeproof.study.dataset import Dataset
 
 MOST_OF_TRAIN = 0.2
 
 
 def top_up(
-    samples: Sequence[DatasetImage],
-    dataset: Dataset,
-    draws: SplitRecords,
-    search: Search,
-    learned: Collection[str],
+    samples: Sequence[DatasetImage], draws: SplitRecords, search: Search, learned: Collection[str]
 ) -> list[DatasetImage]:
     """The training images that `min_val_images` moves to the validation split."""
+    dataset, minimum = draws.dataset, draws.dataset.min_val_images
     dropped = leaks.outranked(samples) if dataset.on_leak == "drop" else {}
     train, val = ([s for s in samples if s.split == name and s not in dropped] for name in ("train", "val"))
     if not train:
@@ -29,11 +25,9 @@ def top_up(
     copied = in_train | {query for query, match in search({s.pixels for s in val}) if match in in_train}
     barred = {sample.pixels for sample in samples if sample.sha256 in learned}
     usable = Counter(s.label for s in val if s.pixels not in copied and s.pixels not in barred)
-    name = draws.name("top-up", dataset.min_val_images)
+    name = draws.name("top-up", minimum)
     before = draws.read(name).recall(train)
-    moved = pictures_to_move(
-        train, usable, dataset.min_val_images, before, dataset.split_seed, search, barred
-    )
+    moved = pictures_to_move(train, usable, minimum, before, dataset.split_seed, search, barred)
     draws.write(name, StoredSplits().updated(train, dict.fromkeys(sorted(moved), "val")))
     return [sample for sample in train if sample.pixels in moved]
 

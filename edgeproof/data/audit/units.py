@@ -49,12 +49,10 @@ def labels_by_picture(samples: Sequence[DatasetImage]) -> dict[str, list[str]]:
     return dict(labels)
 
 
-def numbered(
-    samples: Sequence[DatasetImage], finder: CopyFinder, given: Iterable[str], seed: int
-) -> dict[str, int]:
-    """Each image's unit, by its path. `given` names the splits that the dataset brings."""
+def all_units(
+    samples: Sequence[DatasetImage], finder: CopyFinder, splits: Iterable[str], seed: int
+) -> list[list[str]]:
+    """Every picture's copies are looked for, in those of the finder's `splits`."""
     pictures = {sample.pixels for sample in samples}
-    links = [(query, match) for split in given for query, match, _ in finder.copies(pictures, split)]
-    units = joined(pictures, [*links, *group_links(samples, pictures)], seed)
-    numbers = {pixels: number for number, unit in enumerate(units) for pixels in unit}
-    return {sample.path: numbers[sample.pixels] for sample in samples}
+    links = [(query, match) for split in splits for query, match, _ in finder.copies(pictures, split)]
+    return joined(pictures, [*links, *group_links(samples, pictures)], seed)

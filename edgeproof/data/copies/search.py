@@ -1,9 +1,7 @@
 """Decide which pictures are copies of which."""
 
 import os
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
@@ -17,6 +15,7 @@ from edgeproof.data.copies.framing import frame
 from edgeproof.data.copies.lookalikes import own_agreements
 from edgeproof.data.copies.pictures import Floats, Indices, Mask, Pixels, orient_each
 from edgeproof.data.copies.shortlist import Shortlist
+from edgeproof.data.copies.thumbnail import Thumbnails
 
 PROMISING = 0.72
 """The least blend of edge layout and framing for which a candidate is worth aligning."""
@@ -44,24 +43,12 @@ ONE_TEMPLATE = 0.6
 TEMPLATE_SHARE = 0.02
 LOOKALIKES = 12
 SHARED, ALL_SHARED = 0.6, 0.85
-"""How far it must: where it is a copy by the other rules, and where only the lookalikes speak against it."""
+"""The least it must share: if the other rules call it a copy, and if only its lookalikes speak against."""
 CROPPED = 0.15
 """A match whose area differs by more than this share was cropped, which no fixed camera does."""
 MAX_THREADS = 4
 QUERIES_AT_ONCE = 256
 PAIRS_AT_ONCE = 32
-
-
-@dataclass(frozen=True)
-class Thumbnails:
-    """Every picture at 32 px. `large` gives one at 64 px, or None if the original is smaller than that.
-
-    `large` is called from several threads.
-    """
-
-    small: Pixels
-    large: Callable[[int], Pixels | None]
-    aspects: Floats
 
 
 class Copy(NamedTuple):
@@ -114,11 +101,10 @@ class Gallery:
         aspects = self._thumbnails.aspects[queries]
         places, orientations, likeness = self._shortlist.search(self._thumbnails.small[queries], aspects)
         matches = self._members[places]
-        framing, warps = self._frame(queries, matches, orientations)
+        framing, fit = self._frame(queries, matches, orientations)
         promise = np.where(matches == queries[:, None], -np.inf, (likeness + 2 * framing) / 3)
         rank = np.argsort(np.argsort(-promise, axis=1), axis=1)
 
-        fit = _Fit(np.zeros_like(framing), np.zeros_like(framing), warps)
         # Likeness is measured against the gallery's spread, and a handful of pictures has none to speak of.
         promising = promise > (PROMISING if len(self._members) > FIRST_TRIES else 0)
         self._align(queries, matches, orientations, fit, promising & (rank < FIRST_TRIES))
@@ -152,7 +138,7 @@ class Gallery:
         ]
 
     def _of_a_template(self, queries: Indices, rows: Indices) -> Indices:
-        """Those of these rows, which have close lookalikes, whose lookalikes are other parts.
+        """`rows` are the queries with close lookalikes. Keeps those whose lookalikes are other parts.
 
         A tiny picture keeps little texture of its own, and a web search may have brought in a hundred copies
         of it. So there, the lookalikes must also be a good share of the gallery.
@@ -167,9 +153,8 @@ class Gallery:
         places, orientations = self._shortlist.at_ranks(
             self._thumbnails.small[queries], [rank, rank + 1, rank + 2]
         )
-        return np.asarray(
-            np.median(self._fit_all(queries, self._members[places], orientations).similarity, axis=1)
-        )
+        fit = self._fit_all(queries, self._members[places], orientations)
+        return np.asarray(np.median(fit.similarity, axis=1))
 
     def _lookalikes(self, query: int, orientation: int) -> _Laid:
         """Skips the nearest pictures, which may all be copies of an augmented photograph."""
@@ -209,22 +194,19 @@ class Gallery:
         return shared
 
     def _fit_all(self, queries: Indices, matches: Indices, orientations: Indices) -> _Fit:
-        framing, warps = self._frame(queries, matches, orientations)
-        fit = _Fit(np.zeros_like(framing), np.zeros_like(framing), warps)
+        _, fit = self._frame(queries, matches, orientations)
         self._align(queries, matches, orientations, fit, matches != queries[:, None])
         return fit
 
-    def _frame(self, queries: Indices, matches: Indices, orientations: Indices) -> tuple[Floats, Floats]:
+    def _frame(self, queries: Indices, matches: Indices, orientations: Indices) -> tuple[Floats, _Fit]:
+        """How well each pair's first estimate fits, and a `_Fit` that has only those estimates so far."""
         small, aspects = self._thumbnails.small, self._thumbnails.aspects[queries]
-        batches = [
-            frame(
-                small[queries[batch]], aspects[batch], orient_each(small[matches[batch]], orientations[batch])
-            )
-            for batch in _batches(len(queries))
-        ]
-        return np.concatenate([scores for scores, _ in batches]), np.concatenate(
-            [warps for _, warps in batches]
+        batches = (
+            frame(small[queries[at]], aspects[at], orient_each(small[matches[at]], orientations[at]))
+            for at in _batches(len(queries))
         )
+        scores, warps = (np.concatenate(column) for column in zip(*batches, strict=True))
+        return scores, _Fit(np.zeros_like(scores), np.zeros_like(scores), warps)
 
     def _align(
         self, queries: Indices, matches: Indices, orientations: Indices, fit: _Fit, chosen: Mask

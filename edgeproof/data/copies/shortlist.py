@@ -25,7 +25,7 @@ from edgeproof.data.copies.pictures import (
     transform,
     turn_matrices,
     unit,
-)  # fmt: skip
+)
 
 CELLS = 4
 DIMENSIONS = 64

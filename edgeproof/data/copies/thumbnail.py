@@ -1,18 +1,31 @@
 """The small grey squares that stand for an image in the search."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from edgeproof.data.copies.corners import find_turn, turned_back
-from edgeproof.data.copies.pictures import FLAT, SIDE, Pixels
+from edgeproof.data.copies.pictures import FLAT, SIDE, Floats, Pixels
 
 
 class Thumbnail(NamedTuple):
     small: bytes  # 32 px
     large: bytes | None  # 64 px, if the image has that much detail
     aspect: float  # width over height, before it was squeezed into a square
+
+
+class Thumbnails(NamedTuple):
+    """Those of many pictures. The large ones are fetched when needed, from several threads."""
+
+    small: Pixels
+    aspects: Floats
+    fetch_large: Callable[[int], bytes | None]
+
+    def large(self, picture: int) -> Pixels | None:
+        data = self.fetch_large(picture)
+        return None if data is None else np.frombuffer(data, np.uint8).reshape(2 * SIDE, 2 * SIDE)
 
 
 def thumbnail(image: Image.Image) -> Thumbnail:
@@ -32,9 +45,8 @@ def thumbnail(image: Image.Image) -> Thumbnail:
         square, aspect = turned_back(grey, turn, side), turn.width / turn.height
     if side == SIDE:
         return Thumbnail(square.tobytes(), None, aspect)
-    return Thumbnail(
-        square.resize((SIDE, SIDE), Image.Resampling.LANCZOS).tobytes(), square.tobytes(), aspect
-    )
+    small = square.resize((SIDE, SIDE), Image.Resampling.LANCZOS)
+    return Thumbnail(small.tobytes(), square.tobytes(), aspect)
 
 
 def _padding(pixels: Pixels, grey: Image.Image) -> list[int]:

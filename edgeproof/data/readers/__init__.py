@@ -13,7 +13,6 @@ from edgeproof.data.readers.listing import (
     class_names,
     in_listed_order,
     pooled_if_defects_are_held_out,
-    require_classes,
     splits_to_make,
 )
 from edgeproof.data.readers.manifests import read_manifest
@@ -50,7 +49,6 @@ def outline(dataset: Dataset) -> Outline:
         tally = Counter(entry.split for entry in entries)
         classes = class_names(entries, dataset.classes)
         counts = {split: tally[split] for split in SPLITS if tally[split]}
-        require_classes(entries, dataset.classes)
     sizes, made = picture_sizes(dataset, files), tuple(splits_to_make(counts, dataset))
     return Outline(classes, counts, made, typical_aspect(sizes), typical_size(sizes))
 

@@ -14,6 +14,7 @@ from edgeproof.images.decode import as_text
 from edgeproof.study.dataset import Dataset, has_control_character
 
 SPLITS = ("train", "val", "test")
+FEWEST_CLASSES = 2
 UNLABELLED = "unlabelled"
 """The label that readers give an image that has none. It is no class, and nor are the tools' words for it."""
 
@@ -59,7 +60,6 @@ class Listing:
             self.warnings.append("The dataset has no test split, so its validation split is used as one.")
         self.entries.sort(key=lambda entry: (composed(entry.path), entry.split))
         _refuse_unfit_names({entry.label for entry in self.entries})
-        _refuse_two_spellings({entry.label for entry in self.entries})
 
 
 def means_no_label(name: str) -> bool:
@@ -81,18 +81,6 @@ def pooled_if_defects_are_held_out(listing: Listing) -> Listing:
     )
     entries = [entry._replace(split="train") for entry in listing.entries]
     return Listing(listing.root, entries, [*listing.warnings, note])
-
-
-def require_classes(entries: Sequence[Entry], pinned: Sequence[str], least: int = 2) -> None:
-    """A finished model may be tested on one of its classes, where `dataset.classes` lists them."""
-    names = {entry.label for entry in entries}
-    trains = any(entry.split == "train" for entry in entries)
-    if len(names if trains else {*names, *pinned}) < least:
-        raise InputError(
-            f'The dataset has only one class, "{min(names)}", and a model that always says so would score '
-            "100%. A classifier needs at least two: add images of other classes, such as defective parts. "
-            "To learn from good parts alone, use an anomaly detector, such as anomalib."
-        )
 
 
 def split_named(name: str) -> str | None:
@@ -127,10 +115,11 @@ def splits_to_make(given: Collection[str], dataset: Dataset) -> dict[str, float]
     return {split: fraction for split, fraction in fractions.items() if fraction and split not in given}
 
 
-def class_names(entries: Sequence[Entry], pinned: Sequence[str] = ()) -> list[str]:
+def class_names(entries: Sequence[Entry], pinned: Sequence[str]) -> list[str]:
     """The one class map: training's classes, or without a training split, those that there are."""
     everywhere = {entry.label for entry in entries}
-    known = {entry.label for entry in entries if entry.split == "train"} or everywhere
+    learned = {entry.label for entry in entries if entry.split == "train"}
+    known = learned or everywhere
     if unknown := sorted(everywhere - known):
         example = next(entry for entry in entries if entry.label == unknown[0])
         close = difflib.get_close_matches(example.label, known, n=1)
@@ -141,10 +130,18 @@ def class_names(entries: Sequence[Entry], pinned: Sequence[str] = ()) -> list[st
             + "\nAdd training images, correct the name, or remove the class. Or put the class folders of all "
             "the splits together, and edgeproof will split them."
         )
-    if all(name.isdecimal() for name in known):
-        by_number = sorted(known, key=lambda name: (len(name.lstrip("0")), name.lstrip("0"), name))
-        return in_listed_order(by_number, pinned)
-    return in_listed_order(sorted(known), pinned)
+    found = sorted(known)
+    if all(name.isdecimal() for name in found):
+        found.sort(key=lambda name: (len(name.lstrip("0")), name.lstrip("0")))
+    classes = in_listed_order(found, pinned)
+    # A finished model may be tested on one of its classes, where `dataset.classes` lists them.
+    if len(found if learned else classes) < FEWEST_CLASSES:
+        raise InputError(
+            f'The dataset has only one class, "{found[0]}", and a model that always says so would score '
+            "100%. A classifier needs at least two: add images of other classes, such as defective parts. "
+            "To learn from good parts alone, use an anomaly detector, such as anomalib."
+        )
+    return classes
 
 
 def in_listed_order(found: Sequence[str], pinned: Sequence[str]) -> list[str]:
@@ -221,9 +218,6 @@ def _refuse_unfit_names(labels: set[str]) -> None:
         raise InputError(f"The labels {some(sorted(labels), 2)} are names of files. Give each image's class.")
     if len(labels) > 1 and all(map(plain_split_name, labels)):
         raise InputError(f"The labels {some(sorted(labels))} are names of splits. Give each image's class.")
-
-
-def _refuse_two_spellings(labels: set[str]) -> None:
     seen: dict[str, str] = {}
     for label in sorted(labels):
         other = seen.setdefault(spelling(label), label)
