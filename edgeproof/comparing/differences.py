@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-import numpy as np
 from pydantic import BaseModel
 
 from edgeproof.images.manifest import Item
 from edgeproof.report import words
-from edgeproof.stats.noise import Array, units_from_pairs
+from edgeproof.stats.noise import Array
+from edgeproof.stats.units import units_of
 from edgeproof.study.model import PreprocessingKeys
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.system.hashing import hash_json
@@ -83,13 +83,9 @@ def image_changes(a: Sequence[Item], b: Sequence[Item], overlap: Overlap) -> dic
 
 def shared_units(*sides: tuple[Array | None, Array]) -> Array | None:
     """Images count as one if either side says so. A side is its units, and the shared images' places."""
-    links = []
-    for units, places in sides:
-        first: dict[int, int] = {}
-        for at, unit in enumerate(() if units is None else np.asarray(units)[places].tolist()):
-            if first.setdefault(unit, at) != at:
-                links.append((first[unit], at))
-    return units_from_pairs(links, len(sides[0][1]))
+    # One is added, because the name 0 would join nothing.
+    columns = [(units[places] + 1).tolist() for units, places in sides if units is not None]
+    return units_of(*columns) if columns else None
 
 
 def data_differences(a: StoredRun, b: StoredRun) -> Iterator[Difference]:

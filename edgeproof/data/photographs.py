@@ -16,8 +16,7 @@ from edgeproof.data.readers.videos import with_frames
 from edgeproof.data.sheets import heading, read_sheet
 from edgeproof.errors import InputError
 from edgeproof.images.decode import UnreadableImageError, as_text, on_disk, read_bytes
-from edgeproof.images.manifest import Item
-from edgeproof.images.photographs import Photographs
+from edgeproof.images.manifest import Item, Photographs
 from edgeproof.images.video import VIDEO_NAME
 
 SUGGESTED = "suggested"

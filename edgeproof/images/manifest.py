@@ -1,13 +1,10 @@
-"""The audit's record of one split."""
+"""Stored lists of images: a split, as the audit records it, or photographs from the field."""
 
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, Field, model_validator
 
 from edgeproof.study.camera import Camera
-
-SomeManifest = TypeVar("SomeManifest", bound="Manifest")
 
 
 class Item(BaseModel):
@@ -25,7 +22,7 @@ class Manifest(BaseModel):
     camera: Camera = Camera()
 
     @model_validator(mode="after")
-    def _tell_the_images(self: SomeManifest) -> SomeManifest:
+    def _tell_the_images(self) -> "Manifest":
         for item in self.images if self.camera != Camera() else ():
             item.camera = self.camera
         return self
@@ -33,3 +30,12 @@ class Manifest(BaseModel):
     @classmethod
     def read(cls, path: Path) -> "Manifest":
         return cls.model_validate_json(path.read_bytes())
+
+
+class Photographs(Manifest):
+    """Those of the field that one run scores. A label may be empty. The lists have a cell for each image."""
+
+    groups: list[str]
+    slices: dict[str, list[str]]
+    unreadable: dict[str, str]  # why, by path
+    picked: bool = False  # they are from a list to label, and so are harder than the rest

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -55,19 +56,14 @@ class Pack:
         return map(self.preprocessing.feed, self._stacks(size))
 
     def _stacks(self, size: int) -> Iterator[NDArray[np.uint8]]:
-        batch = []
-        for crop in self.crops():
-            batch.append(crop)
-            if len(batch) == size:
-                yield np.stack(batch)
-                batch = []
-        if batch:
+        crops = self.crops()
+        while batch := list(islice(crops, size)):
             yield np.stack(batch)
 
 
-def shard_ranges(paths: Sequence[str], image_size: Size, shard_bytes: int = SHARD_BYTES) -> Iterator[range]:
+def shard_ranges(paths: Sequence[str], image_size: Size) -> Iterator[range]:
     """Cut after paths whose hash says so, so that an added or changed image leaves other shards alone."""
-    typical = max(1, shard_bytes // (3 * math.prod(sides(image_size))))
+    typical = max(1, SHARD_BYTES // (3 * math.prod(sides(image_size))))
     start = 0
     for end, path in enumerate(paths, 1):
         draw = int.from_bytes(hashlib.sha256(path.encode()).digest()[:8], "big")

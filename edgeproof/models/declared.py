@@ -10,7 +10,7 @@ import numpy as np
 
 from edgeproof.errors import InputError
 from edgeproof.models.conventions import BYTES, CONVENTIONS, UNIT, Convention, as_yaml
-from edgeproof.models.label_files import names_in
+from edgeproof.models.labels import names_in
 from edgeproof.study.model import OwnPreprocessing
 from edgeproof.study.preprocessing import Preprocessing, as_size
 
@@ -47,11 +47,6 @@ def declared_preprocessing(metadata: Mapping[str, str]) -> dict[str, Any]:
     if isinstance(size, list) and len(size) == 2 and all(isinstance(n, int) and 0 < n <= 4096 for n in size):
         keys["image_size"] = as_size((size[0], size[1]))
     return keys
-
-
-def makers_convention(metadata: Mapping[str, str]) -> Convention | None:
-    """The scale that the file's maker uses by default. The file does not say that it was left at that."""
-    return UNIT if metadata.get("author") == "Ultralytics" else None
 
 
 def complete_preprocessing(

@@ -13,8 +13,7 @@ from typing import Any
 from edgeproof.errors import InputError, first_line
 from edgeproof.models.declared import complete_preprocessing
 from edgeproof.models.downloads import HUB, refuse_if_gated, weights_in
-from edgeproof.models.label_files import names_in
-from edgeproof.models.labels import agreed_labels
+from edgeproof.models.labels import agreed_labels, names_in
 from edgeproof.models.weights import timm_preprocessing
 from edgeproof.study.model import Model, Weights
 from edgeproof.system.hashing import hash_file
@@ -50,9 +49,7 @@ def describe_hub_model(name: str, model: Model) -> Weights:
     preprocessing = complete_preprocessing(model.preprocessing, declared, title)
     if (preprocessing.channels == "grey") != (declared.get("channels") == "grey"):
         raise InputError(f"{title} takes another number of channels. Remove `channels`.")
-    if not model.preprocessing or not model.preprocessing.resize:
-        facts.setdefault("crop_ratio", preprocessing.crop_ratio)
-    else:
+    if "crop_ratio" not in facts or (model.preprocessing and model.preprocessing.resize):
         facts["crop_ratio"] = preprocessing.crop_ratio
     labels = None if model.checkpoint else agreed_labels(model.labels, named, facts["n_outputs"], title)
     return Weights(name=title, origin="hub", labels=labels, preprocessing=preprocessing, **facts, **where)

@@ -1,28 +1,64 @@
-"""Which output of a model stands for which class of the dataset: joined by name, never by order."""
+"""The names of a model's outputs, and which class of the dataset each stands for: by name, never by order."""
 
+import json
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from edgeproof.errors import InputError
-from edgeproof.models.label_files import given_labels
 from edgeproof.study.model import Weights
 
 SHOWN_NAMES = 10
+MAX_LABEL_FILE_BYTES = 16 << 20
 
 
-def read_labels(labels: list[str] | Path, n_outputs: int) -> list[str]:
-    """The study file's `labels`, checked against the number of the model's outputs."""
-    where = labels.name if isinstance(labels, Path) else "`labels`"
-    names = given_labels(labels)
-    if len(names) != n_outputs:
+def given_labels(labels: list[str] | Path) -> list[str]:
+    """The study file's `labels`."""
+    return [name.strip() for name in (_read_file(labels) if isinstance(labels, Path) else labels)]
+
+
+def names_in(value: Any) -> list[str] | None:
+    """The names in a list, or in a mapping from number to name or from name to number. None for the rest."""
+    if isinstance(value, dict):
+        numbers = [str(number) for number in range(len(value))]
+        for by_number in ({str(k): v for k, v in value.items()}, {str(v): k for k, v in value.items()}):
+            # {"1": 0, "0": 1} could be read both ways, and is torchvision's class_to_idx.
+            if by_number.keys() == set(numbers) and all(isinstance(n, str) for n in by_number.values()):
+                return [by_number[number] for number in numbers]
+    if isinstance(value, list | tuple) and value and all(isinstance(name, str | int) for name in value):
+        return [str(name) for name in value]
+    return None
+
+
+def _read_file(path: Path) -> list[str]:
+    try:
+        if path.stat().st_size > MAX_LABEL_FILE_BYTES:
+            raise InputError(f"{path} is too large to be a list of classes. Check `labels`.")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read the labels in {path}: {error.strerror}. Check `labels`.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if path.suffix.lower() != ".json":
+        return _without_numbers([line.strip() for line in text.splitlines() if line.strip()])
+    try:
+        names = names_in(json.loads(text))
+    except (ValueError, RecursionError):
+        names = None
+    if names is None:
         raise InputError(
-            f"{where} names {len(names)} classes, but the model has {n_outputs} outputs. "
-            "List one class for each output, in their order, with no heading."
+            f'{path} is not a JSON list of names. Write ["cat", "dog"], in the order of the outputs.'
         )
     return names
+
+
+def _without_numbers(lines: list[str]) -> list[str]:
+    """Some tools put each output's number before its name, as in "0 cat" or "0: cat"."""
+    found = [re.fullmatch(rf"{number}[\s:,;]+(\S.*)", line) for number, line in enumerate(lines)]
+    return [match[1] for match in found if match] if all(found) else lines
 
 
 def agreed_labels(
@@ -33,7 +69,11 @@ def agreed_labels(
         declared = None
     if not labels:
         return declared
-    names = read_labels(labels, n_outputs)
+    if len(names := given_labels(labels)) != n_outputs:
+        raise InputError(
+            f"{labels.name if isinstance(labels, Path) else '`labels`'} names {len(names)} classes, but the "
+            f"model has {n_outputs} outputs. List one class for each output, in their order, with no heading."
+        )
     theirs = [_loose(name) for name in declared or ()]
     known = set(theirs)
     moved = [at for at, name in enumerate(map(_loose, names)) if name in known and name != theirs[at]]
@@ -66,10 +106,11 @@ def output_names(weights: Weights) -> list[str]:
 def outputs_for(classes: list[str], weights: Weights) -> list[int]:
     """For each class, the index of its output."""
     names = output_names(weights)
+    or_train = "" if weights.library == "onnx" else ", or set `epochs` above 0 to train a new last layer"
     if not names:
-        fix = f"Give the model `labels`{_or_train(weights)}."
         if not weights.n_outputs:
             raise InputError(f"{weights.name} has no last layer to classify with. Set `epochs` above 0.")
+        fix = f"Give the model `labels`{or_train}."
         raise InputError(f"Nothing says which classes the outputs of {weights.name} stand for. {fix}")
     found: dict[str, int] = {}
     for spelling, index in _indexes(names, weights):
@@ -81,7 +122,7 @@ def outputs_for(classes: list[str], weights: Weights) -> list[int]:
         raise InputError(
             f"{weights.name} has no output of its own for {len(missing)} of the {len(classes)} classes: "
             f'{shown(missing, 5)}. Name the classes as its outputs are named (the first is "{names[0]}")'
-            f"{_or_train(weights)}."
+            f"{or_train}."
         )
     return [found[name] for name in classes]
 
@@ -124,10 +165,6 @@ def _imagenet(n_outputs: int) -> dict[str, str]:
         return {}
     info = ImageNetInfo(subset)
     return {synset: info.label_name_to_description(synset, detailed=False) for synset in info.label_names()}
-
-
-def _or_train(weights: Weights) -> str:
-    return "" if weights.library == "onnx" else ", or set `epochs` above 0 to train a new last layer"
 
 
 def _loose(name: str) -> str:

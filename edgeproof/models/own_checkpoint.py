@@ -9,7 +9,6 @@ from edgeproof.models.declared import declared_labels, require_one_scale_for_gre
 from edgeproof.models.labels import agreed_labels
 from edgeproof.models.networks import NetworkSpec, read_facts
 from edgeproof.study.model import Model, OwnPreprocessing, Weights
-from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.system.hashing import hash_file
 
 
@@ -17,7 +16,7 @@ def describe_checkpoint(architecture: Weights, model: Model) -> Weights:
     """Its preprocessing is the study file's, over that of our own training, over the architecture's."""
     assert model.checkpoint
     path = model.checkpoint
-    checkpoint, ours = read_checkpoint(path), _our_spec(path)
+    checkpoint, ours = read_checkpoint(path), our_spec(path)
     stated, stored = model.preprocessing or OwnPreprocessing(), ours.preprocessing if ours else None
     crop_ratio = stored.crop_ratio if stored else architecture.crop_ratio
     preprocessing = stated.applied_to(stored or architecture.preprocessing, crop_ratio)
@@ -47,13 +46,8 @@ def describe_checkpoint(architecture: Weights, model: Model) -> Weights:
     return architecture.model_copy(update=changes)
 
 
-def stored_preprocessing(path: Path) -> Preprocessing | None:
-    """What a checkpoint that was trained here saw."""
-    spec = _our_spec(path)
-    return spec.preprocessing if spec else None
-
-
-def _our_spec(path: Path) -> NetworkSpec | None:
+def our_spec(path: Path) -> NetworkSpec | None:
+    """That of a checkpoint that was trained here."""
     try:
         return NetworkSpec.model_validate_json(read_facts(path) or "") if is_safetensors(path) else None
     except Exception:  # Someone else's file has no spec, and `read_checkpoint` explains a damaged one.

@@ -3,6 +3,7 @@
 Only its two ends change. The result is run beside the file itself, and must give the same answers.
 """
 
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,10 @@ from PIL import Image
 
 from edgeproof.errors import InputError, first_line
 from edgeproof.models import declared, graph_file, graphs
-from edgeproof.models.conventions import as_yaml
+from edgeproof.models.conventions import UNIT, as_yaml
 from edgeproof.models.graph_input import GraphInput, image_inputs
 from edgeproof.models.graph_output import GraphOutput, Rows, choose_output, first_row
-from edgeproof.models.label_files import given_labels
-from edgeproof.models.labels import agreed_labels, all_outputs
+from edgeproof.models.labels import agreed_labels, all_outputs, given_labels
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.preprocessing import Preprocessing, in_pixels
 
@@ -68,8 +68,7 @@ class OwnGraph:
     def converted(
         self, output: GraphOutput, classes: list[str], preprocessing: Preprocessing, one_at_a_time: bool
     ) -> onnx.ModelProto:
-        model = onnx.ModelProto()
-        model.CopyFrom(self.model)
+        model = deepcopy(self.model)
         for other in [value for value in model.graph.output if value.name != output.name]:
             model.graph.output.remove(other)
         if not one_at_a_time:
@@ -179,12 +178,11 @@ def _preprocessing(
     graph: OwnGraph, metadata: dict[str, str], model: Model
 ) -> tuple[Preprocessing, list[str]]:
     """With a note where the study file departs from what the file says."""
-    taken, likely = graph.input, declared.makers_convention(metadata)
+    # The scale that the file's maker uses by default. The file does not say that it was left at that.
+    taken, likely = graph.input, UNIT if metadata.get("author") == "Ultralytics" else None
     own = declared.declared_preprocessing(metadata) | taken.declared()
     used = declared.complete_preprocessing(model.preprocessing, own, graph.file, likely)
-    if any(
-        side not in (None, ours) for side, ours in zip((taken.height, taken.width), used.shape, strict=True)
-    ):
+    if taken.height not in (None, used.shape[0]) or taken.width not in (None, used.shape[1]):
         size = in_pixels(own["image_size"]) if "image_size" in own else f"{taken.height} x {taken.width} px"
         raise InputError(f"{graph.file} takes {size}, not {in_pixels(used.image_size)}. Remove `image_size`.")
     if taken.channels not in (None, used.input_shape[0]):

@@ -40,11 +40,12 @@ def resolve(model: Model) -> Weights:
     bare = {"name": f"{library}:{architecture}", **dict.fromkeys(_ABOUT_PRETRAINING)}
 
     if model.checkpoint:
-        from edgeproof.models.own_checkpoint import describe_checkpoint, stored_preprocessing
+        from edgeproof.models.own_checkpoint import describe_checkpoint, our_spec
 
         stated = model.preprocessing.stated() if model.preprocessing else {}
         unstated = [w.preprocessing.model_copy(update=stated) for w in choices.values()]
-        if not tag and len(set(unstated)) > 1 and not stored_preprocessing(model.checkpoint):
+        ours = our_spec(model.checkpoint)
+        if not tag and len(set(unstated)) > 1 and not (ours and ours.preprocessing):
             raise InputError(
                 f"How were the images of {model.checkpoint.name} preprocessed? "
                 f"{architecture}'s weights differ in that. "

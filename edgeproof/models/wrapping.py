@@ -1,5 +1,6 @@
 """The graph for an application: the network, inside all the arithmetic that applications get wrong."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,7 @@ class _Chain:
 
 def wrapped(network: onnx.ModelProto, preprocessing: Preprocessing, temperature: float) -> onnx.ModelProto:
     """A copy that takes the application's pixels and gives probabilities. What is added computes in FP32."""
-    model = onnx.ModelProto()
-    model.CopyFrom(network)
+    model = deepcopy(network)
     graph = model.graph
     images, logits = graph.input[0].name, graph.output[0].name
     first = graph.input[0].type.tensor_type.shape.dim[0]

@@ -2,13 +2,12 @@
 
 import re
 import unicodedata
-from collections import Counter
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from edgeproof.study.camera import Alpha
-from edgeproof.study.section import Fraction, Section, UserPath
+from edgeproof.study.section import Fraction, Section, UserPath, distinct
 
 Subfolders = Literal["stop", "merge", "classes"]
 SplitBy = Literal["copies", "group", "time", "name"]
@@ -114,12 +113,7 @@ class Dataset(Section):
     def _one_or_several(cls, names: Any) -> Any:
         return names if isinstance(names, list | tuple) else [names]
 
-    @field_validator("classes")
-    @classmethod
-    def _each_once(cls, names: list[str]) -> list[str]:
-        if repeated := [name for name, n in Counter(names).items() if n > 1]:
-            raise ValueError(f'"{repeated[0]}" is listed more than once. Keep one.')
-        return names
+    _each_once = field_validator("classes")(distinct)
 
     @field_validator("levels")
     @classmethod
@@ -136,15 +130,11 @@ class Dataset(Section):
         return pages
 
     @model_validator(mode="after")
-    def _leaves_something(self) -> "Dataset":
+    def _keys_go_together(self) -> "Dataset":
         if self.test_fraction == 0:
             raise ValueError("test_fraction is 0, which leaves nothing to test on. Try 0.2.")
         if self.test_fraction + self.val_fraction >= 1:
             raise ValueError("test_fraction and val_fraction leave nothing to train on. Make them smaller.")
-        return self
-
-    @model_validator(mode="after")
-    def _has_blocks(self) -> "Dataset":
         if self.block_size and self.split_by not in ("time", "name"):
             raise ValueError('block_size has no effect here. Set split_by to "time" or "name", or remove it.')
         return self

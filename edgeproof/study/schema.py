@@ -1,6 +1,5 @@
 """The study: a dataset, models, configs, seeds, targets and requirements."""
 
-from collections import Counter
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
@@ -12,7 +11,7 @@ from edgeproof.study.model import Model
 from edgeproof.study.model_file import PRODUCTION
 from edgeproof.study.requirements import Requirements
 from edgeproof.study.search import SearchSettings, with_search_defaults
-from edgeproof.study.section import Fraction, Name, PoolName, Section
+from edgeproof.study.section import Fraction, Name, PoolName, Section, distinct
 from edgeproof.study.target import Target
 
 
@@ -135,13 +134,7 @@ class Study(Section):
     def _path_alone(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str) else value
 
-    @field_validator("models", "configs", "targets", "seeds")
-    @classmethod
-    def _distinct(cls, entries: list[Any]) -> list[Any]:
-        name, count = Counter(getattr(entry, "name", entry) for entry in entries).most_common(1)[0]
-        if count > 1:
-            raise ValueError(f"{name} is listed {count} times. Remove or rename all but one.")
-        return entries
+    _each_once = field_validator("models", "configs", "targets", "seeds")(distinct)
 
     @field_validator("baseline")
     @classmethod

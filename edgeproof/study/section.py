@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -53,6 +54,14 @@ class Section(BaseModel):
 def accepted(annotation: Any) -> list[Any]:
     """The plain types and literal values inside an annotation."""
     return [leaf for inner in get_args(annotation) for leaf in accepted(inner)] or [annotation]
+
+
+def distinct(entries: list[Any]) -> list[Any]:
+    """The validator of a list in which no value, and no entry's name, may stand twice."""
+    for name, count in Counter(getattr(entry, "name", entry) for entry in entries).items():
+        if count > 1:
+            raise ValueError(f"{name} is listed {count} times. Remove or rename all but one.")
+    return entries
 
 
 def _name(value: str) -> str:

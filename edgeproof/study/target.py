@@ -1,13 +1,12 @@
 """An entry of `targets`: a runtime on a machine."""
 
 import re
-from collections import Counter
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from edgeproof.study.runtimes import RUNTIMES, RuntimeName
-from edgeproof.study.section import Name, PoolName, Precision, Section
+from edgeproof.study.section import Name, PoolName, Precision, Section, distinct
 
 LONGEST_SIDE = 8192
 Pixels = Annotated[int, Field(ge=1, le=LONGEST_SIDE)]
@@ -92,13 +91,7 @@ class Target(Section):
     def _a_destination(cls, ssh: str | None) -> str | None:
         return None if ssh is None else ssh_destination(ssh)
 
-    @field_validator("precisions")
-    @classmethod
-    def _each_once(cls, precisions: list[Precision]) -> list[Precision]:
-        precision, count = Counter(precisions).most_common(1)[0]
-        if count > 1:
-            raise ValueError(f"{precision} is listed {count} times. List it once.")
-        return precisions
+    _each_once = field_validator("precisions")(distinct)
 
     @field_validator("batch_sizes")
     @classmethod

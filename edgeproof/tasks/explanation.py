@@ -15,7 +15,7 @@ from edgeproof.db.info import Info
 from edgeproof.db.tables import explanation as tables
 from edgeproof.explain.remedy import hardened_study
 from edgeproof.explain.schema import Explanation
-from edgeproof.images.photographs import Photographs
+from edgeproof.images.manifest import Photographs
 from edgeproof.report.pictures import as_base64
 from edgeproof.study.model_file import ModelFile
 from edgeproof.study.pixels import sides

@@ -13,7 +13,7 @@ from edgeproof.tasks.stage import Input, Output, Place, StageKind
 if TYPE_CHECKING:
     from sqlalchemy import Table
 
-    from edgeproof.images.photographs import Photographs
+    from edgeproof.images.manifest import Photographs
     from edgeproof.metrics.figures import Figure
     from edgeproof.production.field import Field
     from edgeproof.production.field_schema import FieldReport
@@ -36,8 +36,7 @@ def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
 def _work(job: Job) -> Output:
     from edgeproof.data.photographs import folder_of
     from edgeproof.db.info import Info
-    from edgeproof.images.manifest import Manifest
-    from edgeproof.images.photographs import Photographs
+    from edgeproof.images.manifest import Manifest, Photographs
     from edgeproof.production import field_page
     from edgeproof.production.field import judge_field
     from edgeproof.production.field_run import device_of

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from edgeproof.data.photographs import read_photographs
 from edgeproof.db.info import Info
 from edgeproof.explain.sample import draw
-from edgeproof.images.manifest import Manifest
-from edgeproof.images.photographs import Photographs
+from edgeproof.images.manifest import Manifest, Photographs
 from edgeproof.study.explained import Explained
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output, StageKind

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from safetensors.torch import save_file
 
 from edgeproof.errors import InputError, StageError
-from edgeproof.models.labels import all_outputs, outputs_for, read_labels
+from edgeproof.models.labels import agreed_labels, all_outputs, outputs_for
 from edgeproof.models.networks import NetworkSpec, save_tensors
 from edgeproof.models.start import starting_network
 from edgeproof.models.weights import resolve
@@ -254,9 +254,9 @@ def test_a_missing_or_damaged_file_is_named(tmp_path, name, content):
 )
 def test_label_files(tmp_path, name, data):
     (tmp_path / name).write_bytes(data)
-    assert read_labels(tmp_path / name, 2) == ["ice cream", "007"]
+    assert agreed_labels(tmp_path / name, None, 2, "model") == ["ice cream", "007"]
     with pytest.raises(InputError, match="2 classes, but the model has 3"):
-        read_labels(tmp_path / name, 3)
+        agreed_labels(tmp_path / name, None, 3, "model")
 
 
 def own_graph(path, **keys):
