@@ -120,8 +120,7 @@ def _cells(sheet: Sheet, name: str) -> list[str]:
     cells = sheet.columns[name]
     if "" in cells:
         raise InputError(f"{sheet.where(cells.index(''))}: this row has no {name}. Fill it in or delete it.")
-    # Our own CSV files put an apostrophe before text that a spreadsheet would run as a formula.
-    return [re.sub(r"^'(?=[=+@-])", "", cell) for cell in cells]
+    return cells
 
 
 def _best(cell: str) -> str:

@@ -79,12 +79,13 @@ def _opened(path: Path) -> Iterator[TextIO]:
 
 def heading(text: str) -> str:
     """One spelling for `Image Path`, `image-path` and ` image_path`."""
-    return re.sub(r"[\s_-]+", "_", _clean(text).casefold())
+    return re.sub(r"[\s_-]+", "_", clean(text).casefold())
 
 
-def _clean(cell: str) -> str:
-    # Joined exports leave a byte-order mark in the middle of a file.
-    return unicodedata.normalize("NFC", cell.lstrip("\ufeff").strip())
+def clean(cell: str) -> str:
+    """Without the byte-order mark that joined exports leave, or the apostrophe that disarms a formula."""
+    text = unicodedata.normalize("NFC", cell.lstrip("\ufeff").strip())
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
 
 
 def _read(path: Path, file: Iterator[str], required: Columns, known: Columns, separators: str) -> Sheet:
@@ -138,7 +139,7 @@ def _find_header(
                 continue
             headings = [heading(cell) for cell in cells]
             if all({name, *others}.intersection(headings) for name, others in required.items()):
-                return number, separator, [_clean(cell) for cell in cells]
+                return number, separator, [clean(cell) for cell in cells]
     found = f"Its first line is {first[:80]!r}." if first else "It is empty."
     raise NoHeaderError(
         f"{path} has no header with the columns {' and '.join(required)}. {found}\n"
@@ -170,7 +171,7 @@ def _rows(
     line = header_line + 1
     try:
         for row in reader:
-            cells = [_clean(cell) for cell in row]
+            cells = [clean(cell) for cell in row]
             if "\0" in "".join(cells):
                 raise InputError(f"{path}, line {line}: a NUL character, so this is not a text file.")
             if any(cells):

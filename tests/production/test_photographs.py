@@ -14,6 +14,7 @@ from edgeproof.images.appearance import MEASURES, appearance
 from edgeproof.models.networks import NetworkSpec, save_tensors
 from edgeproof.models.warm import warm_start
 from edgeproof.production.field import Field, judge_field
+from edgeproof.report.spreadsheet import csv_line
 from edgeproof.study.model_file import Profile
 from tests.support import make_dataset, picture
 
@@ -39,6 +40,12 @@ def listed(folder, paths, classes):
 )
 def test_only_folders_that_are_named_as_classes_give_labels(tmp_path, paths, classes, labels):
     assert listed(tmp_path, paths, classes) == labels
+
+
+def test_a_label_that_is_copied_from_our_own_csv_file_is_still_its_class(tmp_path):
+    listed(tmp_path, ["a.jpg"], [])
+    (tmp_path / "list.csv").write_text(f"path,label\n{csv_line(['a.jpg', '-5 mm'])}\n")
+    assert [entry.label for entry in list_photographs(tmp_path / "list.csv", ["-5 mm"]).entries] == ["-5 mm"]
 
 
 def test_a_manifest_gives_labels_groups_and_slices_and_refuses_two_labels(tmp_path):

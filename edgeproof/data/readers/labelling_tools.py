@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from edgeproof.data.readers.listing import UNLABELLED, composed, some, split_named
 from edgeproof.data.readers.tree import IMAGE_NAME
-from edgeproof.data.sheets import Sheet, heading, read_text
+from edgeproof.data.sheets import Sheet, clean, heading, read_text
 from edgeproof.errors import InputError
 
 SUFFIXES = (".json", ".xml", ".labels")
@@ -64,7 +64,7 @@ def _as_sheet(path: Path, rows: list[Row], numbers: Iterable[int], numbered: str
         )
     sheet = Sheet(path, {"path": [], "label": [], "split": []}, [], numbered=numbered)
     for number, (image, classes, split) in zip(numbers, rows, strict=True):
-        if len(names := sorted({composed(str(name).strip()) for name in classes})) > 1:
+        if len(names := sorted({clean(str(name)) for name in classes})) > 1:
             raise InputError(
                 f"{path}, {numbered} {number}: {image} is marked as {some(names)}. "
                 "edgeproof takes one class for each image: keep one, and export it again."

@@ -12,7 +12,7 @@ from typing import Any
 from edgeproof.data.readers import labelling_tools
 from edgeproof.data.readers.listing import UNLABELLED, composed, plain_split_name, some
 from edgeproof.data.readers.tree import IMAGE_NAME
-from edgeproof.data.sheets import SEPARATORS, NoHeaderError, Sheet, heading, read_sheet, read_text
+from edgeproof.data.sheets import SEPARATORS, NoHeaderError, Sheet, clean, heading, read_sheet, read_text
 from edgeproof.errors import InputError
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl")
@@ -43,8 +43,6 @@ _FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "tru
 
 def read_table(path: Path) -> Sheet:
     sheet = _read_any(path)
-    for cells in sheet.columns.values():  # An apostrophe keeps a spreadsheet from running such a cell.
-        cells[:] = [cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell for cell in cells]
     _refuse_several_labels(sheet)
     return sheet
 
@@ -117,7 +115,7 @@ def from_records(path: Path, records: Iterable[tuple[int, Mapping[str, Any]]]) -
             if name in row:
                 raise InputError(f"{path}, line {line}: two keys could both be the {name}. Keep one.")
             if isinstance(value, str | int | float):
-                row[name] = composed(str(value).strip())
+                row[name] = clean(str(value))
         if not (row.get("path") and row.get("label")):
             raise InputError(f'{path}, line {line}: it needs a "file_name" and one "label".')
         lines.append(line)
@@ -184,8 +182,8 @@ def _headerless(path: Path) -> Sheet | None:
             if not sheet.lines:
                 return None
             raise InputError(f'{path}, line {number}: "{line[:80]}" is not a path and then one label.')
-        sheet.columns["path"].append(found[1])
-        sheet.columns["label"].append(found[2])
+        sheet.columns["path"].append(clean(found[1]))
+        sheet.columns["label"].append(clean(found[2]))
         sheet.lines.append(number)
         is_spaced &= not re.search(r"[,;|\t\"]", line)
     words = [label.split() for label in sheet.columns["label"]]
