@@ -17,7 +17,7 @@ class Splits(NamedTuple):
 def further_splits(
     first: Splits, units: Mapping[str, int], n_folds: int, seed: int, spare_validation: bool
 ) -> Iterator[Splits]:
-    """Those of each fold after the first. Together with `first.test` they test every unit once.
+    """The splits of each fold after the first. Together with `first.test` they test every unit once.
 
     `units` has, by path, a number that an image shares with its copies and its group. A search has chosen by
     the validation images, so it asks to `spare_validation`: those then validate every fold and test none.

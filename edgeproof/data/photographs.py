@@ -61,7 +61,7 @@ def list_photographs(source: Path, classes: Sequence[str]) -> Listed:
 def read_photographs(
     source: Path, classes: Sequence[str], progress: Callable[[float, str], None], every: int | None = None
 ) -> tuple[Photographs, list[str]]:
-    """With warnings. A file that cannot be read is set aside: a camera's folder often has a few."""
+    """The photographs, and warnings. Unreadable files are set aside: a camera's folder often has a few."""
     folder = folder_of(source)
     listed = list_photographs(source, classes)
     slices = slice_names(_slices(listed.entries), len(listed.entries))

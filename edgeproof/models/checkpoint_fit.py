@@ -89,7 +89,7 @@ def find_network(checkpoint: Checkpoint, spec: NetworkSpec, architecture: str, e
 
 
 def _prefixes(tensors: State, expected: State) -> list[str]:
-    """What comes before the architecture's names, once for each copy of the network in the file."""
+    """The prefix of each copy of the network in the file, such as `state_dict.model.` or `ema.`"""
     votes: Counter[str] = Counter()
     for path in tensors:
         for start in (0, *(dot.end() for dot in re.finditer(r"\.", path))):

@@ -177,7 +177,7 @@ def import_graph(
 def _preprocessing(
     graph: OwnGraph, metadata: dict[str, str], model: Model
 ) -> tuple[Preprocessing, list[str]]:
-    """With a note where the study file departs from what the file says."""
+    """The preprocessing to use, and a note where the study file departs from what the graph says."""
     # The scale that the file's maker uses by default. The file does not say that it was left at that.
     taken, likely = graph.input, UNIT if metadata.get("author") == "Ultralytics" else None
     own = declared.declared_preprocessing(metadata) | taken.declared()

@@ -20,11 +20,11 @@ class Explained(BaseModel):
 
 
 class Range(BaseModel):
-    """How far one condition may go."""
+    """How much of one condition, such as blur, a file can stand."""
 
     name: str
     level: float | None
-    """The harshest at which the limits hold, as at each milder one. None if they fail at the first."""
+    """The harshest level up to which the limits hold. None if they fail at the mildest."""
     fails_at: float | None
     breaks_at: float | None = None
     """The first that fails by more than sampling noise."""

@@ -29,7 +29,7 @@ class FrameSizes(BaseModel):
 
 
 class Profile(BaseModel):
-    """What a file made of its test images, without the leaked ones. The field is held against this."""
+    """A file's answers on its test images, without the leaked ones. Field results are compared with it."""
 
     labels: list[str]
     predicted: list[str]

@@ -28,7 +28,7 @@ class ResolvedStudy(Study):
     scores_the_field: bool = False
     """The run scores the photographs at `dataset.path` with the one file in `production`, and no more."""
     explained: Explained | None = None
-    """Such a run is one of `explain`, and does this in place of scoring."""
+    """Set for a run of `explain`, which explains that file in place of scoring the photographs."""
     adapted: Adapted | None = None
     """The run remakes an earlier run's file, and trains nothing."""
 

@@ -8,7 +8,7 @@ from edgeproof.data.audit.records import DatasetImage, Leak, LeakKind
 from edgeproof.data.readers.listing import SPLITS
 
 MAX_MATCHES = 10
-"""Of one picture's files in one split. A thousand blank frames would otherwise make a million pairs."""
+"""The most files paired for one picture and split. A thousand blank frames would make a million pairs."""
 
 
 def pair_up(samples: Sequence[DatasetImage], finder: CopyFinder) -> list[Leak]:
@@ -74,7 +74,7 @@ def _leak(sample: DatasetImage, match: DatasetImage, similarity: float) -> Leak:
 
 
 def _near_duplicates(samples: Sequence[DatasetImage], finder: CopyFinder) -> Iterator[tuple[str, str, float]]:
-    """The finder knows the splits as the dataset brings them, so its "train" includes those made from it."""
+    """The finder has the dataset's own splits, so its "train" includes the images that were held out."""
     test, val = ({sample.pixels for sample in samples if sample.split == split} for split in ("test", "val"))
     yield from finder.copies(test | val, "train")
     yield from finder.copies(test, "val")

@@ -23,7 +23,7 @@ _SETTING_ADVICE = {
     " page": 'Say which to read under "dataset" in the study file (--pages for `edgeproof audit`): '
     '"pages: 1" for the first, or "pages: [1, 2, 3]" for red, green and blue.',
 }
-"""For frames that are sound and do not fit the settings, by words that their problem has."""
+"""For undamaged frames that do not fit the settings. Each key is a part of the problem's message."""
 
 
 def scan(
@@ -43,7 +43,7 @@ def scan(
 def readable(
     root: Path, entries: Sequence[Entry], files: Mapping[str, Fingerprint], dataset: Dataset
 ) -> tuple[list[DatasetImage], list[Finding]]:
-    """With the images that are skipped, where the study allows that."""
+    """The images that can be used, and those that are skipped. Unless the study skips, they are refused."""
     samples = [
         DatasetImage(*entry, file.sha256, file.pixels, (file.width, file.height))
         for entry in entries

@@ -21,9 +21,9 @@ MOST_CLASSES = 100
 FAR_BETTER = ((5, 10, 30), (0.85, 0.93, 0.99))
 """The least score, by the number of classes: among many products, some really are the reddest."""
 GOES_ALONG = 0.78
-"""Light and a cast move every part of a picture. Its lowest and highest values must score this."""
+"""The least score of a picture's lowest and highest values: light and a colour cast shift both."""
 RISK = 0.002
-"""Of an alarm by chance, for each cue."""
+"""The chance of a false alarm, for each cue."""
 VISIBLE = 3
 """The least difference that counts, in grey levels."""
 MARK = 35
@@ -92,7 +92,7 @@ class _Classes:
         self._least = float(np.interp(len(self.names), *FAR_BETTER))
 
     def cuts(self, values: Values) -> Iterator[_Cut]:
-        """The ways to part the classes, in the order of their values, that score far better than chance."""
+        """Sorts the classes by their values, and gives each cut of that order that clearly beats chance."""
         ranks, side, count = _ranks(values), np.zeros(len(values), bool), len(self.names)
         for taken, members in enumerate(sorted(self.members, key=lambda m: -ranks[m].mean())[:-1], 1):
             side = side | members
@@ -105,7 +105,7 @@ class _Classes:
         return score >= self._least and math.erfc((score - 0.5) / error / math.sqrt(2)) / 2 * tries < RISK
 
     def shortcut(self, cue: Cue, cut: _Cut, higher: str, lower: str = "") -> Shortcut:
-        """It names the side with fewer classes, by the words for that side."""
+        """The side with fewer classes is named. `higher` and `lower` describe the two sides."""
         above = [str(name) for name, m in zip(self.names, self.members, strict=True) if cut.side[m].all()]
         is_above = not lower or len(above) <= len(self.names) / 2
         side = cut.side if is_above else ~cut.side

@@ -31,7 +31,7 @@ def joined(pictures: Collection[str], links: Iterable[Pair], seed: int) -> list[
 
 
 def group_links(samples: Sequence[DatasetImage], among: Collection[str]) -> Iterator[Pair]:
-    """For each group that has a picture `among` these, links from that picture to all the group's others."""
+    """Pairs that join each group's pictures to one that is `among` these. Other groups are left out."""
     groups: dict[str, set[str]] = defaultdict(set)
     for sample in samples:
         if sample.group:

@@ -23,7 +23,7 @@ FIRST_TRIES = 3
 """A query's other candidates are aligned only if one of this many comes close."""
 CLOSE = 0.8
 STILL = 0.97
-"""Two pictures that are this similar as they lie need no aligning."""
+"""Two pictures that are this similar without aligning are not aligned."""
 CROWD_RANK = 40
 RESAMPLING_LOSS = 0.01
 """The similarity that even a true copy loses to resampling."""
@@ -149,7 +149,7 @@ class Gallery:
         return np.setdiff1d(rows, rows[tiny][self._crowd(queries[rows[tiny]], rank) <= ONE_TEMPLATE])
 
     def _crowd(self, queries: Indices, rank: int) -> Floats:
-        """How similar a lookalike of each query gets: one far enough down the list not to be a copy."""
+        """The similarity of a lookalike of each query, taken too far down the list to be a copy."""
         places, orientations = self._shortlist.at_ranks(
             self._thumbnails.small[queries], [rank, rank + 1, rank + 2]
         )
@@ -221,7 +221,7 @@ class Gallery:
             )
 
     def _match_still(self, queries: Indices, matches: Indices, fit: _Fit, chosen: Mask) -> Mask:
-        """Fill in the chosen pairs that agree as they lie, and say which those are.
+        """Fill in the chosen pairs that agree without aligning, and say which those are.
 
         Frames of a fixed camera all match one another, and this spares aligning each pair of them.
         """
@@ -278,7 +278,7 @@ def _third_best(matches: Indices, similarity: Floats) -> Floats:
 
 
 def _is_copy(fit: _Fit, crowd: Floats, aspects: Floats) -> Mask:
-    """The plainer a picture and the closer its lookalikes, the less an agreement proves."""
+    """A match must be more similar where the picture is plainer, or where its lookalikes are closer."""
     (across, slant_x), (slant_y, down) = np.moveaxis(fit.warps[..., :2], (-2, -1), (0, 1))
     # Editing crops, stretches and turns a picture. A fit that needs a shear is of two different shots.
     # A turn of a picture that is not square looks like a shear in its square thumbnail.
@@ -296,7 +296,7 @@ def _is_copy(fit: _Fit, crowd: Floats, aspects: Floats) -> Mask:
 
 
 def _convincing(queries: Pixels, fit: _Fit, crowd: Floats) -> Mask:
-    """Among close lookalikes, a tiny picture must match as it lies. A drawing may also far outdo them."""
+    """With close lookalikes, a tiny picture or a drawing must match unmoved, or a drawing far better."""
     tiny, drawing = is_tiny(queries)[:, None], is_drawing(queries)[:, None]
     in_place = (fit.similarity > 0.99) & (_movement(fit) < 0.02)
     doubtful = tiny | (drawing & ~_stands_out(fit, crowd, DRAWING_MARGIN))

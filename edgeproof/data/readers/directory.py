@@ -23,7 +23,7 @@ from edgeproof.images.decode import as_text
 from edgeproof.study.dataset import Dataset
 
 MOST_TRIED = 3
-"""Of the files that may hold labels."""
+"""The most files that are opened to see whether they hold labels."""
 _EXPORTS = (
     "_classes.csv",
     "metadata.csv",
@@ -36,7 +36,7 @@ _EXPORTS = (
 
 
 def read_tree(tree: Tree, dataset: Dataset) -> Listing:
-    """Masks are no part of it, wherever they lie."""
+    """The labelled images of a folder. Masks are left out, wherever they lie."""
     root = tree.root.resolve()
     if dataset.masks and root in dataset.masks.resolve().parents:
         inside = f"{as_text(dataset.masks.resolve().relative_to(root).as_posix())}/"

@@ -13,7 +13,7 @@ MOST_FRAMES = 100
 def with_frames(
     root: Path, entries: Sequence[Entry], every: int | None, most: int = MOST_FRAMES
 ) -> tuple[list[Entry], list[str]]:
-    """With a note. A video that cannot be read stays as it is, to be reported with the unreadable images."""
+    """Each video replaced by its frames, and a note. An unreadable one stays, for the audit to report."""
     found, steps, n_frames = [], [], 0
     for entry in entries:
         if VIDEO_NAME.search(entry.path) and (
