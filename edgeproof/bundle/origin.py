@@ -69,14 +69,22 @@ def origin_of(db: Database, shipment: Shipment) -> tuple[str, list[dict[str, Any
 
     keys = plain_study(protocol, model, config)
     keys.pop("pool", None)
-    dataset = {key: value for key, value in keys["dataset"].items() if key not in _SETTLED_BY_THE_LIST}
-    if protocol.dataset.split_by != "copies":  # its blocks are the list's groups
-        dataset["split_by"] = "group"
     device = protocol.target(target).model_dump(mode="json", exclude_defaults=True, exclude={"ssh", "pool"})
     keys |= {
-        "dataset": dataset | {"path": IMAGES, "val_fraction": 0, "classes": manifests["test"].classes},
+        "dataset": listed_dataset(protocol) | {"classes": manifests["test"].classes},
         "seeds": [shipment.seed],
         "targets": [device | {"precisions": [precision]}],
         "limits": keys.get("limits", {}) | {"training_threads": origin.threads or "auto"},
     }
     return study_text(privacy.without_paths(keys), _HEADING), images, origin
+
+
+def listed_dataset(protocol: ResolvedStudy) -> dict[str, Any]:
+    """The keys under which images.csv gives the same splits and folds as the dataset did."""
+    keys = {key: v for key, v in protocol.study_keys()["dataset"].items() if key not in _SETTLED_BY_THE_LIST}
+    if protocol.dataset.split_by != "copies":  # its blocks are the list's groups
+        keys["split_by"] = "group"
+    if protocol.dataset.folds and protocol.spares_validation:
+        # Any minimum keeps the validation images out of the folds' tests. The old one could move more images.
+        keys["min_val_images"] = 1
+    return keys | {"path": IMAGES, "val_fraction": 0}

@@ -9,12 +9,23 @@ from filelock import FileLock
 import edgeproof
 from edgeproof.api.export import export
 from edgeproof.api.repeat import _link_images
+from edgeproof.bundle.origin import listed_dataset
 from edgeproof.cli.app import main
 from edgeproof.data.audit.run import audit
 from edgeproof.scheduler.machine import Machine
-from edgeproof.study.load import load_study
+from edgeproof.study.load import load_study, validate_study
+from edgeproof.study.resolved import ResolvedStudy
 from tests.production.support import add_pictures
-from tests.support import QUICK_TIMING, computed, picture, rows, run_study, without_prefect, write_study
+from tests.support import (
+    QUICK_TIMING,
+    computed,
+    picture,
+    rows,
+    run_study,
+    tiny_study,
+    without_prefect,
+    write_study,
+)
 
 CLASSES = ("apple", "+bean", "cherry")
 KEYS = {
@@ -85,6 +96,19 @@ def test_the_bundles_study_is_one_that_run_takes(made, data):
         tuple(row.values()) for row in made[1]
     ]
     assert found.classes == sorted(CLASSES)
+
+
+def test_folds_that_spared_the_validation_images_spare_them_again_and_none_is_added(made, data):
+    (data / "apple/renamed.png").rename(data / "apple/0-3.png")
+    shutil.copy(made[0] / "images.csv", data)
+    stored = edgeproof.load(made[0]).json("protocol.json")
+    for minimum in (0, 500):
+        stored["dataset"] |= {"folds": 3, "min_val_images": minimum}
+        keys = tiny_study(data) | {"dataset": listed_dataset(ResolvedStudy.model_validate(stored))}
+        study = validate_study(keys, "study", data)
+        assert study.spares_validation == bool(minimum)
+    splits = sorted((image.path, image.split) for image in audit(study.dataset).samples)
+    assert splits == [tuple(row.values()) for row in made[1]]
 
 
 def test_a_listed_path_makes_no_link_outside_the_home(made, data, home):
