@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.db.query import select_rows
 from edgeproof.planning.rounds import record
@@ -98,7 +99,8 @@ def without_prefect(patch, machine):
     def run_protocol(protocol):
         with connect().write() as connection:
             run_id = record(connection, protocol, remeasure=False)
-        return api.Run(run_id, finish_run(run_id, machine))
+        finish_run(run_id, machine)
+        return runs.read(connect(), run_id)
 
     patch.setattr(api, "run_protocol", run_protocol)
 

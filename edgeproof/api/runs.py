@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ruamel.yaml import YAML
 
-from edgeproof.data.readers import outline
+from edgeproof.data.readers import Outline, outline
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.db.query import query
@@ -20,7 +20,7 @@ from edgeproof.queries.winner import load_winner
 from edgeproof.report import markdown, terminal
 from edgeproof.report.console import PlainConsole, err
 from edgeproof.study.application import ApplicationName
-from edgeproof.study.load import validate_study
+from edgeproof.study.load import load_study, validate_study
 from edgeproof.study.runtimes import RuntimeName
 from edgeproof.study.section import Precision
 from edgeproof.study.writer import dataset_path, search_study, study_name
@@ -113,9 +113,17 @@ def run(study: PathLike | Mapping[str, Any], *, remeasure: bool = False, progres
     """
     from edgeproof.flows import api
 
-    ended = api.run(study, remeasure=remeasure, progress=progress)
     if not isinstance(study, Mapping):
-        write_winner(ended.run_id, Path(study))
+        return run_file(Path(study), remeasure, progress)
+    ended = api.run(validate_study(study, "study", Path.cwd()), "study", Path.cwd(), remeasure, progress)
+    return StudyRun(ended.run_id, ended.state)
+
+
+def run_file(path: Path, remeasure: bool, progress: bool, dataset: Outline | None = None) -> StudyRun:
+    from edgeproof.flows import api
+
+    ended = api.run(load_study(path), str(path), path.absolute().parent, remeasure, progress, dataset)
+    write_winner(ended.run_id, path)
     return StudyRun(ended.run_id, ended.state)
 
 
@@ -137,7 +145,8 @@ def find(
     Any other keyword is a key of the study's `requirements`, as in `top1=0.9, p99_ms=30`.
     """
     dataset = {"good": good, "region": region, "folds": folds}
-    return run(write_search(data, dataset, requirements, minutes, ssh, name, to), progress=progress)
+    path, listed = write_search(data, dataset, requirements, minutes, ssh, name, to)
+    return run_file(path, False, progress, listed)
 
 
 def open_run(name: int | str | None = None) -> StudyRun:
@@ -154,19 +163,19 @@ def write_search(
     ssh: str | None,
     name: str | None,
     to: PathLike | None,
-) -> Path:
-    """Check a search's study, and write it. Of `dataset`, the keys that are None are left out."""
+) -> tuple[Path, Outline]:
+    """List the dataset, and write a search's study. Keys of `dataset` that are None are left out."""
     data = Path(data).expanduser()
     name = name or study_name(data)
     to = Path(to or f"{name}.yaml").expanduser()
     given = {"path": dataset_path(data, to)} | {key: v for key, v in dataset.items() if v is not None}
     text = search_study(name, _plain(given), _plain(minutes), _plain(requirements), ssh)
-    outline(validate_study(YAML(typ="safe").load(text), "find", to.absolute().parent).dataset)
+    listed = outline(validate_study(YAML(typ="safe").load(text), "find", to.absolute().parent).dataset)
     try:
         write_file(to, text, "--to")
     except InputError as error:
         raise InputError(f"{error}{f' To run it as it is: edgeproof run {to}' * to.is_file()}") from None
-    return to
+    return to, listed
 
 
 def write_winner(run_id: int, study: Path) -> None:

@@ -33,7 +33,6 @@ from edgeproof.report import not_sure, recommendation, requirements, words
 from edgeproof.report.production import moved_warning
 from edgeproof.report.spreadsheet import csv_line
 from edgeproof.runtimes import engine_file
-from edgeproof.study.application import takes_bytes
 from edgeproof.study.model_file import ModelFile, Profile
 from edgeproof.system.hashing import hash_file
 from edgeproof.verdict.decide import alarms_of
@@ -92,7 +91,8 @@ def bundle_files(
                 "has no heat map. Leave out --maps. `edgeproof explain` still makes maps, by occlusion."
             )
         files["maps.onnx"] = extended.SerializeToString()
-    fixed_batch = graph.graph.input[0].type.tensor_type.shape.dim[0].dim_value > 0
+    batch, *shape = (dim.dim_value for dim in graph.graph.input[0].type.tensor_type.shape.dim)
+    fixed_batch = batch > 0
     hosts = privacy.private_names(verdict)
     warnings = [
         privacy.without_hosts(privacy.without_paths(text), hosts)
@@ -130,13 +130,6 @@ def bundle_files(
     if view.application == "triton":
         files |= serving.triton_files(view, len(file.classes), files, file.runtime == "tensorrt", fixed_batch)
 
-    shape = (
-        (*view.shape, 3)
-        if takes_bytes(view.application)
-        else (3, *view.shape)
-        if view.application
-        else view.input_shape
-    )
     # trtexec refuses --shapes for a graph with a fixed batch.
     shapes = "" if fixed_batch else f" --shapes=images:1x{'x'.join(map(str, shape))}"
     source = shipment.evidence.protocol.weights[shipment.key.model]

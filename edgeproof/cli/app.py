@@ -55,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status = build(next(iter(arguments), None))(arguments, exit_on_error=False)
         sys.stdout.flush()
-        return int(status or 0)
+        return int(status or 0)  # a command that cannot fail returns nothing
     except CycloptsError:
         return 2
     except KeyboardInterrupt:

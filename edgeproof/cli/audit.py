@@ -33,28 +33,18 @@ def audit(
 ) -> int:
     """Check a dataset for leaks and other faults. Exits 1 if identical images are in two splits.
 
-    Parameters
-    ----------
-    data
-        A folder of images, a CSV manifest, or a study file, whose dataset settings then apply.
-    html
-        Write a page that shows each image beside its copies, and lists the files to remove.
-    subfolders
-        Whether folders inside a class folder are parts of that class, or classes of their own.
-    skip_unreadable
-        List the images that cannot be read, and go on without them.
-    split_by
-        For frames of a fixed camera: keep each group in one split, or blocks of frames by time or name.
-    labels_from
-        Where the classes are, if that is in doubt: in the folders, or in the files' names.
-    region
-        Look only at this part of each frame: X,Y,WIDTH,HEIGHT in pixels.
-    pages
-        Which page of a TIFF to read, such as 1. Or 1,2,3 for red, green and blue.
-    every
-        Take every Nth frame of a video.
-    labels
-        Also rank the images whose label is probably wrong. It downloads a small pretrained network.
+    Args:
+        data: A folder of images, a CSV manifest, or a study file, whose dataset settings then apply.
+        html: Write a page that shows each image beside its copies, and lists the files to remove.
+        subfolders: Whether folders inside a class folder are parts of that class, or classes of their own.
+        skip_unreadable: List the images that cannot be read, and go on without them.
+        split_by: For frames of a fixed camera: keep each group in one split, or blocks of frames by time or
+            name.
+        labels_from: Where the classes are, if that is in doubt: in the folders, or in the files' names.
+        region: Look only at this part of each frame: X,Y,WIDTH,HEIGHT in pixels.
+        pages: Which page of a TIFF to read, such as 1. Or 1,2,3 for red, green and blue.
+        every: Take every Nth frame of a video.
+        labels: Also rank the images whose label is probably wrong. It downloads a small pretrained network.
     """
     from edgeproof.data.audit import run
     from edgeproof.report.audit import render, summary

@@ -3,7 +3,7 @@
 from edgeproof.report.console import out
 
 
-def cancel(run: str, /) -> int:
+def cancel(run: str, /) -> None:
     """Stop a run, wherever it was started. What it has finished is kept for the next run.
 
     Args:
@@ -13,4 +13,3 @@ def cancel(run: str, /) -> int:
 
     for run_id in api.cancel(run):
         out.print(f"Run {run_id} is cancelled. Its stages stop within seconds.")
-    return 0

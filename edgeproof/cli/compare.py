@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def compare(
     a: str, b: str, /, *, min_gain: float | None = None, common: bool = False, json: JsonFlag = False
-) -> int:
+) -> None:
     """Is A more accurate than B, by more than noise?
 
     Args:
@@ -38,7 +38,6 @@ def compare(
         print_json(result.model_dump(mode="json"))
     else:
         show_comparison(result, out)
-    return 0
 
 
 def _sides(a: str, b: str) -> tuple["Side", "Side"]:

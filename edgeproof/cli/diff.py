@@ -7,7 +7,7 @@ from edgeproof.report.console import err, out
 from edgeproof.system.writing import write_file
 
 
-def diff(first: str, second: str, /, *, write_study: Path | None = None, json: JsonFlag = False) -> int:
+def diff(first: str, second: str, /, *, write_study: Path | None = None, json: JsonFlag = False) -> None:
     """Why do two runs disagree, and is it by more than noise?
 
     Args:
@@ -33,4 +33,3 @@ def diff(first: str, second: str, /, *, write_study: Path | None = None, json: J
         show_diff(result, out)
     if write_study:
         err.print(f"Wrote {write_study}. Its run's ranking names the setting that matters.")
-    return 0

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
 from edgeproof.report.console import err, out
-from edgeproof.system.writing import check_file, write_file
+from edgeproof.system import settings
+from edgeproof.system.writing import check_file, write_file, write_page
 
 if TYPE_CHECKING:
     from edgeproof.db.connect import Database
@@ -66,7 +67,6 @@ def show_explanation(
     """Print it, and write its page."""
     from edgeproof.queries.stored import load_thumbnails
     from edgeproof.report import explanation
-    from edgeproof.system import settings
 
     if next_study:
         if found.next_study is None:
@@ -76,8 +76,8 @@ def show_explanation(
         err.print(f"Wrote {next_study}. To try it: edgeproof run {shlex.quote(str(next_study))}")
         if not (html or json):
             return
-    html = html or settings.home() / "explanations" / f"run-{found.run_id}.html"
-    write_file(html, explanation.render(found, load_thumbnails(db, found.run_id) if images else {}), "--html")
+    named, html = html, html or settings.home() / "explanations" / f"run-{found.run_id}.html"
+    write_page(explanation.render(found, load_thumbnails(db, found.run_id) if images else {}), named, html)
     if json:
         print_json(found.model_dump(mode="json") | {"page": html})
     else:

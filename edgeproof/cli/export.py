@@ -24,7 +24,7 @@ def export(
     images: Annotated[bool, Parameter(negative="--no-images", show_default=False)] = False,
     maps: bool = False,
     json: JsonFlag = False,
-) -> int:
+) -> None:
     """Write the model to ship, with all that is needed to use it, to a folder.
 
     Args:
@@ -55,7 +55,7 @@ def export(
         err.print(warning)
     if json:
         print_json(done.metrics | {"files": done.files} | ({"change": done.change} if done.change else {}))
-        return 0
+        return
     if done.change and application:
         _show(done.change, TITLES[application])
     origin = f"release {done.metrics['release']}, " if done.metrics["release"] else ""
@@ -64,7 +64,6 @@ def export(
         "Its README.md says how to use it.",
         soft_wrap=True,
     )
-    return 0
 
 
 def _show(change: dict[str, Any], application: str) -> None:

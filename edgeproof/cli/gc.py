@@ -16,23 +16,21 @@ def gc(
     caches: bool = False,
     delete: bool = False,
     json: JsonFlag = False,
-) -> int:
+) -> None:
     """Free the artifacts that no kept run needs. Without --delete, it is a dry run.
 
     Every run's metrics, predictions and verdict stay. So do the files of every release. It is safe beside a
     running study, and on a full disk.
 
-    Parameters
-    ----------
-    keep
-        Keep models, engines and packs for only this many of each study's newest runs, and for its newest
-        complete run. Without it, every run is kept, and only what dead attempts left behind is freed.
-    abandon
-        A study whose files are no longer wanted, not even those of its last run. It empties the caches too.
-    caches
-        Also empty this machine's caches, unpacked datasets among them. On a full disk that is always done.
-    delete
-        Really free them.
+    Args:
+        keep: Keep models, engines and packs for only this many of each study's newest runs, and for its
+            newest complete run. Without it, every run is kept, and only what dead attempts left behind is
+            freed.
+        abandon: A study whose files are no longer wanted, not even those of its last run. It empties the
+            caches too.
+        caches: Also empty this machine's caches, unpacked datasets among them. On a full disk that is always
+            done.
+        delete: Really free them.
     """
     from edgeproof.db import disk, runs, stages, upkeep
     from edgeproof.db.connect import connect
@@ -66,13 +64,12 @@ def gc(
     if json:
         totals = {"deleted": delete, "artifacts": len(blobs), "n_bytes": size}
         print_json(totals | ({"cache_bytes": cache_size} if with_caches else {}))
-        return 0
+        return
     what = f"{len(blobs):,} artifacts ({decimal(size)})"
     what += f" and {decimal(cache_size)} of caches" if with_caches else ""
     out.print(f"Freed {what}." if delete else f"Would free {what}. Add --delete to do it.", soft_wrap=True)
     if not with_caches and (left := sum((disk.idle_cache_files() | disk.idle_dataset_caches()).values())):
         out.print(f"The caches hold {decimal(left)}. Add --caches to empty them too.")
-    return 0
 
 
 def _make_room(cached: list[Path]) -> None:

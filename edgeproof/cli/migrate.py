@@ -5,15 +5,13 @@ from edgeproof.errors import InputError
 from edgeproof.report.console import err, out
 
 
-def migrate(to: str, *, json: JsonFlag = False) -> int:
+def migrate(to: str, *, json: JsonFlag = False) -> None:
     """Copy this home's whole history from SQLite to PostgreSQL, and verify the copy.
 
     The SQLite file is left as it is. Set EDGEPROOF_DATABASE_URL afterwards to use the copy.
 
-    Parameters
-    ----------
-    to
-        An empty database, as postgresql://user@host/database. Put its password in PGPASSWORD.
+    Args:
+        to: An empty database, as postgresql://user@host/database. Put its password in PGPASSWORD.
     """
     from edgeproof.db import runs
     from edgeproof.db.connect import configured_url, connect, open_database, parse_url
@@ -34,7 +32,7 @@ def migrate(to: str, *, json: JsonFlag = False) -> int:
         counts = transfer(source, target, lambda table: status.update(f"Copying and verifying {table}"))
     if json:
         print_json({"to": str(target), "verified": True, "runs": counts["ep_run"], "rows": counts})
-        return 0
+        return
     out.print(
         f"{target} now holds the history of {source}.\n"
         f"Verified: all {sum(counts.values()):,} rows of {len(counts)} tables read back the same."
@@ -42,4 +40,3 @@ def migrate(to: str, *, json: JsonFlag = False) -> int:
         "To use it, set EDGEPROOF_DATABASE_URL to that address on every machine.",
         soft_wrap=True,
     )
-    return 0

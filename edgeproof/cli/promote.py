@@ -8,7 +8,7 @@ FACTS = {"study", "target", "release", "run_id", "candidate", "seed", "runtime",
 
 def promote(
     run: str, /, *, target: str | None = None, candidate: str | None = None, json: JsonFlag = False
-) -> int:
+) -> None:
     """Record a run's file as the one in production. Promoting an earlier run rolls back to it.
 
     Args:
@@ -44,4 +44,3 @@ def promote(
         if before and (before.run_id, before.candidate) != (file.run_id, file.candidate):
             back = f"edgeproof promote {before.run_id} --candidate {before.candidate}"
             out.print(f"To roll back: {back}", soft_wrap=True)
-    return 0

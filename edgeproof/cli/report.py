@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -10,9 +10,6 @@ from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
 from edgeproof.report.console import err, out
 from edgeproof.system.writing import write_file
-
-if TYPE_CHECKING:
-    from edgeproof.verdict.schema import Verdict
 
 
 def report(
@@ -24,7 +21,7 @@ def report(
     images: Annotated[bool, Parameter(negative="--no-images", show_default=False)] = True,
     next_study: Path | None = None,
     json: JsonFlag = False,
-) -> int:
+) -> None:
     """Print a run's verdict: what to ship, and how sure that is.
 
     Args:
@@ -47,14 +44,23 @@ def report(
     db = connect()
     run_id = runs.find(db, run).run_id
     if field_report := load_field_report(db, run_id):
+        if next_study:
+            raise InputError(
+                f"Run {run_id} scored photographs, and suggests no study. Leave out --next-study."
+            )
         show_field_report(db, field_report, html, None, json=json, images=images)
-        return 0
+        return
     if explanation := load_explanation(db, run_id):
         show_explanation(db, explanation, html, next_study, json=json, images=images)
-        return 0
+        return
     verdict = require_verdict(db, run_id)
     if next_study:
-        _write_next_study(verdict, next_study)
+        if verdict.next_study is None:
+            raise InputError(
+                f"The verdict of run {run_id} suggests no change to its study, so there is nothing to "
+                f"write. `edgeproof report {run_id}` shows what it says."
+            )
+        write_file(next_study, verdict.next_study, "--next-study")
     if html:
         from edgeproof.report.html import render
 
@@ -67,13 +73,3 @@ def report(
         err.print(f"\nWrote {html}")
     if next_study:
         err.print(f"\nWrote {next_study}. To try it: edgeproof run {shlex.quote(str(next_study))}")
-    return 0
-
-
-def _write_next_study(verdict: "Verdict", path: Path) -> None:
-    if verdict.next_study is None:
-        raise InputError(
-            f"The verdict of run {verdict.run_id} suggests no change to its study, so there is nothing to "
-            f"write. `edgeproof report {verdict.run_id}` shows what it says."
-        )
-    write_file(path, verdict.next_study, "--next-study")

@@ -6,10 +6,8 @@ from edgeproof.cli.output import JsonFlag
 def retry(stage_id: int, /, *, json: JsonFlag = False) -> int:
     """Run one failed stage again, then what waited for it.
 
-    Parameters
-    ----------
-    stage_id
-        As `edgeproof status` lists it.
+    Args:
+        stage_id: As `edgeproof status` lists it.
     """
     from edgeproof.cli.outcome import conclude
     from edgeproof.flows import api

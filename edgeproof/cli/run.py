@@ -1,6 +1,9 @@
 """`edgeproof run`."""
 
 from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from edgeproof.cli.output import JsonFlag, print_json, print_table
 from edgeproof.report.console import out
@@ -14,26 +17,23 @@ def run(
     remeasure: bool = False,
     gate: bool = False,
     json: JsonFlag = False,
+    listed: Annotated[Any, Parameter(parse=False)] = None,  # the dataset, if `find` has listed it
 ) -> int:
     """Run what is missing of a study, and print the verdict.
 
-    Parameters
-    ----------
-    study
-        The study file.
-    dry_run
-        List the stages that would run, with their time and disk. It reads the dataset, and stores no result.
-    remeasure
-        Time the engines again.
-    gate
-        Exit with 1 unless a candidate meets every requirement on the first target.
+    Args:
+        study: The study file.
+        dry_run: List the stages that would run, with their time and disk. It reads the dataset, and stores no
+            result.
+        remeasure: Time the engines again.
+        gate: Exit with 1 unless a candidate meets every requirement on the first target.
     """
     if dry_run:
         return _dry_run(study, remeasure, json)
     from edgeproof.api import runs
     from edgeproof.cli.outcome import conclude
 
-    return conclude(runs.run(study, remeasure=remeasure).run_id, json, gate)
+    return conclude(runs.run_file(study, remeasure, True, listed).run_id, json, gate)
 
 
 def _dry_run(study: Path, remeasure: bool, json: bool) -> int:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from edgeproof.cli.output import JsonFlag, print_json
 from edgeproof.errors import InputError
 from edgeproof.report.console import err, out
+from edgeproof.system import settings
+from edgeproof.system.writing import check_file, write_file, write_page
 
 if TYPE_CHECKING:
     from edgeproof.db.connect import Database
@@ -41,8 +43,8 @@ def score(
         timezone: The schedule's time zone, such as Europe/Warsaw.
     """
     from edgeproof.db.connect import connect
-    from edgeproof.production.field_run import load_field_report
-    from edgeproof.system.writing import check_file
+    from edgeproof.production.field_run import field_protocol, load_field_report
+    from edgeproof.production.files import find_file
 
     if cron is not None:
         if html or to_label or json:
@@ -51,10 +53,8 @@ def score(
             )
         from edgeproof.flows.scoring import deploy_scoring
 
-        page, is_paused = deploy_scoring(source, photographs, target, candidate, cron, timezone, every)
+        page = deploy_scoring(source, photographs, target, candidate, cron, timezone, every)
         out.print(f'Scoring is deployed on the schedule "{cron}" ({timezone}): {page}', soft_wrap=True)
-        if is_paused:
-            out.print("The schedule is paused, so nothing will run. Switch it on again on that page.")
         return 0
     if html:
         check_file(html, "--html")
@@ -64,10 +64,10 @@ def score(
     from edgeproof.cli.outcome import conclude
     from edgeproof.flows import api
 
-    run_id = api.score(source, photographs, target=target, candidate=candidate, every=every).run_id
     db = connect()
-    report = load_field_report(db, run_id)
-    if report is None:
+    protocol = field_protocol(*find_file(db, source, target, candidate), photographs, here=True, every=every)
+    run_id = api.run_protocol(protocol).run_id
+    if (report := load_field_report(db, run_id)) is None:
         return conclude(run_id, json)
     show_field_report(db, report, html, to_label, json=json)
     return 0
@@ -85,20 +85,15 @@ def show_field_report(
     """Print it, and write its page and its list to label."""
     from edgeproof.production import field_page
     from edgeproof.queries.stored import load_thumbnails
-    from edgeproof.system import settings
-    from edgeproof.system.writing import replace_file, write_file
 
-    is_named, html = html is not None, html or settings.home() / "scores" / f"run-{report.run_id}.html"
+    named, html = html, html or settings.home() / "scores" / f"run-{report.run_id}.html"
     if to_label and not report.to_label:
         err.print(f"{to_label} is not written, because every photograph has a label already.", soft_wrap=True)
     to_label = (to_label or html.with_name(f"run-{report.run_id}-to-label.csv")) if report.to_label else None
     thumbnails = load_thumbnails(db, report.run_id) if images else {}
     page = field_page.render(report, thumbnails, to_label)
     try:
-        if is_named:
-            write_file(html, page, "--html")
-        else:  # The home's own page, which an earlier release may have written.
-            replace_file(html, page.encode("utf-8", "backslashreplace"))
+        write_page(page, named, html)
         if to_label and not to_label.exists():  # someone may have begun to fill it in
             write_file(to_label, field_page.list_to_label(report, to_label), "--to-label")
     except InputError as error:

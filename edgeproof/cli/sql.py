@@ -13,15 +13,12 @@ from edgeproof.report.spreadsheet import csv_line
 TABLE_ROWS = 1000
 
 
-def sql(query: str, /, *, format: Literal["table", "csv", "json"] = "table", json: JsonFlag = False) -> int:
+def sql(query: str, /, *, format: Literal["table", "csv", "json"] = "table", json: JsonFlag = False) -> None:
     """Query every run's results with read-only SQL.
 
-    Parameters
-    ----------
-    query
-        One SELECT, on views such as runs, stages, results, class_results, predictions and latency.
-    format
-        A table shows the first 1,000 rows. CSV and JSON stream them all.
+    Args:
+        query: One SELECT, on views such as runs, stages, results, class_results, predictions and latency.
+        format: A table shows the first 1,000 rows. CSV and JSON stream them all.
     """
     from edgeproof.db.query import select_rows
 
@@ -34,7 +31,6 @@ def sql(query: str, /, *, format: Literal["table", "csv", "json"] = "table", jso
             print_table(columns, islice(rows, TABLE_ROWS))
             if next(rows, None):
                 err.print(f"Only the first {TABLE_ROWS:,} rows are shown. Use --format csv for all of them.")
-    return 0
 
 
 def _print_csv(rows: Iterable[Sequence[Any]]) -> None:

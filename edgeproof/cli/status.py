@@ -18,13 +18,11 @@ _STYLES = {
 }
 
 
-def status(run: str | None = None, /, *, json: JsonFlag = False) -> int:
+def status(run: str | None = None, /, *, json: JsonFlag = False) -> None:
     """Show a run's stages and errors.
 
-    Parameters
-    ----------
-    run
-        A run's id, or a study's name for its latest run. Without it, the latest run of all.
+    Args:
+        run: A run's id, or a study's name for its latest run. Without it, the latest run of all.
     """
     from edgeproof.db import runs
     from edgeproof.db.connect import connect
@@ -37,13 +35,12 @@ def status(run: str | None = None, /, *, json: JsonFlag = False) -> int:
     found = run_status(db, runs.find(db, run, any_kind=True))
     if json:
         print_json(found)
-        return 0
+        return
     print_table(["id", "stage", "state", "tries", "seconds", "where"], map(_row, found["stages"]))
     out.print(f"\n{tally(found)}", soft_wrap=True)
     for pool in found["pools_without_worker"]:
         out.print(f'Pool "{pool}" has no worker. Start one with `edgeproof worker --pool {pool}`.')
     print_failures(found)
-    return 0
 
 
 def tally(found: dict[str, Any]) -> str:

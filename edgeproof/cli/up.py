@@ -11,18 +11,15 @@ Slots = Annotated[
 ]
 
 
-def up(*, host: str = "127.0.0.1", port: int = 4200, slots: Slots = 1) -> int:
+def up(*, host: str = "127.0.0.1", port: int = 4200, slots: Slots = 1) -> None:
     """Start the Prefect server, its UI and a local worker, until Ctrl-C.
 
     It prints a link that signs your browser in. While it is running, `edgeproof up` prints a new one.
     Where PREFECT_API_URL names a server that is already running, it uses that one.
 
-    Parameters
-    ----------
-    host
-        The address to listen on. Any but loopback needs PREFECT_API_AUTH_STRING.
-    port
-        The port of the UI and the API.
+    Args:
+        host: The address to listen on. Any but loopback needs PREFECT_API_AUTH_STRING.
+        port: The port of the UI and the API.
     """
     from edgeproof.flows import access, server
     from edgeproof.flows import up as hub
@@ -35,7 +32,7 @@ def up(*, host: str = "127.0.0.1", port: int = 4200, slots: Slots = 1) -> int:
         if server.started_url():
             server.reach(running)  # it says so if `up` was given a password that this terminal lacks
             print_link(running)
-        return 0
+        return
 
     def ready(url: str, form: str, is_ours: bool) -> None:
         out.print(f"edgeproof is up: {url.removesuffix('/api')}", soft_wrap=True)
@@ -44,4 +41,3 @@ def up(*, host: str = "127.0.0.1", port: int = 4200, slots: Slots = 1) -> int:
         out.print(f"Start a study: {form}\nCtrl-C stops it.", soft_wrap=True)
 
     hub.up(host, port, slots, ready)
-    return 0

@@ -9,10 +9,8 @@ _IN_JSON = {"name", "source", "pretrained_on", "published_top1", "published_top5
 def weights(name: str, /, *, json: JsonFlag = False) -> int:
     """Show what a name of weights stands for, its published scores and its preprocessing. Fetches no weights.
 
-    Parameters
-    ----------
-    name
-        For example torchvision:resnet50/DEFAULT, timm:resnet50.a1_in1k or hf:microsoft/resnet-50.
+    Args:
+        name: For example torchvision:resnet50/DEFAULT, timm:resnet50.a1_in1k or hf:microsoft/resnet-50.
     """
     from edgeproof.models.weights import resolve
     from edgeproof.study.model import Model

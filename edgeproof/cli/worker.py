@@ -7,15 +7,13 @@ from edgeproof.errors import InputError
 from edgeproof.report.console import out
 
 
-def worker(*, pool: str, slots: Slots = 1) -> int:
+def worker(*, pool: str, slots: Slots = 1) -> None:
     """Run one pool's stages on this machine, until Ctrl-C.
 
     It needs two addresses: PREFECT_API_URL, and a PostgreSQL in EDGEPROOF_DATABASE_URL.
 
-    Parameters
-    ----------
-    pool
-        The name that studies give as `pool`, such as jetson.
+    Args:
+        pool: The name that studies give as `pool`, such as jetson.
     """
     from edgeproof.db.connect import configured_url, connect
     from edgeproof.flows import server
@@ -41,4 +39,3 @@ def worker(*, pool: str, slots: Slots = 1) -> int:
         from edgeproof.flows.worker import serve
 
         serve(db, pool, slots, ready)
-    return 0

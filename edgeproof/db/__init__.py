@@ -1,1 +1,1 @@
-"""Tables, views, migrations and the artifact store."""
+"""The database: its tables, views and migrations, the state of runs and stages, and the artifact store."""

@@ -1,4 +1,4 @@
-"""Leases: an attempt may write only while it holds one, and holds it while it shows signs of life."""
+"""Leases: an attempt may write only while it holds one, and keeps it by renewing it in time."""
 
 from datetime import datetime, timedelta
 from typing import Any

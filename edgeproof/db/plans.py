@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
 from edgeproof.db.connect import now
+from edgeproof.db.rows import StageDefinition
 from edgeproof.db.tables.core import stage, stage_input
 from edgeproof.db.tables.plan import planned_candidate, round_
 
@@ -18,22 +19,8 @@ class Edge(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PlannedStage:
-    kind: str
-    name: str  # no two stages of a run have the same
-    params: Any
+class PlannedStage(StageDefinition):
     inputs: Mapping[str, Edge] = field(default_factory=dict)
-    closing: bool = False
-    model: str | None = None
-    weights: str | None = None
-    config: str | None = None
-    seed: int | None = None
-    target: str | None = None
-    runtime: str | None = None
-    precision: str | None = None
-    split: str | None = None
-    pool: str | None = None
-    ssh: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +47,7 @@ def extend(connection: Connection, run_id: int, plan: Sequence[PlannedStage]) ->
     if not new:
         return []
     fresh = {"run_id": run_id, "state": "waiting", "changed_at": now(connection)}
-    columns = [column.name for column in fields(PlannedStage) if column.name != "inputs"]
+    columns = [column.name for column in fields(StageDefinition)]
     rows = [{name: getattr(planned, name) for name in columns} | fresh for planned in new]
     connection.execute(insert(stage), rows)
     ids = _stage_ids(connection, run_id)
@@ -100,10 +87,6 @@ def set_candidates(
             connection.execute(insert(planned_candidate).values(**values, position=len(known), round=number))
         known[candidate.key] = candidate
     return bool(changed)
-
-
-def count_rounds(connection: Connection, run_id: int) -> int:
-    return connection.scalar(select(func.count()).where(round_.c.run_id == run_id)) or 0
 
 
 def summaries(connection: Connection, run_id: int) -> list[str]:

@@ -1,6 +1,6 @@
 """A run and a stage, as typed values. `tables/core.py` says what each column means."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -27,23 +27,30 @@ class RunRow:
 
 
 @dataclass(frozen=True)
-class StageRow:
+class StageDefinition:
+    """The columns of a stage that are fixed when it is planned."""
+
+    kind: str
+    name: str  # no two stages of a run have the same
+    params: Any
+    _: KW_ONLY
+    closing: bool = False
+    model: str | None = None
+    weights: str | None = None
+    config: str | None = None
+    seed: int | None = None
+    target: str | None = None
+    runtime: str | None = None
+    precision: str | None = None
+    split: str | None = None
+    pool: str | None = None
+    ssh: str | None = None
+
+
+@dataclass(frozen=True)
+class StageRow(StageDefinition):
     stage_id: int
     run_id: int
-    kind: str
-    name: str
-    model: str | None
-    weights: str | None
-    config: str | None
-    seed: int | None
-    target: str | None
-    runtime: str | None
-    precision: str | None
-    split: str | None
-    pool: str | None
-    ssh: str | None
-    params: Any
-    closing: bool
     state: str
     changed_at: datetime
     result_id: int | None

@@ -1,1 +1,1 @@
-"""Planning a study, dispatching its stages, and running one stage, on Prefect."""
+"""All that touches Prefect: the flows, their deployments and form, the server, the workers and alerts."""

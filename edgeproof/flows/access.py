@@ -15,7 +15,9 @@ import time
 from collections.abc import Iterable
 from urllib.parse import parse_qs, urlsplit
 
-from edgeproof.flows.api_retries import App, Message, Receive, Send
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
 from edgeproof.system import settings
 
 SIGN_IN_PATH = "/sign-in"
@@ -67,7 +69,7 @@ def host_names(listening_on: str) -> list[str]:
 class Guard:
     """ASGI middleware. Prefect checks the password itself."""
 
-    def __init__(self, app: App, password: str, names: Iterable[str], public_url: str = "") -> None:
+    def __init__(self, app: ASGIApp, password: str, names: Iterable[str], public_url: str = "") -> None:
         """`public_url` is the UI's address behind a proxy."""
         self.app, self._password = app, password
         self._public = urlsplit(public_url.lower())
@@ -75,28 +77,30 @@ class Guard:
         self._started_ns = time.time_ns()
         self._spent: set[str] = set()
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def never_framed(message: Message) -> None:
             if message["type"] == "http.response.start":  # or another page could trick the user into a click
                 message["headers"] = [*message.get("headers", ()), (b"x-frame-options", b"SAMEORIGIN")]
             await send(message)
 
+        async def answer(status: int, kind: str, text: str) -> None:
+            await Response(text, status, {"cache-control": "no-store"}, kind)(scope, receive, send)
+
+        headers = {key.decode("latin-1"): value.decode("latin-1") for key, value in scope.get("headers", ())}
         if scope["type"] == "lifespan":
             await self.app(scope, receive, send)
-        elif refusal := self._refusal(
-            {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}
-        ):
+        elif refusal := self._refusal(headers):
             if scope["type"] == "websocket":
                 await send({"type": "websocket.close"})
             else:
-                await _answer(send, 403, "text/plain", refusal)
+                await answer(403, "text/plain", refusal)
         elif scope["type"] != "http" or scope["path"] != SIGN_IN_PATH:
             await self.app(scope, receive, never_framed)
         elif self._spend(parse_qs(scope["query_string"].decode("latin-1")).get("ticket", [""])[0]):
             token = base64.b64encode(self._password.encode()).decode()
-            await _answer(send, 200, "text/html", _SIGNED_IN.format(token))
+            await answer(200, "text/html", _SIGNED_IN.format(token))
         else:
-            await _answer(send, 403, "text/plain", _SPENT)
+            await answer(403, "text/plain", _SPENT)
 
     def _refusal(self, headers: dict[str, str]) -> str | None:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
@@ -106,9 +110,8 @@ class Guard:
                 "This server does not answer to that host name. Use its address, or set PREFECT_UI_URL to"
                 " the URL that you use, and restart `edgeproof up`."
             )
-        if origin is not None and origin.lower().partition("://")[2] not in {host, self._public.netloc} - {
-            ""
-        }:
+        own_pages = {host, self._public.netloc} - {""}
+        if origin is not None and origin.lower().partition("://")[2] not in own_pages:
             return "This server takes no request from another site's page."
         return None
 
@@ -134,9 +137,3 @@ def _is_address(host: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-async def _answer(send: Send, status: int, kind: str, text: str) -> None:
-    headers = [(b"content-type", f"{kind}; charset=utf-8".encode()), (b"cache-control", b"no-store")]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": text.encode()})

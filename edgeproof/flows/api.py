@@ -1,92 +1,54 @@
 """Running or resuming a study from this process."""
 
-import os
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import Connection
 
+from edgeproof.data.readers import Outline
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database, connect
+from edgeproof.db.rows import RunRow
 from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.flows import server
 from edgeproof.flows.server_process import temporary_server
 from edgeproof.planning.rounds import record
-from edgeproof.production.field_run import field_protocol
-from edgeproof.production.files import find_file
 from edgeproof.report.console import PlainConsole
 from edgeproof.scheduler.advance import Step
 from edgeproof.scheduler.display import Display
 from edgeproof.scheduler.freeze import check_dataset, freeze, git_commit
 from edgeproof.scheduler.machine import Machine
-from edgeproof.study.load import load_study, validate_study
 from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.study.schema import Study
 
-
-@dataclass(frozen=True)
-class Run:
-    run_id: int
-    state: str  # "done", "failed" or "cancelled"
+Prefect = tuple[str, Path | None]  # a server's address, and its log if it is a temporary one
 
 
 def run(
-    study: str | os.PathLike[str] | Mapping[str, Any], *, remeasure: bool = False, progress: bool = True
-) -> Run:
-    """Run what is missing of a study: the path of its file, or a mapping with the same keys.
-
-    A mistake in the study raises InputError before any work starts. A failed stage does not raise: the other
-    branches finish, and the state is "failed". Progress goes to standard error.
-    """
-    if isinstance(study, Mapping):
-        origin, folder = "study", Path.cwd()
-        parsed = validate_study(study, origin, folder)
-    else:
-        origin, folder = str(study), Path(study).absolute().parent
-        parsed = load_study(Path(study))
-    pool = next(filter(None, [parsed.pool, *(target.pool for target in parsed.targets)]), None)
+    study: Study, origin: str, folder: Path, remeasure: bool, progress: bool, dataset: Outline | None = None
+) -> RunRow:
+    """`origin` names the study in messages, and `folder` holds it. `dataset` saves a second listing."""
     with Machine() as machine:
-        if parsed.pool is None:
-            machine.warm_up()
-        check_dataset(parsed, origin)
-        db = connect()
-        with prefect_session(pool) as see_through:
-            protocol = freeze(parsed, origin, machine)
-            columns: dict[str, Any] = {"remeasure": remeasure, "git_commit": git_commit(folder)}
-            return see_through(
-                db, lambda connection: record(connection, protocol, **columns), machine, progress
-            )
+        if study.pool is None:
+            machine.warm_up(trains=bool(study.search))
+        dataset = dataset or check_dataset(study, origin)
+        connect()
+        with _prefect(_pools(study)) as prefect:
+            protocol = freeze(study, origin, machine, dataset)
+            begin = partial(record, protocol=protocol, remeasure=remeasure, git_commit=git_commit(folder))
+            return _see_through(prefect, machine, begin, progress)
 
 
-def score(
-    source: str,
-    photographs: Path,
-    target: str | None = None,
-    candidate: str | None = None,
-    every: int | None = None,
-) -> Run:
-    """Run a shipped file on field photographs. `source` is a study's name, a run's id or a bundle."""
-    db = connect()
-    protocol = field_protocol(*find_file(db, source, target, candidate), photographs, here=True, every=every)
-    with Machine() as machine, prefect_session(protocol.targets[0].pool) as see_through:
-        return see_through(
-            db, lambda connection: record(connection, protocol, remeasure=False), machine, True
-        )
-
-
-def run_protocol(protocol: ResolvedStudy) -> Run:
+def run_protocol(protocol: ResolvedStudy) -> RunRow:
     """Run a protocol that was derived from an earlier run's."""
-    pool = next(filter(None, [protocol.pool, *(target.pool for target in protocol.targets)]), None)
-    with Machine() as machine, prefect_session(pool) as see_through:
-        return see_through(
-            connect(), lambda connection: record(connection, protocol, remeasure=False), machine, True
-        )
+    with Machine() as machine, _prefect(_pools(protocol)) as prefect:
+        return _see_through(prefect, machine, partial(record, protocol=protocol, remeasure=False), True)
 
 
-def retry(stage_id: int, *, progress: bool = True) -> Run:
+def retry(stage_id: int, *, progress: bool = True) -> RunRow:
     """Run a failed stage again, then what waited for it."""
     db = connect()
     with db.write() as connection:
@@ -103,13 +65,10 @@ def retry(stage_id: int, *, progress: bool = True) -> Run:
         runs.retryable(connection, stage_id)
         runs.reopen(connection, stage_id)
         runs.drive(connection, stage.run_id)
-        return int(stage.run_id)
+        return stage.run_id
 
-    with (
-        Machine() as machine,
-        prefect_session(next(filter(None, (row.pool for row in unfinished)), None)) as see_through,
-    ):
-        return see_through(db, reopen, machine, progress)
+    with Machine() as machine, _prefect(row.pool for row in unfinished) as prefect:
+        return _see_through(prefect, machine, reopen, progress)
 
 
 def cancel(name: str) -> list[int]:
@@ -136,46 +95,47 @@ def cancel(name: str) -> list[int]:
     return ids
 
 
-def _watch(db: Database, run_id: int, progress: bool) -> Run:
+def _watch(db: Database, run_id: int, progress: bool) -> RunRow:
     """The run's own process is still at work, and takes the stage up. Ctrl-C here leaves it alone."""
     with Display(db, run_id, PlainConsole(stderr=True) if progress else None) as display:
-        while (state := runs.read(db, run_id).state) == "running":
+        while (found := runs.read(db, run_id)).state == "running":
             display.news(Step())
             time.sleep(1)
             with db.write() as connection:
                 runs.sweep(connection)
-    return Run(run_id, state)
+    return found
 
 
-@contextmanager
-def prefect_session(
-    pool: str | None,
-) -> Iterator[Callable[[Database, Callable[[Connection], int], Machine, bool], Run]]:
-    """Start a temporary server if none is configured. The caller goes on while it boots."""
-    with ExitStack() as stack:
-        url, log = server.configured_url(), None
-        if url is None and pool:
-            raise InputError(f'This study sends stages to the pool "{pool}". {server.NO_SERVER}')
-        if url is None:
-            url, log = stack.enter_context(temporary_server())
+def _pools(study: Study) -> list[str | None]:
+    return [study.pool, *(target.pool for target in study.targets)]
 
-        def see_through(
-            db: Database, begin: Callable[[Connection], int], machine: Machine, progress: bool
-        ) -> Run:
-            from edgeproof.flows.study import run_here
 
-            with server.session(url, log, history=log is None):
-                with db.write() as connection:
-                    run_id = begin(connection)
-                try:
-                    with Display(db, run_id, PlainConsole(stderr=True) if progress else None) as display:
-                        run_here(db, run_id, machine, display)
-                finally:
-                    machine.end_child()
-                    with db.write() as connection:
-                        if runs.release(connection, run_id):
-                            runs.stop(connection, run_id, "interrupted")  # unless it has ended
-                    db.flush()
-            return Run(run_id, runs.read(db, run_id).state)
+def _prefect(pools: Iterable[str | None]) -> AbstractContextManager[Prefect]:
+    """The configured server, or else a temporary one. The caller goes on while that boots."""
+    if url := server.configured_url():
+        return nullcontext((url, None))
+    if pool := next(filter(None, pools), None):
+        raise InputError(f'This study sends stages to the pool "{pool}". {server.NO_SERVER}')
+    return temporary_server()
 
-        yield see_through
+
+def _see_through(
+    prefect: Prefect, machine: Machine, begin: Callable[[Connection], int], progress: bool
+) -> RunRow:
+    """`begin` records the run, or opens it again, and returns its id."""
+    from edgeproof.flows.study import run_here
+
+    (url, log), db = prefect, connect()
+    with server.session(url, log, history=log is None):
+        with db.write() as connection:
+            run_id = begin(connection)
+        try:
+            with Display(db, run_id, PlainConsole(stderr=True) if progress else None) as display:
+                run_here(db, run_id, machine, display)
+        finally:
+            machine.end_child()
+            with db.write() as connection:
+                if runs.release(connection, run_id):
+                    runs.stop(connection, run_id, "interrupted")  # unless it has ended
+            db.flush()
+    return runs.read(db, run_id)

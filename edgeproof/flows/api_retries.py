@@ -4,48 +4,35 @@ The server answers such a request with 503 and changes nothing. Prefect's own cl
 its UI does not: it shows "Unknown error".
 """
 
-from collections.abc import Awaitable, Callable, MutableMapping
+import asyncio
+import random
+import time
 from http import HTTPStatus
-from typing import Any
 
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
-
-Message = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
-App = Callable[[Message, Receive, Send], Awaitable[None]]
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 RETRY_SECONDS = 30
-
-
-class _UnavailableError(Exception):
-    pass
 
 
 class RetryWhileLocked:
     """ASGI middleware."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self.app(scope, receive, send)
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         heard: list[Message] = []
-        try:
-            async for attempt in AsyncRetrying(
-                retry=retry_if_exception_type(_UnavailableError),
-                stop=stop_after_delay(RETRY_SECONDS),
-                wait=wait_random_exponential(0.02, max=1),
-                reraise=True,
-            ):
-                with attempt:
-                    await self._try(scope, _replaying(heard, receive), send)
-        except _UnavailableError:
-            await self.app(scope, _replaying(heard, receive), send)  # whatever it answers now stands
-        return None
+        deadline, pause = time.monotonic() + RETRY_SECONDS, 0.02
+        while scope["type"] == "http" and time.monotonic() < deadline:
+            if await self._answers(scope, _replaying(heard, receive), send):
+                return
+            await asyncio.sleep(random.uniform(0, pause))
+            pause = min(2 * pause, 1)
+        # Whatever it answers now stands.
+        await self.app(scope, _replaying(heard, receive) if heard else receive, send)
 
-    async def _try(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def _answers(self, scope: Scope, receive: Receive, send: Send) -> bool:
+        """False, with nothing sent, where the answer was 503."""
         is_unavailable = False
 
         async def unless_unavailable(message: Message) -> None:
@@ -59,8 +46,7 @@ class RetryWhileLocked:
         except Exception:  # Starlette raises the database's error again after it has answered
             if not is_unavailable:
                 raise
-        if is_unavailable:
-            raise _UnavailableError
+        return not is_unavailable
 
 
 def _replaying(heard: list[Message], receive: Receive) -> Receive:

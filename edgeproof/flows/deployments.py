@@ -20,36 +20,30 @@ from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
 from edgeproof.errors import InputError
+from edgeproof.flows import relay, server
 from edgeproof.flows.names import FORM_DEPLOYMENT, STUDY_FLOW, STUDY_POOL, TAG
 from edgeproof.flows.stage import run_stage
 from edgeproof.flows.study import run_study
-from edgeproof.study.schema import Study
 from edgeproof.version import __version__
 
 HEARTBEAT_SECONDS = 30
 
 
 def prepare_stage_pool(client: SyncPrefectClient, pool: str, queues: Sequence[str]) -> None:
-    create_pool(client, pool)
+    _create_pool(client, pool)
     for queue in queues:
         with contextlib.suppress(ObjectAlreadyExists):
             client.create_work_queue(queue, work_pool_name=pool)
-    deploy_flow(client, run_stage, pool, pool)
+    _deploy(client, run_stage, pool, pool)
 
 
 def prepare_studies(client: SyncPrefectClient) -> UUID:
     """Returns the deployment whose form starts any study."""
-    create_pool(client, STUDY_POOL)
+    _create_pool(client, STUDY_POOL)
     _clear_dead_runs(client)
     _renew_forms(client)
     # Without a study, Prefect would fail an untouched form's run before we could say what it lacks.
-    return deploy_flow(client, run_study, FORM_DEPLOYMENT, STUDY_POOL, parameters={"study": {}})
-
-
-def is_paused(client: SyncPrefectClient, deployment: UUID) -> bool:
-    """Prefect remembers a pause made in the UI, even when the same schedule is deployed again."""
-    found = client.read_deployment(deployment)
-    return found.paused or any(not schedule.active for schedule in found.schedules)
+    return _deploy(client, run_study, FORM_DEPLOYMENT, STUDY_POOL, parameters={"study": {}})
 
 
 def schedule(cron: str, timezone: str) -> CronSchedule:
@@ -65,36 +59,30 @@ def schedule(cron: str, timezone: str) -> CronSchedule:
         ) from None
 
 
-def deploy_study(
-    client: SyncPrefectClient,
-    study: Study,
-    cron: CronSchedule | None,
-    remeasure: bool,
-    git_commit: str | None,
-) -> UUID:
-    """The study is copied into the deployment, so editing its file changes nothing by itself."""
-    create_pool(client, STUDY_POOL)
-    snapshot = study.model_dump(mode="json", exclude_unset=True)
-    return deploy_flow(
-        client,
-        run_study,
-        study.name,
-        STUDY_POOL,
-        parameters={"study": snapshot, "remeasure": remeasure, "git_commit": git_commit},
-        schedules=[DeploymentScheduleCreate(schedule=cron)] if cron else [],
-    )
+def deploy_on_schedule(
+    url: str, flow: Flow[..., Any], name: str, parameters: dict[str, Any], cron: CronSchedule | None
+) -> str:
+    """Deploying again replaces it. Returns its page, with a warning if the schedule is paused."""
+    schedules = [DeploymentScheduleCreate(schedule=cron)] if cron else []
+    with server.session(url), relay.prefect_client() as client:
+        _create_pool(client, STUDY_POOL)
+        deployment = _deploy(client, flow, name, STUDY_POOL, parameters=parameters, schedules=schedules)
+        found = client.read_deployment(deployment)
+    page = server.deployment_page(url, deployment)
+    # Prefect remembers a pause made in the UI, even when the same schedule is deployed again.
+    if cron and (found.paused or any(not schedule.active for schedule in found.schedules)):
+        return f"{page}\nThe schedule is paused, so nothing will run. Switch it on again on that page."
+    return page
 
 
-def create_pool(client: SyncPrefectClient, name: str) -> None:
+def _create_pool(client: SyncPrefectClient, name: str) -> None:
     # With the template given, the server has no reason to ask GitHub for one.
     template = ProcessWorker.get_default_base_job_template()
     with contextlib.suppress(ObjectAlreadyExists):
         client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
 
 
-def deploy_flow(
-    client: SyncPrefectClient, flow: Flow[..., Any], name: str, pool: str, **options: Any
-) -> UUID:
+def _deploy(client: SyncPrefectClient, flow: Flow[..., Any], name: str, pool: str, **options: Any) -> UUID:
     """A module path and no pull steps: a worker runs its own installed copy, and clones nothing."""
     return client.create_deployment(
         client.create_flow_from_name(flow.name),

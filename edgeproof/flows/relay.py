@@ -46,7 +46,7 @@ def prefect_client() -> Iterator[SyncPrefectClient]:
 
 
 def push(db: Database, run_id: int) -> Step:
-    """`advance`, and then tell Prefect what came of it."""
+    """Advance the run, send its newly queued stages to their pools, and update its page if it has ended."""
     step = advance(db, run_id)
     with db.read() as connection:
         run = runs.get(connection, run_id)
@@ -95,7 +95,7 @@ def put_back(flow_run_ids: Iterable[UUID]) -> None:
 
 
 def is_retry(flow_run_id: str) -> bool:
-    """Whether a person started this flow run again. We also do, after its worker was lost."""
+    """Whether a person pressed Retry. False where we sent the flow run again, after its worker was lost."""
     with prefect_client() as client:
         history = sorted(client.read_flow_run_states(UUID(flow_run_id)), key=lambda state: state.timestamp)
     ours = [
@@ -133,7 +133,7 @@ def follow_page(db: Database, run_id: int) -> bool:
 
 
 def reconcile(db: Database, run_id: int) -> None:
-    """`follow_page`, and then the same for the stages' pages: lost stages are offered again."""
+    """Make the run agree with its page and its stages' pages in Prefect. Lost stages are offered again."""
     if not follow_page(db, run_id):
         return
     with db.read() as connection:
@@ -215,6 +215,7 @@ def _link(client: SyncPrefectClient, run: RunRow, stage: StageRow) -> UUID | Non
 
 
 def _follow_up(db: Database, client: SyncPrefectClient, seen: StageRow) -> None:
+    """Take a queued stage back if its pool has no worker, or if no worker managed to start it."""
     state = _state(client, seen.flow_run_id)
     with db.write() as connection:
         stage = stages.get(connection, seen.stage_id)
@@ -264,12 +265,8 @@ def _log_progress(run: RunRow, lines: list[tuple[int, str]]) -> None:
 def _announce(client: SyncPrefectClient, flow_run_id: str | None, state: State[Any]) -> None:
     """Set a state, and put its message in the log too, which is where people look first."""
     if _state(client, flow_run_id):
-        _log(
-            client,
-            flow_run_id,
-            f"{state.name}: {state.message}",
-            logging.ERROR if state.is_failed() else logging.INFO,
-        )
+        level = logging.ERROR if state.is_failed() else logging.INFO
+        _log(client, flow_run_id, f"{state.name}: {state.message}", level)
         client.set_flow_run_state(UUID(flow_run_id), state, force=True)
         if state.is_final():
             send_heartbeat(str(flow_run_id), is_last=True)

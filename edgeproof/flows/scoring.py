@@ -4,18 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
-from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.objects import State
 
-from edgeproof.db.connect import connect
-from edgeproof.errors import EdgeproofError, InputError
-from edgeproof.flows import deployments, relay, server
-from edgeproof.flows.engine import prepare_flow_run
-from edgeproof.flows.names import STUDY_POOL
-from edgeproof.flows.study import after_retry, refuse, start_and_follow
+from edgeproof.db.connect import Database, connect
+from edgeproof.errors import InputError
+from edgeproof.flows import deployments, server
+from edgeproof.flows.study import run_deployed
 from edgeproof.production.field_run import field_protocol
 from edgeproof.production.files import find_file, is_bundle
-from edgeproof.scheduler import faults
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system.hashing import hash_json
 
 
@@ -36,18 +33,14 @@ def score_photographs(
         candidate: Another candidate of the run, as model/config/target/precision.
         every: Score every Nth frame of a video. Left empty, up to 1,000 frames of each.
     """
-    prepare_flow_run()
-    db = faults.patiently(lambda: connect(upgrade=False))
-    if outcome := after_retry(db):
-        return outcome
-    try:
-        if not Path(photographs.strip()).is_absolute():
+
+    def resolve(db: Database) -> ResolvedStudy:
+        if not (path := Path(photographs.strip())).is_absolute():
             raise InputError(f'photographs is "{photographs}". Write an absolute path, such as /data/field.')
         file, made_by = find_file(db, source.strip(), target or None, candidate or None)
-        protocol = field_protocol(file, made_by, Path(photographs.strip()), here=False, every=every)
-    except EdgeproofError as error:
-        return refuse(source, InputError(str(error)))
-    return start_and_follow(db, protocol, remeasure=False)
+        return field_protocol(file, made_by, path, here=False, every=every)
+
+    return run_deployed(source, resolve, remeasure=False)
 
 
 def deploy_scoring(
@@ -58,16 +51,12 @@ def deploy_scoring(
     cron: str,
     timezone: str,
     every: int | None = None,
-) -> tuple[str, bool]:
-    """Returns the deployment's page, and whether its schedule is paused. Deploying again replaces it.
-
-    `source` is looked up at each run, so a study's name follows its promotions.
-    """
+) -> str:
+    """Returns the deployment's page. `source` is looked up at each run, and so follows promotions."""
     schedule, url = deployments.schedule(cron, timezone), server.required_url()
     file, made_by = find_file(connect(), source, target, candidate)
-    field_protocol(
-        file, made_by, photographs, here=made_by.pool is None, every=every
-    )  # to show a mistake now
+    # Only to show a mistake now, and not when the schedule first runs.
+    field_protocol(file, made_by, photographs, here=made_by.pool is None, every=every)
     parameters = {
         "source": str(Path(source).absolute()) if is_bundle(source) else source,
         "photographs": str(photographs.absolute()),
@@ -76,10 +65,4 @@ def deploy_scoring(
         "every": every,
     }
     name = f"{file.study} on {file.target} {hash_json(parameters['photographs'])[:6]}"
-    with server.session(url), relay.prefect_client() as client:
-        deployments.create_pool(client, STUDY_POOL)
-        schedules = [DeploymentScheduleCreate(schedule=schedule)]
-        deployment = deployments.deploy_flow(
-            client, score_photographs, name, STUDY_POOL, parameters=parameters, schedules=schedules
-        )
-        return server.deployment_page(url, deployment), deployments.is_paused(client, deployment)
+    return deployments.deploy_on_schedule(url, score_photographs, name, parameters, schedule)

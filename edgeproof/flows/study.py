@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from edgeproof.db import runs
 from edgeproof.db.connect import Database, connect
 from edgeproof.db.rows import StageRow
 from edgeproof.db.tables.core import run as run_table
-from edgeproof.errors import InputError
+from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.flows import relay
 from edgeproof.flows.alerts import send_alerts, send_refusal
 from edgeproof.flows.engine import prepare_flow_run
@@ -52,21 +52,24 @@ def run_study(study: StudyForm, remeasure: bool = False, git_commit: str | None 
         remeasure: Time the engines again, even where nothing has changed.
         git_commit: The commit that this study comes from, for the record.
     """
+    name = study.get("name") if isinstance(study, dict) else None
+    return run_deployed(
+        name, lambda _: resolve_form(from_form(study)), remeasure=remeasure, git_commit=git_commit
+    )
+
+
+def run_deployed(name: object, resolve: Callable[[Database], ResolvedStudy], **columns: Any) -> State[Any]:
+    """The body of a deployed flow: record a run with these `columns`, and see it through on the workers."""
     prepare_flow_run()
     db = faults.patiently(lambda: connect(upgrade=False))
-    if outcome := after_retry(db):
+    if outcome := _after_retry(db):
         return outcome
-    try:
-        protocol = resolve_form(from_form(study))
-    except InputError as error:
-        return refuse(study.get("name") if isinstance(study, dict) else None, error)
-    return start_and_follow(db, protocol, remeasure=remeasure, git_commit=git_commit)
-
-
-def start_and_follow(db: Database, protocol: ResolvedStudy, **columns: Any) -> State[Any]:
-    """Inside a deployed flow: record a run with these `columns`, and see it through on the workers."""
     with relay.prefect_client() as client:
         scheduled = client.read_flow_run(flow_run.id).auto_scheduled
+    try:
+        protocol = resolve(db)
+    except EdgeproofError as error:
+        return _refuse(name, error, bool(scheduled))
 
     def start() -> int | None:
         with db.write() as connection:
@@ -99,10 +102,9 @@ def resolve_form(keys: Any) -> ResolvedStudy:
         validate_study(keys, "study", folder=None)
     if study := sound_part(keys):
         # The pool "local" has a worker on this machine, so the dataset must be visible from here.
+        seen_here = study.model_copy(update={"pool": None}) if study.pool == LOCAL_POOL else study
         with noted():
-            check_dataset(
-                study.model_copy(update={"pool": None}) if study.pool == LOCAL_POOL else study, "study"
-            )
+            check_dataset(seen_here, "study")
         with noted(), Machine() as machine:
             protocol = freeze(study, "study", machine)
     if mistakes or protocol is None:
@@ -110,20 +112,19 @@ def resolve_form(keys: Any) -> ResolvedStudy:
     return protocol
 
 
-def refuse(name: object, error: InputError) -> State[Any]:
+def _refuse(name: object, error: EdgeproofError, scheduled: bool) -> State[Any]:
     """End a flow whose parameters hold a mistake."""
+    label = "-".join(re.findall(r"[\w.+-]+", str(name or "")))[:64]
     with relay.prefect_client() as client:
-        label = "-".join(re.findall(r"[\w.+-]+", str(name or "")))[:64]
         client.set_flow_run_name(flow_run.id, f"{label or 'study'} refused")
-        # Whoever submits the form sees the refusal. Nobody watches a schedule.
-        if client.read_flow_run(flow_run.id).auto_scheduled:
-            send_refusal(label, str(error), flow_run.id)
+    if scheduled:  # Whoever submits the form sees the refusal. Nobody watches a schedule.
+        send_refusal(label, str(error), flow_run.id)
     advice = 'Nothing was started. To correct it, choose "Copy to new run" in the menu of this page.'
     get_run_logger().error("%s\n%s", error, advice)
     return Failed(message=str(error))
 
 
-def after_retry(db: Database) -> State[Any] | None:
+def _after_retry(db: Database) -> State[Any] | None:
     """Handle Retry on the page of a flow run that already stands for a run. For any other, None.
 
     An ended run keeps its page and its place in the history, and the new run gets a flow run of its own.

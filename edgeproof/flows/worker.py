@@ -1,4 +1,4 @@
-"""A worker: Prefect's process worker, our register of machines, and the care of runs that nobody drives."""
+"""A worker: Prefect's process worker, which also registers its machine and advances orphaned runs."""
 
 import asyncio
 import contextlib
@@ -13,8 +13,8 @@ from typing import Any
 from uuid import UUID
 
 import psutil
-from prefect import settings as prefect_settings
 from prefect.client.schemas.objects import FlowRun
+from prefect.settings import PREFECT_WORKER_QUERY_SECONDS, temporary_settings
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
 
 from edgeproof.db import runs, workers
@@ -61,26 +61,6 @@ def serve(
     def follow_pages() -> None:
         _for_undriven_runs(db, lambda run: relay.follow_page(db, run.run_id))
 
-    # Each duty has a thread of its own. On a busy machine, dispatching takes long, and Cancel must not wait.
-    follow_pages()
-    with faults.every(settings.lease_seconds() / 30, follow_pages):
-        _work(db, pool, slots, ready, with_studies, alive)
-
-
-def _work(
-    db: Database,
-    pool: str,
-    slots: int,
-    ready: Callable[[dict[str, Any]], None],
-    with_studies: bool,
-    alive: Callable[[], bool],
-) -> None:
-    with Machine() as machine:
-        facts = machine.to_register()
-    queues = [device_queue(device) for device in (None, *device_ids(Registered(facts)))]
-    with relay.prefect_client() as client:
-        deployments.prepare_stage_pool(client, pool, queues)
-
     def beat() -> None:
         with db.write() as connection:
             workers.register(connection, pool, facts)
@@ -92,29 +72,33 @@ def _work(
         relay.reconcile(db, run.run_id)
         relay.push(db, run.run_id)
 
-    pools: dict[str, dict[str, Any]] = {pool: {"work_queues": queues, "limit": slots}}
-    if with_studies:
-        pools[STUDY_POOL] = {}
-    others = psutil.Process().children(recursive=True)
-    polling = prefect_settings.temporary_settings(
-        set_defaults={prefect_settings.PREFECT_WORKER_QUERY_SECONDS: 2}
-    )
-    beat()
-    seconds = settings.lease_seconds() / 9
-    try:
-        with (
-            polling,
-            faults.every(seconds, beat),
-            faults.every(seconds, lambda: _for_undriven_runs(db, advance)),
-        ):
-            ready(facts)
-            asyncio.run(_poll_all(pools, alive))
-    finally:
-        _end_children(but=others)
-        with contextlib.suppress(Exception):  # the server may be gone
-            relay.put_back(_taken)
-        with contextlib.suppress(Exception), db.write() as connection:
-            workers.leave(connection, pool)
+    # Each duty has a thread of its own. On a busy machine, dispatching takes long, and Cancel must not wait.
+    follow_pages()
+    with faults.every(settings.lease_seconds() / 30, follow_pages):
+        with Machine() as machine:
+            facts = machine.to_register()
+        queues = [device_queue(device) for device in (None, *device_ids(Registered(facts)))]
+        with relay.prefect_client() as client:
+            deployments.prepare_stage_pool(client, pool, queues)
+        pools: dict[str, dict[str, Any]] = {pool: {"work_queues": queues, "limit": slots}}
+        if with_studies:
+            pools[STUDY_POOL] = {}
+        others, seconds = psutil.Process().children(recursive=True), settings.lease_seconds() / 9
+        beat()
+        try:
+            with (
+                temporary_settings(set_defaults={PREFECT_WORKER_QUERY_SECONDS: 2}),
+                faults.every(seconds, beat),
+                faults.every(seconds, lambda: _for_undriven_runs(db, advance)),
+            ):
+                ready(facts)
+                asyncio.run(_poll_all(pools, alive))
+        finally:
+            _end_children(but=others)
+            with contextlib.suppress(Exception):  # the server may be gone
+                relay.put_back(_taken)
+            with contextlib.suppress(Exception), db.write() as connection:
+                workers.leave(connection, pool)
 
 
 def _for_undriven_runs(db: Database, action: Callable[[RunRow], object]) -> None:

@@ -6,8 +6,7 @@ from sqlalchemy import Connection
 
 from edgeproof.db import attempts, runs, stages
 from edgeproof.db.attempts import Work
-from edgeproof.db.plans import PlannedStage
-from edgeproof.db.rows import StageRow
+from edgeproof.db.rows import StageDefinition, StageRow
 from edgeproof.db.stages import ResolvedInput
 from edgeproof.errors import InputError, StageError
 from edgeproof.planning.facts import Facts
@@ -17,7 +16,7 @@ from edgeproof.system.hashing import hash_json
 from edgeproof.tasks import stage_kind
 
 
-def resolve(stage: StageRow | PlannedStage, hashes: Mapping[str, str], facts: Facts) -> Work:
+def resolve(stage: StageDefinition, hashes: Mapping[str, str], facts: Facts) -> Work:
     """The work that a stage is on one machine. `hashes` holds its keyed inputs, by role."""
     kind = stage_kind(stage.kind)
     libraries = {name: facts.version(name) for name in kind.libraries}
@@ -39,9 +38,7 @@ def resolve(stage: StageRow | PlannedStage, hashes: Mapping[str, str], facts: Fa
     return Work(hash_json(parts), {**device.identity, **libraries}, device.name, device_id(device))
 
 
-def resolve_on_each(
-    stage: StageRow | PlannedStage, hashes: Mapping[str, str], machines: list[Facts]
-) -> list[Work]:
+def resolve_on_each(stage: StageDefinition, hashes: Mapping[str, str], machines: list[Facts]) -> list[Work]:
     works = []
     for facts in machines:
         try:

@@ -38,7 +38,7 @@ def next_round(connection: Connection, run_id: int, default_pool: str | None) ->
     if decided.configs:
         protocol = protocol.with_configs(decided.configs)
         runs.change(connection, run_id, protocol=protocol.model_dump(mode="json"))
-    number = plans.count_rounds(connection, run_id) + 1
+    number = len(plans.summaries(connection, run_id)) + 1
     added = plans.extend(
         connection, run_id, stages_for(protocol, [*decided.goals, Goal(policy.closing)], default_pool)
     )

@@ -99,9 +99,8 @@ class Installer:
         if not all(need.is_met() for need in wanted):
             with self.between_timings(), locked(root, fcntl.LOCK_EX):
                 importlib.invalidate_caches()
-                if not all(
-                    need.is_met() for need in wanted
-                ):  # Another login may have installed them meanwhile.
+                # Another login may have installed them meanwhile.
+                if not all(need.is_met() for need in wanted):
                     sys.path.remove(str(place))
                     # numpy is always named, or pip would bring any version of it with the others.
                     fresh = self._install(

@@ -139,10 +139,8 @@ class Link:
 
     def _beat(self) -> None:
         while not self._closed.wait(HEARTBEAT_S):
-            with (
-                self._writing,
-                contextlib.suppress(BrokenPipeError, ValueError),
-            ):  # It may have just been closed.
+            # ValueError: the link may have just been closed.
+            with self._writing, contextlib.suppress(BrokenPipeError, ValueError):
                 self._out.write(b"\n")
                 self._out.flush()
 

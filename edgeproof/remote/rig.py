@@ -3,15 +3,17 @@
 import inspect
 import io
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_type_hints
 
 import numpy as np
+import tenacity
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from edgeproof.errors import StageError
-from edgeproof.remote.link import Link
+from edgeproof.errors import StageError, TransientError
+from edgeproof.remote.link import Link, last_answer
 from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Fetch
 from edgeproof.runtimes.interface import Built
@@ -19,6 +21,7 @@ from edgeproof.runtimes.rig import Rig
 from edgeproof.system.hashing import hash_file
 
 TIMED_LIBRARIES = ("numpy", "pillow")  # A benchmark times the preprocessing too.
+RESTART_S = 120
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -123,3 +126,24 @@ class SshRig(Rig):
         if self._from_store is None:
             raise StageError(f"{self._host} asked for file {sha256[:12]}, which this work does not have.")
         return self._from_store(sha256)
+
+
+def describe_board(runtime: str, ssh: str, log: Callable[[str], None] = lambda text: None) -> Device:
+    """The board's facts for keys. On first use this sets the board up, which `log` hears about.
+
+    Every failure is a StageError, with the fix. A board that answered lately may be restarting, so it is
+    waited for.
+    """
+    patiently = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(TransientError),
+        wait=tenacity.wait_exponential(max=15),
+        stop=tenacity.stop_after_delay(RESTART_S),
+        before_sleep=lambda _: log(f"Waiting for {ssh}."),
+        reraise=True,
+    )
+    try:
+        with closing(SshRig(runtime, ssh, log=log)) as rig:
+            return patiently(rig.describe)
+    except TransientError as error:
+        last_answer(ssh).unlink(missing_ok=True)  # so that the next stage does not wait for it again
+        raise StageError(str(error)) from None

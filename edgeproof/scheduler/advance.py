@@ -58,13 +58,17 @@ def advance(db: Database, run_id: int) -> Step:
 
 def look_up(db: Database, stage: StageRow, here: Facts) -> Literal["ended", "taken", "missing"]:
     """Finish a ready stage with a stored result, if this machine would make the same one."""
-    with db.read() as connection:
-        hashes = keys.keyed(stages.inputs(connection, stage.stage_id))
-    works = keys.resolve_on_each(stage, hashes, [here])
+    works = keys.resolve_on_each(stage, input_hashes(db, stage), [here])
     with db.write() as connection:
         if stages.get(connection, stage.stage_id).state != "ready" or _reuse(connection, stage, works):
             return "ended"
         return "taken" if _is_taken(connection, works) else "missing"
+
+
+def input_hashes(db: Database, stage: StageRow) -> dict[str, str]:
+    """Those that enter its key, by role."""
+    with db.read() as connection:
+        return keys.keyed(stages.inputs(connection, stage.stage_id))
 
 
 def _offer_to_pool(db: Database, stage: StageRow, step: Step) -> bool:

@@ -73,7 +73,7 @@ class Child:
         """Call a function of `work.py` with JSON arguments. `check` runs often, and raises to give up."""
         listener = listener or Listener()
         self._log_start = os.fstat(self._log.fileno()).st_size
-        self._send(name, arguments)
+        self.send(name, *arguments)
         while True:
             check()
             try:
@@ -91,10 +91,6 @@ class Child:
             else:
                 return message["value"]
 
-    def warm_up(self) -> None:
-        """Let it import what every run needs, while this process is busy importing Prefect."""
-        self._send("warm_up", None)
-
     def output(self) -> str:
         """The end of what libraries printed during the last call, tracebacks included."""
         start = max(self._log_start, os.fstat(self._log.fileno()).st_size - _LOG_BYTES)
@@ -110,7 +106,8 @@ class Child:
             self._process.stdin.close()
         self._log.close()
 
-    def _send(self, name: str, arguments: tuple[Any, ...] | None) -> None:
+    def send(self, name: str, *arguments: Any) -> None:
+        """Start a call, and do not wait for it."""
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.write(json.dumps([name, arguments]).encode() + b"\n")

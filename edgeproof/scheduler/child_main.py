@@ -1,6 +1,5 @@
 """The child's side of `scheduler.child`: JSON lines in, JSON lines out."""
 
-import contextlib
 import json
 import os
 import queue
@@ -46,9 +45,8 @@ def main() -> None:
     threading.Thread(target=_receive, args=(source, requests), daemon=True).start()
     while True:
         name, arguments = json.loads(requests.get())
-        if name == "warm_up":  # it has no answer: a broken import will fail the stage that needs it
-            with contextlib.suppress(Exception):
-                work.warm_up()
+        if name == "warm_up":  # it has no answer
+            work.warm_up(*arguments)
             continue
         try:
             value = getattr(work, name)(parent, *arguments)
@@ -59,14 +57,8 @@ def main() -> None:
             if not isinstance(error, EdgeproofError):
                 traceback.print_exc()
             sys.stdout.flush()
-            kind = (
-                "passing"
-                if faults.is_passing(error)
-                else "input"
-                if isinstance(error, InputError)
-                else "stage"
-            )
-            parent.send(error=faults.cause(error), kind=kind)
+            kind = "input" if isinstance(error, InputError) else "stage"
+            parent.send(error=faults.cause(error), kind="passing" if faults.is_passing(error) else kind)
 
 
 def _receive(source: IO[str], requests: queue.Queue[str]) -> None:

@@ -43,7 +43,7 @@ class Display:
             self._shown = {row.stage_id for row in stages.in_states(connection, run_id, *stages.ENDED)}
             # A search starts by saying where it stands, or that its budget is too small.
             is_search = bool(runs.get(connection, run_id).protocol.get("search"))
-            self._rounds = max(plans.count_rounds(connection, run_id) - is_search, 0)
+            self._rounds = max(len(plans.summaries(connection, run_id)) - is_search, 0)
 
     def __enter__(self) -> "Display":
         if self._console.is_terminal:
@@ -124,10 +124,8 @@ class Display:
         if row.state == "failed":
             return logging.ERROR, f"{self._count()} {row.name} failed (stage {row.stage_id}): {row.error}"
         if row.state == "dropped":
-            return (
-                logging.WARNING,
-                f"{self._count()} {row.name} is left out: {shorten(str(row.error), 90)}",
-            )
+            why = shorten(str(row.error), 90)
+            return logging.WARNING, f"{self._count()} {row.name} is left out: {why}"
         return logging.INFO, f"{self._count()} {row.name}  {seconds:.1f} s"
 
     def _count(self) -> str:

@@ -15,9 +15,9 @@ from edgeproof.study.load import load_study
 def dry_run(path: Path, remeasure: bool) -> tuple[list[dict[str, Any]], Expected, list[str]]:
     """Each stage of the run's first round, what the missing ones should take, and what it can prove."""
     study = load_study(path)
-    check_dataset(study, str(path))
+    dataset = check_dataset(study, str(path))
     with Machine() as machine:
-        protocol = freeze(study, str(path), machine)
+        protocol = freeze(study, str(path), machine, dataset)
         stages = plan(protocol)
         hashes, facts = machine.call("rehearse_audit", protocol.model_dump(mode="json"))
         known = stored_outputs(connect(), stages, {"audit": hashes}, machine, remeasure)
@@ -25,7 +25,7 @@ def dry_run(path: Path, remeasure: bool) -> tuple[list[dict[str, Any]], Expected
         missing = [stage for stage in stages if known[stage.name] is None]
         expected = expect(protocol, missing, AuditInfo(**facts).counts, machine)
     listing = [
-        {"name": one.name, "kind": one.kind, "pool": one.pool, "reused": known[one.name] is not None}
-        for one in stages
+        {"name": stage.name, "kind": stage.kind, "pool": stage.pool, "reused": known[stage.name] is not None}
+        for stage in stages
     ]
     return listing, expected, AuditInfo(**facts).provable

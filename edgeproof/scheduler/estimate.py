@@ -46,7 +46,7 @@ class Expected:
 def stored_outputs(
     db: Database, stages: Sequence[PlannedStage], known: Outputs, machine: Machine, remeasure: bool
 ) -> Outputs:
-    """`known` has the audit's. A stage after a missing one counts as missing, though it may not be."""
+    """Add to the outputs that are `known`. A stage whose input is missing counts as missing too."""
     known = dict(known)
     for planned in stages:
         kind = stage_kind(planned.kind)
@@ -63,7 +63,8 @@ def expect(
         return Expected(60 * protocol.search.minutes, None)
     seconds = n_bytes = 0.0
     is_whole = True
-    for planned in (one for one in missing if one.kind in COSTS):
+    busy_cores = max(1.0, BUSY_SHARE * min(shares.cores(), 2 * shares.MOST_TRAINING_THREADS))
+    for planned in (stage for stage in missing if stage.kind in COSTS):
         place = Place.of(planned)
         if protocol.released(place.config):
             continue  # scoring one finished file takes little
@@ -72,10 +73,8 @@ def expect(
             is_whole = False
             continue
         cost = COSTS[planned.kind](load)
-        seconds += cost.core_seconds / max(
-            1.0, BUSY_SHARE * min(shares.cores(), 2 * shares.MOST_TRAINING_THREADS)
-        )
-        seconds, n_bytes = seconds + SECONDS_PER_STAGE, n_bytes + cost.n_bytes
+        seconds += cost.core_seconds / busy_cores + SECONDS_PER_STAGE
+        n_bytes += cost.n_bytes
     return Expected(seconds + 5, round(n_bytes), is_whole)
 
 

@@ -13,6 +13,7 @@ from edgeproof.db.rows import StageRow
 from edgeproof.errors import EdgeproofError, InputError, StageError, TransientError
 from edgeproof.planning import keys
 from edgeproof.scheduler import faults, shares
+from edgeproof.scheduler.advance import input_hashes
 from edgeproof.scheduler.child import Listener
 from edgeproof.scheduler.clock import TimeLeft
 from edgeproof.scheduler.machine import Machine
@@ -34,23 +35,20 @@ def execute_stage(
 
 
 def _claim(db: Database, stage_id: int, machine: Machine, listener: Listener) -> "_Attempt | None":
-    with db.read() as connection:
-        stage = stages.get(connection, stage_id)
-        hashes = keys.keyed(stages.inputs(connection, stage_id))
-        protocol = ResolvedStudy.model_validate(runs.get(connection, stage.run_id).protocol)
+    stage = stages.read(db, stage_id)
+    protocol = ResolvedStudy.model_validate(runs.read(db, stage.run_id).protocol)
     if stage_kind(stage.kind).exclusive:
         machine.forget_devices()
         if not stage.ssh:
             machine.end_child()  # what earlier stages left in memory would count in this one's
     try:
-        work, obstacle = keys.resolve(stage, hashes, machine), None
+        work, obstacle = keys.resolve(stage, input_hashes(db, stage), machine), None
     except (StageError, InputError) as error:
         work, obstacle = Work(f"unresolved {stage_id}", {}), str(error)
     with db.write() as connection:
         leases.expire(connection)
-        if stages.get(connection, stage_id).state not in ("ready", "queued") or keys.reuse(
-            connection, stage, work
-        ):
+        is_on_offer = stages.get(connection, stage_id).state in ("ready", "queued")
+        if not is_on_offer or keys.reuse(connection, stage, work):
             return None
         if attempts.is_taken(connection, work.key):
             stages.move(connection, stage_id, "ready")
@@ -64,7 +62,7 @@ def _claim(db: Database, stage_id: int, machine: Machine, listener: Listener) ->
 
 @dataclass
 class _Attempt(Listener):
-    """A claimed attempt, and the successors that passing faults call for."""
+    """A claimed attempt. After a passing fault it claims another, and tries again."""
 
     db: Database
     stage: StageRow
@@ -120,9 +118,8 @@ class _Attempt(Listener):
                     f" If it needs longer, raise limits.{kind.time_limit}."
                 )
 
-        with (
-            nullcontext() if stage.ssh else machine_lock(kind.exclusive, waiting)
-        ):  # a board has its own lock
+        # A board has a lock of its own.
+        with nullcontext() if stage.ssh else machine_lock(kind.exclusive, waiting):
             if self._waits_for:
                 faults.patiently(lambda: leases.restart_clock(self.db, self.attempt_id))
             if kind.exclusive and self._has_moved():
@@ -160,9 +157,7 @@ class _Attempt(Listener):
     def _has_moved(self) -> bool:
         """The power mode may have changed since the claim. That is another key, so the stage starts over."""
         self.machine.forget_devices()
-        with self.db.read() as connection:
-            hashes = keys.keyed(stages.inputs(connection, self.stage.stage_id))
-        if keys.resolve(self.stage, hashes, self.machine).key == self.work.key:
+        if keys.resolve(self.stage, input_hashes(self.db, self.stage), self.machine).key == self.work.key:
             return False
         cause = "The device's power mode or clocks changed before its timing."
         with self.db.write() as connection:

@@ -1,4 +1,4 @@
-"""Telling a passing fault from a lasting one, and outlasting the first kind."""
+"""Which faults are temporary ("passing"), how to word a fault, and retrying the temporary ones."""
 
 import contextvars
 import errno

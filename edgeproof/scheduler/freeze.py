@@ -13,8 +13,8 @@ from edgeproof.db.connect import connect
 from edgeproof.errors import InputError, StageError
 from edgeproof.production.releases import after_release, in_production, is_warm, warm_weights
 from edgeproof.scheduler import shares
-from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
+from edgeproof.scheduler.preflight import find_mistakes
 from edgeproof.study.application import NO_OPENCV, has_opencv
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.resolved import ResolvedStudy
@@ -23,7 +23,7 @@ from edgeproof.study.target import LONGEST_SIDE
 from edgeproof.system.file_cache import remembered
 
 
-def check_dataset(study: Study, origin: str) -> "Outline | None":
+def check_dataset(study: Study, origin: str) -> Outline | None:
     """Only where this machine will read it: a pool's worker may see folders that this one does not."""
 
     try:
@@ -32,7 +32,7 @@ def check_dataset(study: Study, origin: str) -> "Outline | None":
         raise InputError(f"{origin}: dataset.path: {error}") from None
 
 
-def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None" = None) -> ResolvedStudy:
+def freeze(study: Study, origin: str, machine: Machine, dataset: Outline | None = None) -> ResolvedStudy:
     """`origin` names the study's file in messages. `dataset` saves `check_dataset` a second listing."""
     with suppress(InputError):  # the caller has said so, or else the audit will
         dataset = dataset or check_dataset(study, origin)
@@ -74,13 +74,17 @@ def freeze(study: Study, origin: str, machine: Machine, dataset: "Outline | None
         if study.search and study.search.side_by_side == "auto":
             keys["search"] = study.search.model_copy(update={"side_by_side": _n_trainers(study, machine)})
         protocol = ResolvedStudy(**keys, weights=weights, production=production)
-        if not (mistakes := foresee(protocol, dataset)):
+        if not (mistakes := find_mistakes(protocol, dataset)):
             return protocol
     raise InputError("\n".join(f"{origin}: {mistake}" for mistake in dict.fromkeys(mistakes)))
 
 
 def _timed_as_it_will_run(study: Study, picture: tuple[int, int] | None) -> Study:
-    """A dataset's pictures are often shrunk copies of a camera's frames, but never enlarged ones."""
+    """Set the frame size at which each target times the preprocessing.
+
+    Unless the study gives one, it is the default or the pictures' size, whichever is larger: a dataset's
+    pictures are often shrunk copies of the camera's frames.
+    """
     targets = []
     for target in study.targets:
         size = target.timing.frame_size

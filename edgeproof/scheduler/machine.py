@@ -80,9 +80,11 @@ class Machine(Facts):
                 refusal = error  # the child is sound, and stays warm
         raise refusal
 
-    def warm_up(self) -> None:
-        with self.child() as child:
-            child.warm_up()
+    def warm_up(self, trains: bool) -> None:
+        """Let a child import what the run will need first, while this process is busy importing Prefect."""
+        modules = ["timm"] if trains else ["edgeproof.queries.evidence", "edgeproof.report.build"]
+        with self.child(torch=trains) as child:
+            child.send("warm_up", *modules)
 
     def end_child(self) -> None:
         """End every idle child, which frees its memory."""

@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,13 +18,15 @@ from edgeproof.db import attempts, runs, stages
 from edgeproof.db.connect import connect
 from edgeproof.db.store import Store
 from edgeproof.errors import StageError
+from edgeproof.remote.rig import describe_board
+from edgeproof.runtimes.jetson.board import Board
 from edgeproof.scheduler.child import Listener
 from edgeproof.study.config import Config
 from edgeproof.study.model import Model, Weights
 from edgeproof.study.paths import nearest_path
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system.hashing import hash_file
-from edgeproof.system.memory import keep_freed_memory
+from edgeproof.system.memory import collector_paused, keep_freed_memory
 from edgeproof.system.scratch import scratch_folder
 from edgeproof.tasks import audit, stage_kind
 from edgeproof.tasks.job import Job
@@ -56,14 +59,8 @@ def perform(parent: Listener, stage_id: int, attempt_id: int, threads: int | Non
         _use(threads, gpu)
         output = kind.work(job)
         hashes = {name: store.put(_as_file(content, scratch)) for name, content in output.files.items()}
-        attempts.publish(
-            store,
-            attempt_id,
-            {**output.stored, **hashes},
-            output.rows,
-            output.info.model_dump(mode="json"),
-            output.device,
-        )
+        info = output.info.model_dump(mode="json")
+        attempts.publish(store, attempt_id, {**output.stored, **hashes}, output.rows, info, output.device)
 
 
 def rehearse_audit(parent: Listener, protocol: Mapping[str, Any]) -> Any:
@@ -77,16 +74,17 @@ def rehearse_audit(parent: Listener, protocol: Mapping[str, Any]) -> Any:
         return hashes, output.info.model_dump(mode="json")
 
 
-def warm_up() -> None:
-    for module in ("data.audit.run", "queries.evidence", "report.build"):
-        importlib.import_module(f"edgeproof.{module}")
+def warm_up(*modules: str) -> None:
+    """A broken import is left to fail the stage that needs it."""
+    with collector_paused(), suppress(Exception):  # searching for garbage would take a third of the time
+        for module in modules:
+            importlib.import_module(module)
+        gc.freeze()
 
 
 def describe_device(parent: Listener, runtime: str, ssh: str | None) -> Any:
     if ssh:
-        from edgeproof import remote
-
-        return remote.describe(runtime, ssh, parent.log).model_dump(mode="json")
+        return describe_board(runtime, ssh, parent.log).model_dump(mode="json")
     return runtimes.get(runtime).describe().model_dump(mode="json")
 
 
@@ -102,7 +100,6 @@ def describe_trainer(parent: Listener) -> Any:
 
 
 def check_gpus(parent: Listener) -> Any:
-    from edgeproof.runtimes.jetson.board import Board
     from edgeproof.training.gpu_check import usable_gpus
 
     return usable_gpus(Board().is_jetson())
@@ -115,6 +112,7 @@ def release_gpu_memory() -> None:
         torch.cuda.empty_cache()
 
 
+@collector_paused()  # most of its time goes into importing torch
 def resolve_weights(parent: Listener, model: Mapping[str, Any]) -> Any:
     from edgeproof.models.weights import resolve
 

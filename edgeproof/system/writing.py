@@ -50,6 +50,14 @@ def write_file(path: Path, content: str | bytes, option: str | None = None) -> N
         replace_file(path.resolve(), data)
 
 
+def write_page(page: str, named: Path | None, own: Path) -> None:
+    """To the file that --html has `named`, or else over our `own` page in the home."""
+    if named:
+        write_file(named, page, "--html")
+    else:
+        replace_file(own, page.encode("utf-8", "backslashreplace"))
+
+
 def replace_file(path: Path, content: bytes) -> None:
     """Whole or not at all, whatever was there. By itself it is for our own files, in the home."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -155,7 +155,6 @@ def _stop_at_identical_images(result: Audit) -> None:
 
 STAGE = StageKind(
     version=3,
-    scope=(),
     work=_work,
     params=lambda protocol, place: protocol.dataset,
     libraries=("pillow",),

@@ -1,15 +1,11 @@
 """calibrate: the range of each activation, by every method, for every target to share."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from edgeproof.db.tables import quantization
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.tasks.job import Job
 
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
@@ -21,15 +17,12 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
 
 
 def _work(job: Job) -> Output:
-    import onnx
-
-    from edgeproof.db.tables import quantization
     from edgeproof.quantize.calibration import calibrate
     from edgeproof.quantize.session import batch_size
 
     pack, path = job.pack("calibration"), job.scratch / "ranges.json"
     job.progress(0, f"observing {len(pack)} images")
-    model = onnx.load_from_string(job.input("graph").read_bytes())
+    model = job.graph()
     calibrate(model, pack.batches(batch_size(model, *pack.preprocessing.shape))).save(path)
     return Output(
         files={"ranges": path},
@@ -38,7 +31,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="calibrate",
     version=1,
     scope=("model", "config", "seed"),
     work=_work,

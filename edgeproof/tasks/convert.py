@@ -20,7 +20,6 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     version=1,
-    scope=(),
     work=_work,
     inputs=lambda protocol, _: {"graph": build.STAGE.inputs(protocol, _place(protocol))["graph"]},
     libraries=("onnx",),

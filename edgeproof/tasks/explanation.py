@@ -167,7 +167,6 @@ def _rows(found: Explanation) -> dict[Table, Any]:
 
 STAGE = StageKind(
     version=1,
-    scope=(),
     work=_work,
     inputs=_inputs,
     reusable=False,

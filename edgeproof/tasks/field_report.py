@@ -6,20 +6,28 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from sqlalchemy import Table
+
+from edgeproof.data.photographs import folder_of
+from edgeproof.db.info import Info
+from edgeproof.db.tables import field as tables
+from edgeproof.images.appearance import appearance
+from edgeproof.images.manifest import Manifest, Photographs
+from edgeproof.metrics.figures import Figure
+from edgeproof.report.pictures import make_thumbnails
+from edgeproof.stats.scores import predict
+from edgeproof.study.model_file import ModelFile, Profile
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.build import place_of
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.pack import FIELD
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.version import __version__
 
 if TYPE_CHECKING:
-    from sqlalchemy import Table
-
-    from edgeproof.images.manifest import Photographs
-    from edgeproof.metrics.figures import Figure
     from edgeproof.production.field import Field
     from edgeproof.production.field_schema import FieldReport
-    from edgeproof.study.model_file import ModelFile
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.tasks.job import Job
 
 
 def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
@@ -34,16 +42,10 @@ def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
 
 
 def _work(job: Job) -> Output:
-    from edgeproof.data.photographs import folder_of
-    from edgeproof.db.info import Info
-    from edgeproof.images.manifest import Manifest, Photographs
     from edgeproof.production import field_page
     from edgeproof.production.field import judge_field
     from edgeproof.production.field_run import device_of
     from edgeproof.production.field_schema import FieldReport
-    from edgeproof.report.pictures import make_thumbnails
-    from edgeproof.study.model_file import Profile
-    from edgeproof.version import __version__
 
     (file,), fetch = job.protocol.production.values(), job.artifacts.fetch
     photographs = Photographs.model_validate_json(job.input("photographs").read_bytes())
@@ -87,12 +89,9 @@ def _work(job: Job) -> Output:
 
 
 def _field(job: Job, file: ModelFile, photographs: Photographs, unreadable: dict[str, str]) -> Field:
-    import numpy as np
 
-    from edgeproof.images.appearance import appearance
     from edgeproof.metrics.outputs import Outputs
     from edgeproof.production.field import Field
-    from edgeproof.stats.scores import predict
     from edgeproof.stats.units import units_of
 
     rows = [at for at, item in enumerate(photographs.images) if item.path not in unreadable]
@@ -114,7 +113,6 @@ def _field(job: Job, file: ModelFile, photographs: Photographs, unreadable: dict
 
 
 def _rows(report: FieldReport, field: Field) -> dict[Table, Any]:
-    from edgeproof.db.tables import field as tables
 
     parts = [
         {"position": at, "part": part.column, "value": part.name, "top1": part.top1.value}
@@ -154,9 +152,7 @@ def _measures(report: FieldReport) -> Iterator[dict[str, Any]]:
 
 
 STAGE = StageKind(
-    name="field_report",
     version=2,
-    scope=(),
     work=_work,
     inputs=_inputs,
     reusable=False,

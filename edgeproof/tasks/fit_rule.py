@@ -1,17 +1,13 @@
 """fit_rule: an engine's decision rule, from its outputs for the validation images."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from edgeproof.db.tables.threshold import RuleInfo
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.tasks.job import Job
 
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
@@ -41,15 +37,12 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 def _work(job: Job) -> Output:
     from edgeproof.metrics import not_sure, pass_reject
     from edgeproof.metrics.outputs import Outputs
-    from edgeproof.runtimes import engine_file
 
     protocol, needs = job.protocol, job.protocol.requirements.listed
     validation = Outputs.read(job.input("logits"), json.loads(job.input("units").read_bytes()))
     if good := protocol.dataset.good:
-        classes = engine_file.read_header(job.input("engine")).classes
-        fitted = pass_reject.fit(
-            validation, classes, good, needs, protocol.application, bool(protocol.dataset.folds)
-        )
+        has_folds = bool(protocol.dataset.folds)
+        fitted = pass_reject.fit(validation, job.classes(), good, needs, protocol.application, has_folds)
     else:
         unknown = Outputs.read(job.input("unknown")) if "unknown" in job.inputs else None
         fitted = not_sure.fit(replace(validation, unknown=unknown), needs, protocol.application)
@@ -58,7 +51,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="fit_rule",
     version=1,
     scope=("model", "config", "seed", "target", "precision"),
     work=_work,

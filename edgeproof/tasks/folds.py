@@ -43,7 +43,6 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     version=2,
-    scope=(),
     work=_work,
     inputs=lambda protocol, place: {name: Input("audit", place, name) for name in (*SPLITS, "units")},
     params=lambda protocol, place: {

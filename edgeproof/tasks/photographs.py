@@ -54,7 +54,6 @@ def _seen_before(job: Job, explained: Explained, found: Photographs) -> Iterator
 
 STAGE = StageKind(
     version=1,
-    scope=(),
     work=_work,
     params=lambda protocol, place: {"path": protocol.dataset.path},
     reusable=False,

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from edgeproof.db.tables import quantization
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Input, Output, Place, StageKind
 
 if TYPE_CHECKING:
     from edgeproof.quantize.search import Outcome
-    from edgeproof.study.resolved import ResolvedStudy
-    from edgeproof.tasks.job import Job
 
 
 def _is_quantized(protocol: ResolvedStudy, place: Place) -> bool:
@@ -38,9 +39,7 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-    import onnx
 
-    from edgeproof.db.tables import quantization
     from edgeproof.quantize.calibration import ActivationRanges
     from edgeproof.quantize.fidelity import choose_sample
     from edgeproof.quantize.int8 import Quantizer
@@ -49,7 +48,7 @@ def _work(job: Job) -> Output:
 
     if _is_quantized(job.protocol, job.place):
         return Output(files={"onnx": job.input("graph")})
-    model, images = onnx.load_from_string(job.input("graph").read_bytes()), job.pack("calibration")
+    model, images = job.graph(), job.pack("calibration")
     ranges, settings = ActivationRanges.load(job.input("ranges")), job.protocol.calibration
     style = RUNTIMES[job.protocol.target(job.place.target).runtime].int8_style
     outcome = search(
@@ -92,7 +91,6 @@ def _trial_rows(outcome: Outcome) -> list[dict[str, Any]]:
 
 
 STAGE = StageKind(
-    name="quantize",
     version=2,
     scope=("model", "config", "seed", "target"),
     work=_work,

@@ -37,7 +37,6 @@ def _work(job: Job) -> Output:
 
 STAGE = StageKind(
     version=1,
-    scope=(),
     work=_work,
     inputs=lambda _, place: {split: Input("audit", place, split) for split in ("train", "val", "test")},
     params=lambda protocol, place: protocol.lessons,

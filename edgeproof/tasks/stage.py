@@ -62,8 +62,8 @@ class StageKind:
     """
 
     version: int  # raise it when the same inputs would now give another output
-    scope: tuple[str, ...]  # the fields of `Place` that tell two stages of this kind apart
     work: Callable[[Job], Output]
+    scope: tuple[str, ...] = ()  # the fields of `Place` that tell two stages of this kind apart
     name: str = ""  # that of its file, which `stage_kind` fills in
     inputs: Callable[[ResolvedStudy, Place], Mapping[str, Input]] = lambda protocol, place: {}
     params: Callable[[ResolvedStudy, Place], Any] = lambda protocol, place: {}  # JSON, or pydantic models

@@ -1,21 +1,16 @@
 """verdict: what to ship and how sure that is. It runs last, on whatever finished, and is never reused."""
 
-from __future__ import annotations
-
 import json
-from typing import TYPE_CHECKING
 
+from edgeproof.report.pictures import make_thumbnails, shown_paths
+from edgeproof.report.rows import rows
+from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output, StageKind
-
-if TYPE_CHECKING:
-    from edgeproof.tasks.job import Job
 
 
 def _work(job: Job) -> Output:
     from edgeproof.queries.evidence import load_evidence, load_manifest
     from edgeproof.report.build import build_verdict
-    from edgeproof.report.pictures import make_thumbnails, shown_paths
-    from edgeproof.report.rows import rows
 
     verdict = build_verdict(load_evidence(job.db, job.run_id))
     job.log(verdict.targets[0].decision.headline)
@@ -29,9 +24,7 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="verdict",
     version=2,
-    scope=(),
     work=_work,
     libraries=("scipy",),
     reusable=False,

@@ -7,12 +7,14 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import edgeproof
 from edgeproof.api.runs import write_search
+from edgeproof.data import readers
 from edgeproof.study import schema
 from edgeproof.study.load import load_study
 from tests.support import CLASSES, QUICK_TIMING, tiny_study
@@ -43,8 +45,10 @@ def notebook(tmp_path_factory, shared_dataset):
         patch.setattr(
             schema, "with_search_defaults", lambda keys: fill_in(keys if "models" in keys else keys | tiny)
         )
+        patch.setattr(readers, "list_dataset", listing := Mock(wraps=readers.list_dataset))
         patch.chdir(folder)
         names, shown = asyncio.run(execute(NOTEBOOK, data=str(shared_dataset), requirements={"top1": 0.2}))
+        assert listing.call_count == 1  # and once by the audit, in its own process
         yield folder, names["run"], shown
 
 
@@ -88,9 +92,8 @@ def test_a_search_takes_numpys_numbers(home, shared_dataset, tmp_path):
         {"region": np.array([0, 0, 32, 32]), "good": ("apple",)},
         {"max_missed": np.float32(0.25)},
     )
-    study = load_study(
-        write_search(shared_dataset, dataset, needs, np.int64(5), None, "a", tmp_path / "a.yaml")
-    )
+    path, _ = write_search(shared_dataset, dataset, needs, np.int64(5), None, "a", tmp_path / "a.yaml")
+    study = load_study(path)
     assert (study.dataset.region, study.requirements.max_missed) == ((0, 0, 32, 32), 0.25)
 
 

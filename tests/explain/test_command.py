@@ -94,6 +94,14 @@ def test_its_page_and_json_can_be_written_again(found, tmp_path, capsys, browser
     assert "<script>" not in explanation.render(hostile, {})
 
 
+def test_its_page_in_the_home_replaces_one_that_an_earlier_release_wrote(found, folder):
+    page = folder / "home" / "explanations" / f"run-{found.run_id}.html"
+    page.parent.mkdir(exist_ok=True)
+    page.write_text("an earlier page")
+    assert main(["report", str(found.run_id), "--html", str(page)]) == 2  # named, it counts as the user's
+    assert main(["report", str(found.run_id)]) == 0 and 'id="maps"' in page.read_text()
+
+
 def test_the_bundle_has_the_map_and_the_range_and_score_holds_the_field_to_it(found, machine, tmp_path):
     bundle, field = tmp_path / "bundle", tmp_path / "field"
     assert main(["export", str(found.file_run_id), "--to", str(bundle), "--maps"]) == 0

@@ -3,7 +3,7 @@
 import pytest
 from ruamel.yaml import YAML
 
-from edgeproof.scheduler.foresee import foresee
+from edgeproof.scheduler.preflight import find_mistakes
 from edgeproof.study.load import validate_study
 from edgeproof.study.writer import winner_study
 from edgeproof.verdict.evidence import Evidence, Key
@@ -105,7 +105,7 @@ def test_a_configs_keys_are_honoured_or_refused():
     protocol = run.protocol.model_copy(
         update={"configs": World(MODELS).search(5, configs=later).protocol.configs}
     )
-    assert [line.partition(":")[0] for line in foresee(protocol, None)] == [
+    assert [line.partition(":")[0] for line in find_mistakes(protocol, None)] == [
         "configs[1].continue_from",
         "configs[1].distill_from",
     ]
@@ -117,8 +117,8 @@ def test_a_baseline_is_the_studys_own_config_and_never_a_training_of_the_search(
     planned = [Key(*candidate.key) for candidate in run.finalists]
     evidence = Evidence(1, run.protocol, "", None, None, planned, {})
     assert planned[0].config != "as-is" == baseline_on(evidence, "cpu").config
-    assert foresee(run.protocol, None) == []
-    (mistake,) = foresee(World(MODELS).search(5).protocol.model_copy(update={"baseline": "mid"}), None)
+    assert find_mistakes(run.protocol, None) == []
+    (mistake,) = find_mistakes(World(MODELS).search(5).protocol.model_copy(update={"baseline": "mid"}), None)
     assert "epochs: 0" in mistake
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from edgeproof import load
 from edgeproof.cli.app import main
 from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.db.schema import REVISIONS
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
-from tests.support import finish_run, rows
+from tests.support import finish_run, picture, rows
 
 FORMATS = sorted(Path(__file__).parent.glob("[0-9]*"))
 # Format 0002 again, with more in it. Run 1 was promoted, 2 was held against it, 3 scored the field, 4 was for
@@ -81,9 +82,13 @@ def test_the_commands_read_a_release_a_search_and_a_field_run(home, tmp_path, mo
         "diff 1 2",
         "export shelf --to a",
         "export camera --to b",
+        "export search --to c --candidate small/step1-32px",  # that search recommends nothing
         "promote 1",
     ):
         assert main(command.split()) == 0, command
+    assert main(["report", "3", "--next-study", "next.yaml"]) == 2  # a field run has none
+    searched = load(tmp_path / "c")
+    assert searched.metrics["run_id"] == 5 and searched.predict(picture(0, 0)).label in searched.classes
     assert [load_study(file).name for file in sorted(BUSY.glob("*.yaml"))] == ["camera", "search", "shelf"]
 
 

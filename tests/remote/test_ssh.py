@@ -11,7 +11,6 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
-from edgeproof import remote
 from edgeproof.cli.app import main
 from edgeproof.db.connect import connect
 from edgeproof.doctor.tiny_model import tiny_model
@@ -19,7 +18,7 @@ from edgeproof.errors import StageError, TransientError
 from edgeproof.explain.remedy import hardened_study
 from edgeproof.production.files import find_file
 from edgeproof.remote import link
-from edgeproof.remote.rig import SshRig
+from edgeproof.remote.rig import SshRig, describe_board
 from edgeproof.scheduler import faults
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
@@ -65,7 +64,7 @@ def sshd(tmp_path_factory):
             server.board(
                 "pi", "printf 'Welcome, with no newline'", PYTHONPATH=server.traps, TRAPS=server.traps
             )
-            remote.describe("onnxruntime", "pi", server.first_use.append)
+            describe_board("onnxruntime", "pi", server.first_use.append)
             # The stand-in GPU computes with ONNX Runtime.
             path = f"{STANDIN}:{server.kept}/libraries/onnxruntime-cpython-310"
             server.board("orin", PYTHONPATH=path, STANDIN_BOARD=boards.orin_nano(server.folder / "jetson"))
@@ -220,23 +219,23 @@ def test_a_failed_login_gives_its_cause_and_fix(sshd, options, message):
     }
     known = (sshd.folder / "changed").read_text()
     with pytest.raises(StageError, match=message):
-        remote.describe("onnxruntime", sshd.board("wrong", options=options))
+        describe_board("onnxruntime", sshd.board("wrong", options=options))
     assert (sshd.folder / "changed").read_text() == known
 
 
 def test_what_a_board_lacks_comes_with_its_command(sshd, tmp_path):
     with pytest.raises(StageError, match=r"On pi: .*cannot find TensorRT.*sudo apt install nvidia-jetpack"):
-        remote.describe("tensorrt", "pi")
+        describe_board("tensorrt", "pi")
     with pytest.raises(StageError, match=r"has no python3.*sudo apt install python3"):
-        remote.describe("onnxruntime", sshd.board("bare", PATH=tmp_path))
+        describe_board("onnxruntime", sshd.board("bare", PATH=tmp_path))
     boards.write(
         tmp_path, {"old/sitecustomize.py": "import sys; sys.version_info, sys.version = (3, 8), '3.8.10 x'"}
     )
     with pytest.raises(StageError, match=r"has Python 3\.8\.10, .*flash JetPack 6\.1"):
-        remote.describe("onnxruntime", sshd.board("old", PYTHONPATH=tmp_path / "old"))
+        describe_board("onnxruntime", sshd.board("old", PYTHONPATH=tmp_path / "old"))
     boards.write(tmp_path, {"trt/tensorrt.py": "__version__ = '10.3.0'"})
     with pytest.raises(StageError, match=r"pycuda must be compiled.*sudo apt install .*build-essential"):
-        remote.describe(
+        describe_board(
             "tensorrt", sshd.board("no-nvcc", PYTHONPATH=tmp_path / "trt", PATH=sshd.python / "bin")
         )
 
@@ -245,7 +244,7 @@ def test_a_board_that_restarts_is_waited_for(sshd, graph):
     sshd.stop()
     with pytest.raises(TransientError, match="Cannot reach pi"):
         build(SshRig("onnxruntime", "pi"), graph)
-    assert remote.describe(
+    assert describe_board(
         "onnxruntime", "pi", lambda text: text.startswith("Waiting") and sshd.start()
     ).identity
 
@@ -328,4 +327,4 @@ def test_the_users_own_jump_host_and_interactive_settings_are_served(sshd):
     options = {"ProxyJump": "pi", "RequestTTY": "force", "RemoteCommand": "tmux", "LogLevel": "QUIET"}
     host = sshd.board("behind", options=options)
     assert subprocess.check_output(["ssh", "-G", host], text=True).count("proxyjump pi") == 1
-    assert remote.describe("onnxruntime", host).state["numpy"].startswith("1.26")
+    assert describe_board("onnxruntime", host).state["numpy"].startswith("1.26")

@@ -14,8 +14,8 @@ from edgeproof.models.weights import resolve
 from edgeproof.planning import plan as planner
 from edgeproof.planning.policies import grid
 from edgeproof.queries.evidence import load_evidence
-from edgeproof.scheduler.foresee import foresee
 from edgeproof.scheduler.machine import Machine
+from edgeproof.scheduler.preflight import find_mistakes
 from edgeproof.study.model import Model
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system.hashing import hash_file
@@ -280,7 +280,7 @@ def test_what_would_fail_a_stage_is_foreseen():
         dataset = Outline(["n01440764", "n01443537"], {"train": train, "test": 9}, ())
         return [
             line.partition(":")[0]
-            for line in foresee(ResolvedStudy(**keys, weights={"m": resolved}), dataset)
+            for line in find_mistakes(ResolvedStudy(**keys, weights={"m": resolved}), dataset)
         ]
 
     assert foreseen() == foreseen(configs=[{}], labels=["a"]) == foreseen(train=0, precision="int8") == []

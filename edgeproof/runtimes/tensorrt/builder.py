@@ -4,13 +4,13 @@ The network is strongly typed: each layer runs in the type that the graph gives 
 FP16 and INT8 that TensorRT 10 and 11 share.
 """
 
-import os
 from pathlib import Path
 from typing import Any
 
 from edgeproof.errors import StageError
 from edgeproof.runtimes.interface import INPUT, BuildOptions
 from edgeproof.runtimes.tensorrt.library import Log
+from edgeproof.system.writing import replace_file
 
 
 def build_plan(trt: Any, log: Log, graph: bytes, options: BuildOptions, timing_cache: Path | None) -> bytes:
@@ -49,7 +49,7 @@ def build_plan(trt: Any, log: Log, graph: bytes, options: BuildOptions, timing_c
             "If it names a quantize or dequantize operation, set `calibration.tensorrt_float: fp32`.",
         )
     if timing_cache and cache is not None:
-        _replace(timing_cache, bytes(cache.serialize()))
+        replace_file(timing_cache, bytes(cache.serialize()))
     return bytes(plan)
 
 
@@ -63,10 +63,3 @@ def _attach_timing_cache(config: Any, path: Path) -> Any:
         if cache is not None and config.set_timing_cache(cache, ignore_mismatch=False):
             return cache
     return None
-
-
-def _replace(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.getpid()}")
-    partial.write_bytes(content)
-    partial.replace(path)

@@ -1,4 +1,4 @@
-"""Mistakes that would fail a stage, and that can be seen before the run starts."""
+"""The checks before a run starts: mistakes in a study that would otherwise fail one of its stages."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -14,8 +14,8 @@ from edgeproof.study.search import is_open
 from edgeproof.study.target import Target
 
 
-def foresee(protocol: ResolvedStudy, dataset: "Outline | None") -> list[str]:
-    """Each starts with its key in the study file. `dataset` is None where this machine cannot see it."""
+def find_mistakes(protocol: ResolvedStudy, dataset: Outline | None) -> list[str]:
+    """Each message starts with its key in the study. `dataset` is None where this machine cannot see it."""
     found = list(_of_baseline(protocol))
     trainable = dataset is None or bool(dataset.counts.get("train"))
     for (at_model, model), (at_config, config) in product(
