@@ -34,10 +34,7 @@ def sentence(step: NextStep, evidence: Evidence, candidate: Candidate) -> str:
     if step.code == "retry":
         return f"Finish what failed. `edgeproof status {evidence.run_id}` lists the stages to retry."
     if step.code == "larger_budget":
-        return (
-            f"Give the search more time, such as `minutes: {step.minutes:g}`. It reuses what it has trained, "
-            "and goes on to longer trainings and other models."
-        )
+        return f"Give the search more time, such as `minutes: {step.minutes:g}`. It then trains for longer."
     if step.code == "stronger_model" and evidence.search:
         return "List a stronger model under `models`: the search had nothing more to gain from these."
     if step.code == "train_longer":

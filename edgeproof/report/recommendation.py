@@ -68,6 +68,8 @@ def describe_method(verdict: Verdict) -> None:
 
 
 def alarm(found: Alarm, candidate: Candidate) -> str:
+    if found.code == "at_chance" and candidate.inspection:
+        return "It may do no better than guessing, so do not let it pass or reject parts."
     if found.code == "at_chance":
         return (
             f"Its score of {requirements.accuracy(candidate)} is no better than chance. Check the "

@@ -36,6 +36,7 @@ def test_every_view_has_the_account_and_the_page_and_card_have_every_reason():
 def test_a_search_that_ran_out_gets_more_minutes_and_no_config_to_edit():
     verdict = build_verdict(search_evidence())
     assert codes(verdict) == ["more_photographs", "larger_budget"]
+    assert "`minutes: 30`. It then trains for longer." in verdict.targets[0].decision.next_steps[1].text
     study = Study.model_validate(YAML().load(verdict.next_study))
     assert study.search.minutes == 30 and len(study.models) == 3
     assert [config.name for config in study.configs] == ["base"]

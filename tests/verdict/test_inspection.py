@@ -13,11 +13,12 @@ from benchmarks import inspection as simulation
 from edgeproof.errors import InputError
 from edgeproof.images.manifest import Item
 from edgeproof.metrics.decision import decide
-from edgeproof.report import provable, terminal
+from edgeproof.report import provable, recommendation, terminal
 from edgeproof.report.build import build_verdict
 from edgeproof.stats.bounds import Rate
 from edgeproof.study.schema import Study
 from edgeproof.study.writer import winner_study
+from edgeproof.verdict.decide import alarms_of
 from edgeproof.verdict.evidence import Fold
 from tests.verdict.synthetic import (
     TILES,
@@ -96,6 +97,12 @@ def test_a_threshold_that_rejects_nearly_everything_is_not_taken_for_a_model_at_
         judged({"max_missed": 0.01, "max_false_rejects": 0.3}, gap=gap, defects=60)[0].decision.code == code
     )
     assert judged({"max_missed": 0.1}, gap=0, defects=60)[0].decision.answer == "none_qualifies"
+
+
+def test_a_blind_inspection_is_not_blamed_on_preprocessing():
+    (candidate,) = judged({"max_missed": 0.1}, gap=0, defects=60)[0].candidates
+    (warning,) = [recommendation.alarm(found, candidate) for found in alarms_of(candidate)]
+    assert "no better than guessing" in warning and "preprocessing" not in warning
 
 
 def test_few_defects_give_the_tightest_limit_and_advice_on_evidence_alone():
