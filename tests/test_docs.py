@@ -95,10 +95,10 @@ def test_every_command_parses():
 
 def test_the_commands_run(desk, monkeypatch):
     monkeypatch.chdir(desk)
-    stand_for = {"12": "1", "15": "2"}
+    stand_for = {"12": "1", "15": "2", "tiles": "shelf"}
     for arguments in commands():
         if arguments[0] not in RUN_ELSEWHERE and not FLAGS_RUN_ELSEWHERE & set(arguments):
-            typed = [re.sub(r"\b(12|15)\b", lambda found: stand_for[found[0]], word) for word in arguments]
+            typed = [re.sub(r"^(12|15|tiles)\b", lambda hit: stand_for[hit[0]], word) for word in arguments]
             assert main(typed) == 0, typed
     assert subprocess.check_output([sys.executable, "bundle/classify.py", "photo.jpg"], text=True).startswith(
         "photo.jpg"
