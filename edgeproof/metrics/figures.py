@@ -44,3 +44,10 @@ class TimingSummary(BaseModel):
     @property
     def p99_ceiling(self) -> float:
         return math.inf if self.p99_upper_ms is None else self.p99_upper_ms
+
+    def with_preprocessing(self, included: bool) -> "TimingSummary":
+        """With `preprocess_ms` added to each time, if the study includes it."""
+        extra = (self.preprocess_ms or 0) * included
+        times = {name: ms + extra for name, ms in self if name.startswith(("p50", "p99")) and ms is not None}
+        spread = {name: ms + extra for name, ms in self.percentiles_ms.items()}
+        return self.model_copy(update={**times, "percentiles_ms": spread})

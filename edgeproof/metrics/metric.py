@@ -97,6 +97,10 @@ class Metric:
         return self.topic in ("inspection", "accuracy", "answers")
 
     @property
+    def side(self) -> str:
+        return "at most" if self.is_ceiling else "at least"
+
+    @property
     def needs_rule(self) -> bool:
         return self.topic in ("inspection", "answers")
 

@@ -18,6 +18,7 @@ from edgeproof.stats.bounds import Rate, Share, subset_units
 from edgeproof.stats.classic import ALPHA
 from edgeproof.stats.drift import FALSE_ALARMS, distribution_gap, share_gap, varied_choice
 from edgeproof.stats.noise import Array, effective_count
+from edgeproof.stats.scores import surest_by_turns
 from edgeproof.stats.units import units_of
 from edgeproof.study.model_file import Profile
 
@@ -94,17 +95,13 @@ def judge_field(
     whole = part("", "", known, every, 1) if names else None
     shifts = [] if field.picked else _shifts(field, test, good)
     unlabelled = np.flatnonzero(~labelled)
-    picked = (
-        varied_choice(
-            field.confidence[unlabelled], field.predicted[unlabelled], field.looks[unlabelled], TO_LABEL
-        )
-        if len(unlabelled)
-        else []
-    )
+    scores, answers, looks = (own[unlabelled] for own in (field.confidence, field.predicted, field.looks))
+    picked = varied_choice(scores, answers, looks, TO_LABEL) if len(unlabelled) else []
     decisions = np.full(len(right), "answer") if field.decisions is None else field.decisions
     accepted = np.isin(decisions, ("answer", "pass"))
     is_good = np.isin(field.labels, good)
     wrong = labelled & (np.where(is_good, decisions == "reject", accepted) if good else ~right)
+    mistakes = surest_by_turns(np.flatnonzero(wrong), field.confidence, field.labels)
     findings = FieldFindings(
         n_images=len(field.paths),
         n_labelled=int(known.sum()),
@@ -123,23 +120,20 @@ def judge_field(
         picked=field.picked,
         shifts=shifts,
         to_label=[field.answer(unlabelled[at]) for at in picked],
-        mistakes=[field.answer(at) for at in _to_show(field, np.flatnonzero(wrong))],
+        mistakes=[field.answer(at) for at in mistakes[:MISTAKES]],
     )
     if field.decisions is None:
         return findings
 
     def observed(chosen: Array) -> Observations:
         columns = (column[chosen] for column in (field.labels, field.predicted, decisions))
-        return _observations(*columns, units=subset_units(field.units, np.flatnonzero(chosen)), good=good)
+        return _observations(*columns, units=subset_units(field.units, chosen), good=good)
 
     # In an inspection, a class that the file has never seen is one more kind of defect.
     now = replace(observed(labelled if good else known), unknown=observed(unknown))
-    has_test = test.decisions and not field.picked
-    then = (
-        _observations(test_labels, test.predicted, test.decisions, units=test_units, good=good)
-        if has_test
-        else None
-    )
+    then = None
+    if test.decisions and not field.picked:
+        then = _observations(test_labels, test.predicted, test.decisions, units=test_units, good=good)
     findings.rates = list(_rates(now, then))
     findings.decisions = {
         name: count / len(right) for name, count in Counter(decisions.tolist()).most_common()
@@ -193,16 +187,6 @@ def _compared(
     return Figure.of(now), Figure(**vars(gap)), strict.low > 0 if less_is_better else strict.high < 0
 
 
-def _to_show(field: Field, wrong: Array) -> list[int]:
-    """The most confident mistake of each label, then the next of each, so that no label fills the page."""
-    count: Counter[str] = Counter()
-    turns = {}
-    for at in wrong[np.argsort(-field.confidence[wrong], kind="stable")].tolist():
-        count[field.labels[at]] += 1
-        turns[at] = count[field.labels[at]]
-    return sorted(turns, key=turns.__getitem__)[:MISTAKES]
-
-
 def _worst_first(part: Part) -> tuple[bool, float]:
     return not part.clearly_worse, part.change.value if part.change else 1.0
 
@@ -236,7 +220,7 @@ def _shifts_in_look(field: Field, test: Profile, alpha: float) -> Iterator[Shift
     } | {"confidence": (field.confidence, np.array(test.confidence))}
     for measure, columns_of_both in columns.items():
         # Both are rounded alike, or a value that most images share would seem to have moved.
-        now, then = (rounded(values) for values in columns_of_both)
+        now, then = (values.astype(np.float64).round(4) for values in columns_of_both)
         gap = distribution_gap(now, n_field, then, n_test, alpha)
         beyond = distribution_gap(now - np.sign(gap.value) * SLACK, n_field, then, n_test, alpha)
         is_harmless = measure == "confidence" and gap.value > 0
@@ -276,7 +260,3 @@ def _shifts_in_shares(field: Field, test: Profile, alpha: float, good: Sequence[
                 distance=gap.value,
                 drifted=drifted,
             )
-
-
-def rounded(values: Array) -> Array:
-    return np.asarray(values.astype(np.float64).round(4))

@@ -1,7 +1,5 @@
 """What `edgeproof score` found, in words, as tables, as a page, and as a list of photographs to label."""
 
-import csv
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -10,13 +8,18 @@ from rich.console import Console
 from edgeproof.data.photographs import SUGGESTED
 from edgeproof.production.field_schema import FieldFindings, FieldReport, Part, Shift
 from edgeproof.report import not_sure, pages, words
-from edgeproof.report.spreadsheet import as_text
+from edgeproof.report.spreadsheet import csv_line
 from edgeproof.report.tables import Table
 from edgeproof.report.terminal import print_list, print_table, say
 from edgeproof.study.explained import Range
 from edgeproof.study.model_file import Profile
 
 ROWS_IN_TERMINAL = 12
+TONES = {"bad": "bold red", "open": "bold yellow", "good": "bold green"}
+DRIFT_CAPTION = (
+    'The figures are medians, or shares of the images. "Images moved" is the largest gap between the '
+    "field's distribution and the test split's. It is drift when it is shown to exceed 5%."
+)
 DIRECTIONS = {
     "brightness": ("darker", "brighter"),
     "contrast": ("lower in contrast", "higher in contrast"),
@@ -128,41 +131,37 @@ def origin(report: FieldReport) -> str:
 
 def tables(report: FieldReport) -> list[Table]:
     """Those that have something to show."""
+
+    def level(shift: Shift, value: float) -> str:
+        return words.percent(value) if shift.measure in ("share", "confidence") else f"{value:.3f}"
+
     shifts = [
-        [
-            shift.measure if shift.name is None else f"share taken for {shift.name}",
-            *(
-                words.percent(x) if shift.measure in ("share", "confidence") else f"{x:.3f}"
-                for x in (shift.test, shift.field)
-            ),
-            words.percent(abs(shift.distance)),
-            way(shift) if shift.drifted else "",
-        ]
+        {
+            "measure": shift.measure if shift.name is None else f"share taken for {shift.name}",
+            "test": level(shift, shift.test),
+            "field": level(shift, shift.field),
+            "images moved": words.percent(abs(shift.distance)),
+            "finding": way(shift) if shift.drifted else "",
+        }
         for shift in report.shifts
     ]
     rates = [
-        [
-            rate.label,
-            "" if rate.test is None else words.percent(rate.test),
-            f"{words.percent(rate.field.value)} ({words.interval(rate.field)})",
-            words.change(rate.change) if rate.change else "",
-            "clearly worse" * rate.clearly_worse,
-        ]
+        {
+            "rate": rate.label,
+            "test": words.percent(rate.test),
+            "field (95% interval)": f"{words.percent(rate.field.value)} ({words.interval(rate.field)})",
+            "change, points": words.change(rate.change),
+            "finding": "clearly worse" * rate.clearly_worse,
+        }
         for rate in report.rates
     ]
     found = [
-        Table("Decisions", ["rate", "test", "field (95% interval)", "change, points", "finding"], rates),
+        Table.of("Decisions", rates),
         _parts("Top-1 by class, the worst first", "class", report.classes),
         _parts("Top-1 by slice, against the whole test split", "slice", report.slices),
-        Table(
-            "Drift",
-            ["measure", "test", "field", "images moved", "finding"],
-            shifts,
-            'The figures are medians, or shares of the images. "Images moved" is the largest gap between the '
-            "field's distribution and the test split's. It is drift when it is shown to exceed 5%.",
-        ),
+        Table.of("Drift", shifts, DRIFT_CAPTION),
     ]
-    return [table.trimmed() for table in found if table.rows]
+    return [table for table in found if table.rows]
 
 
 def show(report: FieldReport, console: Console) -> None:
@@ -173,11 +172,7 @@ def show(report: FieldReport, console: Console) -> None:
         if len(table.rows) > ROWS_IN_TERMINAL:
             say(f"and {len(table.rows) - ROWS_IN_TERMINAL:,} more, which the page shows", console, "dim")
     print_list("Notes", report.notes, console)
-    say(
-        f"\n{report.headline}",
-        console,
-        {"bad": "bold red", "open": "bold yellow", "good": "bold green"}[report.tone],
-    )
+    say(f"\n{report.headline}", console, TONES[report.tone])
     say(report.reason, console)
 
 
@@ -196,15 +191,13 @@ def render(report: FieldReport, thumbnails: Mapping[str, str], to_label: Path | 
 
 def list_to_label(report: FieldReport, file: Path) -> str:
     """A manifest to be saved as `file`. Its paths are relative where it lies above the photographs."""
-    text, home = io.StringIO(), file.absolute().parent
-    writer = csv.writer(text)
-    writer.writerow(["path", "label", SUGGESTED])
+    rows, home = [["path", "label", SUGGESTED]], file.absolute().parent
     for answer in report.to_label:
         path = Path(report.folder, answer.path)
         # "./" keeps a name such as "=1.jpg" from being run as a formula, and it is still the same path.
         written = f"./{path.relative_to(home).as_posix()}" if path.is_relative_to(home) else str(path)
-        writer.writerow([written, "", as_text(answer.predicted)])
-    return text.getvalue()
+        rows.append([written, "", answer.predicted])
+    return "".join(f"{csv_line(row)}\r\n" for row in rows)
 
 
 def _name(part: Part) -> str:
@@ -213,14 +206,14 @@ def _name(part: Part) -> str:
 
 def _parts(title: str, noun: str, parts: Sequence[Part]) -> Table:
     rows = [
-        [
-            _name(part),
-            f"{part.n_images:,}",
-            "" if part.test_top1 is None else words.percent(part.test_top1),
-            words.percent(part.top1.value),
-            words.change(part.change) if part.change else "",
-            "clearly worse" * part.clearly_worse,
-        ]
+        {
+            noun: _name(part),
+            "photographs": f"{part.n_images:,}",
+            "test": words.percent(part.test_top1),
+            "field": words.percent(part.top1.value),
+            "change, points": words.change(part.change),
+            "finding": "clearly worse" * part.clearly_worse,
+        }
         for part in parts
     ]
-    return Table(title, [noun, "photographs", "test", "field", "change, points", "finding"], rows)
+    return Table.of(title, rows)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database
@@ -56,12 +56,8 @@ def _verdict_news(db: Database, run: RunRow, verdict: Verdict) -> Iterator[News]
             place = {"model": winner.model, "config": winner.config, "seed": winner.seed_to_ship}
             graph = runs.artifact(db, run.run_id, "export", "onnx", **place)
             key = hash_json(["beats", run.study, winner.name, graph, target.production.release])
-            yield News(
-                "beats_production",
-                key,
-                decision.headline,
-                f"{detail}\nTo promote it: edgeproof promote {run.run_id}",
-            )
+            promote = f"To promote it: edgeproof promote {run.run_id}"
+            yield News("beats_production", key, decision.headline, f"{detail}\n{promote}")
         earlier = next((one for one in (before.targets if before else ()) if one.name == target.name), None)
         if before and earlier and _has_changed(earlier, target):
             detail += f"\nRun {before.run_id} had said: {earlier.decision.headline}"
@@ -70,12 +66,9 @@ def _verdict_news(db: Database, run: RunRow, verdict: Verdict) -> Iterator[News]
 
 def _previous_verdict(db: Database, run: RunRow) -> Verdict | None:
     """Of the study's last run that finished whole. One that failed has had its own message."""
-    table = run_table
-    earlier = select(table.c.run_id).where(
-        table.c.study == run.study, table.c.run_id < run.run_id, table.c.state == "done"
-    )
+    earlier = select(func.max(run_table.c.run_id)).where(run_table.c.run_id < run.run_id)
     with db.read() as connection:
-        run_id = connection.scalar(earlier.order_by(table.c.run_id.desc()).limit(1))
+        run_id = connection.scalar(earlier.where(run_table.c.study == run.study, run_table.c.state == "done"))
     return load_verdict(db, run_id) if run_id else None
 
 
@@ -91,6 +84,5 @@ def _has_changed(before: TargetVerdict, now: TargetVerdict) -> bool:
 
 
 def _worse(target: TargetVerdict) -> set[str]:
-    subject = target.recommended or target.named(target.decision.nearest)
-    standing = subject.against_production if subject else None
-    return {one.name for one in standing.worse_classes} if standing else set()
+    standing = target.subject.against_production if target.subject else None
+    return {drop.name for drop in standing.worse_classes} if standing else set()

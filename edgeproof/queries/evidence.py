@@ -1,10 +1,9 @@
 """Reads all that a run found into the plain values that a verdict is made from."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,14 +28,14 @@ from edgeproof.metrics.outputs import Outputs
 from edgeproof.metrics.rule import DecisionRule, FittedRule
 from edgeproof.queries.history import load_history
 from edgeproof.queries.search import load_search
+from edgeproof.queries.stored import load_json
 from edgeproof.queries.timings import load_timing
-from edgeproof.stats.noise import Array
 from edgeproof.stats.units import units_of
 from edgeproof.study.folds import further_folds, in_fold, split_fold
 from edgeproof.study.model_file import PRODUCTION, ModelFile
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Curve, Evidence, Fold, Holdout, Key, Results, Scored
-from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, TimingSummary
+from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note
 
 
 @dataclass(frozen=True)
@@ -57,25 +56,24 @@ def load_evidence(db: Database, run_id: int) -> Evidence:
     protocol, run = reader.protocol, reader.run
     holdout = reader.holdout()
     references, trials = {}, {}
-    for planned in reader.candidates if holdout else ():
-        key = Key(*planned.key)
-        if key[:2] not in references and (scored := reader.scored("reference", planned.seeds, *key[:2])):
-            references[key.model, key.config] = scored
-        if (trial := reader.trial(key, planned.seeds)).scored:
-            trials[key] = replace(trial, folds=reader.folds(key, planned.seeds[0]))
-    production = {}
-    # Without `seen`, production might be scored on its own training images. It then counts as not scored.
-    if holdout and (seen := runs.artifact(db, run_id, "recognize", "seen")):
-        holdout = _without(holdout, json.loads(reader.store.fetch(seen).read_bytes()))
-        production = {
-            trial.key: trial for file in protocol.production.values() for trial in reader.released(file)
-        }
+    production: dict[Key, Results] = {}
     if holdout:
+        for planned in reader.candidates:
+            key, seeds = Key(*planned.key), planned.seeds
+            if key[:2] not in references and (scored := reader.scored("reference", key[:2], seeds, holdout)):
+                references[key.model, key.config] = scored
+            if (trial := reader.trial(key, seeds, holdout)).scored:
+                trials[key] = replace(trial, folds=reader.folds(key, seeds[0]))
+        # Without `seen`, production might be scored on its own training images. It then counts as not scored.
+        if (seen := load_json(db, run_id, "recognize", "seen")) is not None:
+            holdout = _without(holdout, seen)
+            for file in protocol.production.values():
+                production |= {trial.key: trial for trial in reader.released(file, holdout)}
         n_foreign = len(reader.classes) - len(holdout.classes)
         holdout = replace(holdout, classes=list(reader.classes), n_foreign=n_foreign)
-    audit = reader.done.get(("audit", None, None, None, None, None))
+    audit = reader.stage("audit")
     # A search leaves stages of models and configs that it went on without.
-    places = {(one.model, config) for one in reader.candidates for config in (None, one.config)}
+    places = {(entry.model, config) for entry in reader.candidates for config in (None, entry.config)}
     places |= {key[:2] for key in production}
     relevant = [row for row in reader.stages if row.model is None or (row.model, row.config) in places]
     evidence = Evidence(
@@ -124,7 +122,7 @@ class _RunReader:
         ]
         with db.read() as connection:
             self.run = runs.get(connection, run_id)
-            self.candidates = [one for one in plans.candidates(connection, run_id) if not one.reason]
+            self.candidates = [entry for entry in plans.candidates(connection, run_id) if not entry.reason]
             self.stages = rows.every(
                 _Stage,
                 connection,
@@ -140,34 +138,24 @@ class _RunReader:
                 for row in connection.execute(files.where(stage.c.run_id == run_id, stage.c.kind != "pack"))
             }
         self.protocol = ResolvedStudy.model_validate(self.run.protocol)
-        self.unknown = {
-            (row.model, row.config, row.seed, row.target, row.precision): row
-            for row in self.stages
-            if (row.kind, row.split, row.state) == ("unknown", "unknown_test", "done")
-        }
         self.done = {
             (row.kind, row.model, row.config, row.seed, row.target, row.precision): row
             for row in self.stages
-            if row.state == "done" and (row.split in (None, "test") or row.kind == "validate")
+            if row.state == "done" and (row.split in (None, "test", "unknown_test") or row.kind == "validate")
         }
+        self.manifest = load_manifest(db, run_id, "test")
         # The dataset's classes, then any others that a model can predict.
-        self.classes = (
-            {name: index for index, name in enumerate(self.manifest.classes)} if self.manifest else {}
-        )
-        self._timings: dict[int, TimingSummary] = {}
+        self.classes = {name: at for at, name in enumerate(self.manifest.classes if self.manifest else ())}
+        # The audit's units, by path. A run of an earlier release has none.
+        self._parts = load_json(db, run_id, "audit", "units") or {}
 
-    @cached_property
-    def manifest(self) -> Manifest | None:
-        return load_manifest(self.db, self.run.run_id, "test")
+    def stage(self, kind: str, key: Sequence[str] = (), seed: int | None = None) -> _Stage | None:
+        """That stage if it is done. `key` is a candidate's, or only its model and config."""
+        model, config, target, precision = (key[at] if at < len(key) else None for at in range(4))
+        return self.done.get((kind, model, config, seed, target, precision))
 
-    def _labels(self, manifest: Manifest) -> Array:
-        return np.array([self.classes[item.label] for item in manifest.images])
-
-    @cached_property
-    def _parts(self) -> dict[str, int]:
-        """The audit's units, by path. A run of an earlier release has none."""
-        sha256 = runs.artifact(self.db, self.run.run_id, "audit", "units")
-        return json.loads(self.store.fetch(sha256).read_bytes()) if sha256 else {}
+    def _file(self, row: _Stage, name: str) -> Path:
+        return self.store.fetch(self.outputs[row.result_id, name])
 
     def _holdout(self, manifest: Manifest, pairs: Sequence[tuple[int, int]] = ()) -> Holdout:
         """`pairs` are further images that count as one."""
@@ -176,7 +164,7 @@ class _RunReader:
             classes=manifest.classes,
             paths=paths,
             hashes=[item.sha256 for item in manifest.images],
-            labels=self._labels(manifest),
+            labels=np.array([self.classes[item.label] for item in manifest.images]),
             leaked=np.zeros(len(paths), bool),
             units=units_of([str(self._parts.get(path, "")) for path in paths], pairs=pairs),
         )
@@ -185,26 +173,22 @@ class _RunReader:
         """None unless the study has further folds, and all of them have finished."""
         found = []
         for fold in further_folds(self.protocol.dataset.folds):
-            twin = key._replace(config=in_fold(key.config, fold))
-            sha256 = runs.artifact(self.db, self.run.run_id, "folds", in_fold("test", fold))
-            holdout = self._holdout(Manifest.read(self.store.fetch(sha256))) if sha256 else None
-            files = self.scored("evaluate", [seed], *twin, labels=holdout.labels) if holdout else []
-            file = self._with_rule(files[0], twin) if files else None
-            if holdout is None or file is None or (self.protocol.needs_rule and not file.fitted):
+            if not (stored := load_json(self.db, self.run.run_id, "folds", in_fold("test", fold))):
                 return None
-            found.append(Fold(holdout, file))
+            holdout = self._holdout(Manifest.model_validate(stored))
+            files = self.scored("evaluate", key._replace(config=in_fold(key.config, fold)), [seed], holdout)
+            if not files or (self.protocol.needs_rule and not files[0].fitted):
+                return None
+            found.append(Fold(holdout, files[0]))
         return found or None
 
     def holdout(self) -> Holdout | None:
-        if not self.manifest or not self.manifest.images:
+        if not (self.manifest and self.manifest.images and (audit := self.stage("audit"))):
             return None
-        audit = self.done["audit", None, None, None, None, None].result_id
         position = {item.path: index for index, item in enumerate(self.manifest.images)}
         with self.db.read() as connection:
-            pairs = connection.execute(
-                select(leak).where(leak.c.result_id == audit, leak.c.split == "test")
-            ).all()
-            cells = connection.execute(select(image_slice).where(image_slice.c.result_id == audit)).all()
+            pairs = connection.execute(select(leak).filter_by(result_id=audit.result_id, split="test")).all()
+            cells = connection.execute(select(image_slice).filter_by(result_id=audit.result_id)).all()
         pairs = sorted(
             (pair for pair in pairs if pair.path in position),
             key=lambda pair: (pair.path, -(pair.similarity or 0), pair.kind, pair.match),
@@ -243,21 +227,18 @@ class _RunReader:
                 points[model, config, seed].append((top1, loss))
         return {place: Curve(*zip(*found, strict=True)) for place, found in points.items()}
 
-    def _with_rule(self, scored: Scored, key: Key) -> Scored:
-        """As it was, unless every stage that its rule is fitted and judged on has finished."""
-        place = (*key[:2], scored.seed, *key[2:])
-        fit, unknown = self.done.get(("fit_rule", *place)), self.unknown.get(place)
-        file = self.protocol.released(key.config)
+    def _with_rule(self, scored: Scored, row: _Stage, key: Sequence[str]) -> Scored:
+        """Adds its rule and its logits, if every stage that the rule is fitted and judged on has finished."""
+        fit, unknown = (self.stage(kind, key, scored.seed) for kind in ("fit_rule", "unknown"))
+        file = self.protocol.released(key[1])
         fitted = self._shipped_rule(file) if file else RuleInfo(**fit.info).fitted if fit else None
-        needs_unknown = self.protocol.scores_unknown_objects and not split_fold(key.config)[1]
+        needs_unknown = self.protocol.scores_unknown_objects and not split_fold(key[1])[1]
         if fitted is None or (needs_unknown and unknown is None):
             return scored
 
-        def read(result_id: int) -> Outputs:
-            return Outputs.read(self.store.fetch(self.outputs[result_id, "logits"]))
-
         def outputs() -> Outputs:
-            return replace(read(scored.evaluation_id), unknown=read(unknown.result_id) if unknown else None)
+            objects = Outputs.read(self._file(unknown, "logits")) if unknown else None
+            return replace(Outputs.read(self._file(row, "logits")), unknown=objects)
 
         return replace(scored, fitted=fitted, outputs=outputs)
 
@@ -267,102 +248,77 @@ class _RunReader:
         suits = self.protocol.needs_rule and rule.inspects == bool(self.protocol.dataset.good)
         return FittedRule(fit="holds", rule=rule) if suits else None
 
-    def released(self, file: ModelFile) -> Iterator[Results]:
+    def released(self, file: ModelFile, holdout: Holdout) -> Iterator[Results]:
         """Its own trial, and its FP32 graph's, as far as they were scored."""
+        checkpoint = file.checkpoint or file.fp32_graph or file.graph
         for precision in {file.precision, "fp32"}:
-            trial = self.trial(Key(PRODUCTION, file.config, file.target, precision), [file.seed])
+            trial = self.trial(Key(PRODUCTION, file.config, file.target, precision), [file.seed], holdout)
             for scored in trial.scored:
-                assert scored.columns is not None  # `evaluate` added one for each class that the file lacks.
-                checkpoint, columns = (
-                    file.checkpoint or file.fp32_graph or file.graph,
-                    scored.columns[: len(file.classes)],
-                )
+                columns = scored.columns[: len(file.classes)]  # `evaluate` added the classes that it lacks
                 yield replace(trial, scored=[replace(scored, checkpoint=checkpoint, columns=columns)])
 
-    def trial(self, key: Key, seeds: Sequence[int]) -> Results:
+    def trial(self, key: Key, seeds: Sequence[int], holdout: Holdout) -> Results:
         def by_seed(kind: str) -> dict[int, _Stage]:
-            found = {seed: self.done.get((kind, *key[:2], seed, *key[2:])) for seed in seeds}
-            return {seed: row for seed, row in found.items() if row}
+            return {seed: row for seed in seeds if (row := self.stage(kind, key, seed))}
 
-        scored = [self._with_rule(file, key) for file in self.scored("evaluate", seeds, *key)]
+        scored = self.scored("evaluate", key, seeds, holdout)
         # Runs from before the stage `validate` keep the score that training gave, which is in floating point.
         if validated := {seed: ValidationInfo(**row.info) for seed, row in by_seed("validate").items()}:
-            infos = (validated.get(one.seed, ValidationInfo()) for one in scored)
-            scored = [
-                replace(one, validation_top1=info.top1, validation_loss=info.loss)
-                for one, info in zip(scored, infos, strict=True)
-            ]
-        have = {one.checkpoint for one in scored}
+            for at, file in enumerate(scored):
+                info = validated.get(file.seed, ValidationInfo())
+                scored[at] = replace(file, validation_top1=info.top1, validation_loss=info.loss)
+        have, lacking = (
+            {file.checkpoint for file in scored},
+            [s for s in seeds if s not in by_seed("evaluate")],
+        )
         timed = by_seed("benchmark") | by_seed("retime")  # a longer timing replaces one that left p99 open
+        with self.db.read() as connection:
+            timings = {seed: load_timing(connection, row.result_id) for seed, row in timed.items()}
         return Results(
             key,
             scored,
-            timings={seed: self._timing(row.result_id) for seed, row in timed.items()},
+            timings,
             sizes={seed: EngineInfo(**row.info).engine_bytes for seed, row in by_seed("build").items()},
             collapsed=any(
                 Int8Info(**row.info).collapsed
                 for row in self.done.values()
                 if (row.kind, row.model, row.config, row.target) == ("quantize", *key[:3])
             ),
-            missing_seeds=[
-                seed
-                for seed in seeds
-                if seed not in by_seed("evaluate")
-                and self._checkpoint(key.model, key.config, seed)[0] not in have
-            ],
+            missing_seeds=[seed for seed in lacking if self._checkpoint(key, seed)[0] not in have],
         )
 
-    def scored(
-        self,
-        kind: str,
-        seeds: Sequence[int],
-        model: str,
-        config: str,
-        target: str | None = None,
-        precision: str | None = None,
-        labels: Array | None = None,
-    ) -> list[Scored]:
+    def scored(self, kind: str, key: Sequence[str], seeds: Sequence[int], holdout: Holdout) -> list[Scored]:
         """Seeds with one and the same checkpoint count once: their agreement says nothing."""
-        assert self.manifest
-        labels = self._labels(self.manifest) if labels is None else labels
         found: dict[str, Scored] = {}
         for seed in seeds:
-            row = self.done.get((kind, model, config, seed, target, precision))
-            checkpoint, validation = self._checkpoint(model, config, seed)
+            row, (checkpoint, validation) = self.stage(kind, key, seed), self._checkpoint(key, seed)
             if row is None or checkpoint in found:
                 continue
-            with np.load(self.store.fetch(self.outputs[row.result_id, "predictions"])) as arrays:
+            with np.load(self._file(row, "predictions")) as arrays:
                 # A model's outputs may come in any order, so they are joined to our classes by name.
-                names = arrays["classes"].tolist()
-                ours = np.array(
-                    [self.classes.setdefault(name, len(self.classes)) for name in names], np.int32
-                )
-                if not np.array_equal(ours[arrays["label"]], labels):
+                places = [
+                    self.classes.setdefault(name, len(self.classes)) for name in arrays["classes"].tolist()
+                ]
+                ours = np.array(places, np.int32)
+                if not np.array_equal(ours[arrays["label"]], holdout.labels):
                     raise StageError(f"The predictions of {row.name} are not for this run's test images.")
-                columns = (
+                answers = (
                     ours[arrays["predicted"]],
                     arrays["label_rank"].astype(np.int32),
                     arrays["confidence"],
                 )
-            built = self.done.get(("build", model, config, seed, target, precision))
+            built = self.stage("build", key, seed)
             graph = self.outputs.get((built.result_id, "graph")) if built else None
-            found[checkpoint] = Scored(
-                seed, row.result_id, checkpoint, validation, *columns, columns=ours, graph=graph
-            )
+            file = Scored(seed, row.result_id, checkpoint, validation, *answers, ours, graph=graph)
+            found[checkpoint] = self._with_rule(file, row, key)
         return list(found.values())
 
-    def _checkpoint(self, model: str, config: str, seed: int) -> tuple[str, float | None]:
+    def _checkpoint(self, key: Sequence[str], seed: int) -> tuple[str, float | None]:
         """The hash of the weights that ship, and their validation score. An ONNX file has no training."""
         for kind, name in (("qat", "weights"), ("fine_tune", "weights"), ("export", "onnx")):
-            if row := self.done.get((kind, model, config, seed, None, None)):
+            if row := self.stage(kind, key[:2], seed):
                 return self.outputs[row.result_id, name], TrainingInfo(**row.info).val_top1
         return "", None
-
-    def _timing(self, result_id: int) -> TimingSummary:
-        if result_id not in self._timings:
-            with self.db.read() as connection:
-                self._timings[result_id] = load_timing(connection, result_id)
-        return self._timings[result_id]
 
 
 def _without(holdout: Holdout, seen: dict[str, tuple[str, str]]) -> Holdout:

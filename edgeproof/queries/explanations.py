@@ -31,7 +31,7 @@ def explanation_of(db: Database, sha256: str | None, file_run_id: int) -> Explan
 def with_explanations(db: Database, verdict: Verdict) -> Verdict:
     """A verdict is stored before its file can be explained, so the findings join it when it is read."""
     for target in verdict.targets:
-        if not (own := target.named(target.decision.candidate or target.decision.nearest)):
+        if not (own := target.subject):
             continue
         place = dict(zip(("model", "config", "target", "precision"), own.name.split("/"), strict=True))
         sha256 = runs.artifact(db, verdict.run_id, "build", "payload", seed=own.seed_to_ship, **place)

@@ -23,7 +23,7 @@ _JUDGED = text("""
 
 
 def load_history(db: Database, evidence: Evidence) -> EarlierRuns:
-    """Of the study's runs on much the same images, and of any study's on the very same."""
+    """It counts this study's runs that shared half of the test images, and any run with the same split."""
 
     @cache
     def test_split(run_id: int) -> str | None:
@@ -63,9 +63,8 @@ def load_history(db: Database, evidence: Evidence) -> EarlierRuns:
         elif theirs == ours:
             earlier_runs.add(run_id)
     for key, trial in evidence.trials.items():
-        (scored,) = trial.file().scored
-        rule = scored.fitted and scored.fitted.rule
-        files.discard(file(evidence.run_id, key, scored.seed, rule.threshold if rule else None))
+        rule = trial.shipped.fitted and trial.shipped.fitted.rule
+        files.discard(file(evidence.run_id, key, trial.shipped.seed, rule.threshold if rule else None))
     return EarlierRuns(
         n_runs=len(earlier_runs),
         n_files=Counter(target for target, *_ in files),

@@ -19,19 +19,10 @@ def load_search(db: Database, run_id: int, protocol: ResolvedStudy) -> SearchRec
             select(round_).where(round_.c.run_id == run_id).order_by(round_.c.round.desc()).limit(1)
         ).one()
     tried = [
-        Tried(
-            name="/".join(one.key),
-            model=one.model,
-            config=one.config,
-            precision=one.precision,
-            val_top1=one.val_top1,
-            p99_ms=one.p99_ms,
-            finalist=not one.reason,
-            reason=one.reason,
-        )
-        for one in planned
+        Tried(**vars(entry), name="/".join(entry.key), finalist=not entry.reason)
+        for entry in planned
         # A baseline or a user's ONNX file is judged beside the finalists, but the search knows nothing of it.
-        if one.target == target and (one.reason or one.p99_ms is not None)
+        if entry.target == target and (entry.reason or entry.p99_ms is not None)
     ]
     if not tried:  # the audit failed, so the search never began
         return None

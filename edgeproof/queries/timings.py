@@ -28,9 +28,8 @@ def load_timing(connection: Connection, result_id: int) -> TimingSummary:
         "noisy": single.noisy or best.noisy,
         "throttled": single.throttled or best.throttled,
     }
-    info = BenchmarkInfo(
-        **connection.execute(select(result.c.info).where(result.c.result_id == result_id)).scalar_one()
-    )
+    stored = connection.execute(select(result.c.info).filter_by(result_id=result_id)).scalar_one()
+    info = BenchmarkInfo(**stored)
     low, high = info.p99_low_ms, info.p99_high_ms
     if low is None:  # from a release that timed each engine once
         low, high = p99_bounds(raw, ALPHA)

@@ -1,1 +1,1 @@
-"""Terminal, Markdown and HTML views of one verdict."""
+"""Verdicts, audits and explanations in words: for the terminal, the Prefect UI and HTML pages."""

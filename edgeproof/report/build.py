@@ -6,16 +6,17 @@ from edgeproof.report import next_steps, notes, ranking, recommendation, rows, w
 from edgeproof.report.weights import subset_remark
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.judge import judge
-from edgeproof.verdict.schema import Candidate, Verdict
+from edgeproof.verdict.schema import Verdict
 
 
 def build_verdict(evidence: Evidence) -> Verdict:
-    verdict = judge(evidence)
+    verdict, protocol = judge(evidence), evidence.protocol
     verdict.views = rows.VIEWS
     recommendation.describe_method(verdict)
     for target in verdict.targets:
         for candidate in target.candidates:
-            candidate.scope = _scope(evidence, candidate)
+            weights, config = protocol.weights[candidate.model], protocol.config(candidate.config)
+            candidate.scope = subset_remark(weights, config, evidence.n_classes) or ""
         recommendation.explain(verdict, target)
         target.incomplete = list(_gaps(evidence, target.name))
         if subject := target.subject:
@@ -26,12 +27,6 @@ def build_verdict(evidence: Evidence) -> Verdict:
     verdict.notes = notes.collect(evidence, verdict.test, verdict.targets)
     verdict.next_study = next_steps.next_study(evidence, verdict.targets[0])
     return verdict
-
-
-def _scope(evidence: Evidence, candidate: Candidate) -> str:
-    assert evidence.holdout  # It has a candidate.
-    weights, config = evidence.protocol.weights[candidate.model], evidence.protocol.config(candidate.config)
-    return subset_remark(weights, config, len(evidence.holdout.own_classes)) or ""
 
 
 def _gaps(evidence: Evidence, target: str) -> Iterator[str]:

@@ -11,7 +11,7 @@ def all_tables(verdict: Verdict, target: TargetVerdict) -> list[Table]:
         table(verdict, target),
         requirements.table(target.candidates),
         inspection.classes_table(target.subject),
-        against_production(target),
+        production.table(target),
         not_sure.table(target),
         errors.steps(target),
         errors.confusions(target),
@@ -59,14 +59,3 @@ def standing(target: TargetVerdict, candidate: Candidate) -> str:
     if candidate.status == "missed" and (candidate.at_chance or candidate.collapsed):
         return "at chance" if candidate.at_chance else "collapsed"  # even where it misses no requirement
     return {"met": "qualifies", "missed": "misses", "not_established": "not established"}[candidate.status]
-
-
-def against_production(target: TargetVerdict) -> Table:
-    subject = target.subject
-    title = (
-        f"{subject.label} against release {target.production.release}"
-        if subject and target.production
-        else ""
-    )
-    header = ["class", "images", "production", "candidate", "change, points", "finding"]
-    return Table(title, header, production.table_rows(target)).trimmed()

@@ -21,14 +21,15 @@ from matplotlib.transforms import Bbox
 from edgeproof.metrics import Metric
 from edgeproof.metrics.declared.accuracy import TOP1
 from edgeproof.metrics.declared.device import LATENCY
-from edgeproof.report import words
-from edgeproof.verdict.schema import Candidate, ClassScore, TargetVerdict
+from edgeproof.report import requirements, words
+from edgeproof.verdict.schema import Candidate, ClassScore, TargetVerdict, TimingSummary, Verdict
 
 INK, MUTED, LINE, GOOD, BAD = "#17202b", "#5b6675", "#e3e7ec", "#12734a", "#b3261e"
 # Told apart with the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#a3559d", "#c69200", "#56b4e9", "#7f5539", "#555555")
 MARKERS = {"fp32": "o", "fp16": "s", "int8": "D"}
 MOST_NAMED = 12
+LIMIT_LINE: Any = {"color": BAD, "lw": 1, "ls": "--"}
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "edgeproof",
@@ -57,35 +58,26 @@ def model_colours(models: Sequence[str]) -> dict[str, str]:
     return dict(zip(dict.fromkeys(models), itertools.cycle(COLOURS)))
 
 
-def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
-    timed = [
-        (candidate, candidate.judged.timing) for candidate in target.candidates if candidate.judged.timing
-    ]
+def accuracy_against_latency(
+    verdict: Verdict, target: TargetVerdict, colours: dict[str, str]
+) -> Chart | None:
     # A collapsed engine would squeeze every other point into a line.
-    shown = [
-        (candidate, timing)
-        for candidate, timing in timed
-        if not candidate.collapsed or candidate is target.recommended
-    ]
+    timed = _timed(verdict, target)
+    shown = [(file, timing) for file, timing in timed if not file.collapsed or file is target.recommended]
     if not shown:
         return None
     inspects = any(candidate.inspection for candidate, _ in shown)
-    floor, ceiling = None if inspects else _limit(target, TOP1), _limit(target, LATENCY)
+    floor = None if inspects else limit(verdict, TOP1)
 
     def draw(axes: Axes, narrow: bool) -> None:
-        places = {
-            candidate.name: (timing.p99_ms + _added(candidate), candidate.score * 100)
-            for candidate, timing in shown
-        }
+        places = {candidate.name: (timing.p99_ms, candidate.score * 100) for candidate, timing in shown}
         times, scores = zip(*sorted(places.values()), strict=True)
         best_so_far = list(itertools.accumulate(scores, max))
         end = best_so_far.index(best_so_far[-1]) + 1
         axes.plot(times[:end], best_so_far[:end], drawstyle="steps-post", color=MUTED, lw=1, ls=":", zorder=1)
         for candidate, timing in shown:
             (x, y), colour = places[candidate.name], colours[candidate.model]
-            bounds = [
-                ms + _added(candidate) for ms in (timing.p99_low_ms, timing.p99_upper_ms or timing.p99_ms)
-            ]
+            bounds = [timing.p99_low_ms, timing.p99_upper_ms or timing.p99_ms]
             if not inspects:
                 top1 = candidate.judged.top1
                 axes.plot([x, x], [top1.low * 100, top1.high * 100], color=colour, lw=1.3, alpha=0.45)
@@ -94,7 +86,7 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
             axes.plot(x, y, MARKERS[candidate.precision], ms=7, mec=colour, mfc=face, mew=1.6, zorder=3)
             if candidate is target.recommended:
                 axes.plot(x, y, "o", ms=19, mec=GOOD, mfc="none", mew=1.6, zorder=2)
-        time_axis(axes, "p99 latency", any(_added(candidate) for candidate, _ in shown), ceiling)
+        time_axis(axes, "p99 latency", verdict)
         if floor is not None:
             shade_below(axes, floor * 100)
         axes.set_ylabel("balanced accuracy of its decisions, %" if inspects else "top-1, %")
@@ -106,11 +98,9 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
         marks["Pareto front"] = Line2D([], [], color=MUTED, lw=1, ls=":")
         legend(axes, {candidate.model: colours[candidate.model] for candidate, _ in shown}, marks, narrow)
         named = not narrow and len(shown) <= MOST_NAMED
+        numbers = {file.name: str(number) for number, file in enumerate(target.candidates, 1)}
         labels = [
-            (
-                candidate.label if named else str(target.candidates.index(candidate) + 1),
-                *places[candidate.name],
-            )
+            (candidate.label if named else numbers[candidate.name], *places[candidate.name])
             for candidate, _ in sorted(shown, key=lambda entry: entry[0] is not target.recommended)
         ]
         place_labels(axes, labels, bool(target.recommended and target.recommended.judged.timing))
@@ -118,34 +108,28 @@ def accuracy_against_latency(target: TargetVerdict, colours: dict[str, str]) -> 
     return render(draw, 4.2, 4.2)
 
 
-def latency_spread(target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
-    rows = [
-        (candidate, candidate.judged.timing)
-        for candidate in target.candidates
-        if candidate.judged.timing and candidate.judged.timing.percentiles_ms
-    ]
+def latency_spread(verdict: Verdict, target: TargetVerdict, colours: dict[str, str]) -> Chart | None:
+    rows = [(candidate, timing) for candidate, timing in _timed(verdict, target) if timing.percentiles_ms]
     if not rows:
         return None
-    rows.sort(key=lambda row: -row[1].p50_ms - _added(row[0]))
+    rows.sort(key=lambda row: -row[1].p50_ms)
 
     def draw(axes: Axes, narrow: bool) -> None:
         for y, (candidate, timing) in enumerate(rows):
-            at = {name: ms + _added(candidate) for name, ms in timing.percentiles_ms.items()}
-            colour = colours[candidate.model]
+            at, colour = timing.percentiles_ms, colours[candidate.model]
             for low, high, width, alpha in (("0", "100", 1, 0.5), ("5", "95", 9, 0.3), ("25", "75", 9, 1)):
                 axes.plot(
                     [at[low], at[high]], [y, y], color=colour, lw=width, alpha=alpha, solid_capstyle="butt"
                 )
-            axes.plot(timing.p50_ms + _added(candidate), y, "|", ms=14, mew=1.4, color=INK)
-            axes.plot(timing.p99_ms + _added(candidate), y, "D", ms=5, mec=INK, mfc="white")
+            axes.plot(timing.p50_ms, y, "|", ms=14, mew=1.4, color=INK)
+            axes.plot(timing.p99_ms, y, "D", ms=5, mec=INK, mfc="white")
         names = [wrapped(candidate.label, narrow) for candidate, _ in rows]
         axes.set_yticks(range(len(rows)), names, color=INK, fontsize=8 if narrow else 9.5)
         axes.set_ylim(-0.7, len(rows) - 0.3)
         axes.grid(False, axis="y")
-        time_axis(axes, "latency", any(_added(candidate) for candidate, _ in rows), _limit(target, LATENCY))
-        axes.set_xlabel(
-            axes.get_xlabel(), loc="right" if narrow else "center"
-        )  # it may be wider than the plot
+        time_axis(axes, "latency", verdict)
+        # The label may be wider than the plot.
+        axes.set_xlabel(axes.get_xlabel(), loc="right" if narrow else "center")
 
     def height(narrow: bool) -> float:
         lines = max(wrapped(candidate.label, narrow).count("\n") + 1 for candidate, _ in rows)
@@ -164,22 +148,24 @@ def class_recalls(classes: Sequence[ClassScore]) -> Chart:
     return render(draw, 2.0, 2.0)
 
 
-def _limit(target: TargetVerdict, metric: Metric) -> float | None:
-    checks = (check for candidate in target.candidates for check in candidate.checks)
-    return next((check.limit for check in checks if check.metric is metric), None) or None
+def limit(verdict: Verdict, metric: Metric) -> float | None:
+    return verdict.protocol["requirements"].get(metric.key) or None
 
 
-def _added(candidate: Candidate) -> float:
-    """The milliseconds of preprocessing that the requirement on p99 adds to this candidate's own."""
-    return sum(check.preprocess_ms or 0 for check in candidate.checks if check.includes_preprocessing)
+def _timed(verdict: Verdict, target: TargetVerdict) -> list[tuple[Candidate, TimingSummary]]:
+    """The candidates that were timed, with their times as the verdict counts them."""
+    included = requirements.counts_preprocessing(verdict)
+    return [(c, c.judged.timing.with_preprocessing(included)) for c in target.candidates if c.judged.timing]
 
 
 def wrapped(name: str, narrow: bool) -> str:
     return textwrap.fill(name, 22 if narrow else 44)
 
 
-def time_axis(axes: Axes, name: str, with_preprocessing: bool, ceiling: float | None) -> None:
-    label = f"{name} {'with' if with_preprocessing else 'without'} preprocessing, ms"
+def time_axis(axes: Axes, name: str, verdict: Verdict) -> None:
+    timings = (timing for target in verdict.targets for _, timing in _timed(verdict, target))
+    included = requirements.counts_preprocessing(verdict) and all(timing.preprocess_ms for timing in timings)
+    label, ceiling = f"{name} {'with' if included else 'without'} preprocessing, ms", limit(verdict, LATENCY)
     low, high = axes.dataLim.intervalx
     # A limit far beyond every timing would leave most of the chart empty.
     if ceiling is not None and ceiling > 10 * high:
@@ -196,7 +182,7 @@ def time_axis(axes: Axes, name: str, with_preprocessing: bool, ceiling: float | 
     axes.set_xlabel(label)
     if ceiling is not None:
         axes.axvspan(ceiling, axes.get_xlim()[1], color=BAD, alpha=0.05, lw=0)
-        axes.axvline(ceiling, color=BAD, lw=1, ls="--")
+        axes.axvline(ceiling, **LIMIT_LINE)
         where = axes.get_xaxis_transform()
         axes.text(
             ceiling, 1.01, f"at most {words.ms(ceiling)}", transform=where, color=BAD, ha="right", va="bottom"
@@ -208,7 +194,7 @@ def shade_below(axes: Axes, floor: float) -> None:
     pad = 0.1 * (high - low) or 1
     axes.set_ylim(low - pad, high + pad / 2)
     axes.axhspan(low - pad, floor, color=BAD, alpha=0.05, lw=0)
-    axes.axhline(floor, color=BAD, lw=1, ls="--")
+    axes.axhline(floor, **LIMIT_LINE)
     where = axes.get_yaxis_transform()
     axes.annotate(
         f"at least {floor:g}%", (0, floor), (4, -4), where, "offset points", color=BAD, ha="left", va="top"
@@ -276,9 +262,8 @@ def _free_place(frame: Bbox, centre: Any, size: Bbox, taken: list[Bbox], point: 
 def render(draw: Callable[[Axes, bool], None], height: float, narrow_height: float) -> Chart:
     def picture(size: tuple[float, float], narrow: bool) -> str:
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph .* missing"
-            )  # the browser draws the text, with its own fonts
+            # The browser draws the text, with its own fonts.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
             figure = Figure(figsize=size, layout="constrained")
             draw(figure.subplots(), narrow)
             svg = io.BytesIO()

@@ -149,7 +149,7 @@ def figures(found: Explanation, level: Level) -> list[tuple[str, str, str]]:
         if scored is None:
             return [""] * (len(found.limits) or 1)
         shares = [own.value if own else None for own in scored.figures] or [scored.same_answers]
-        return ["none" if share is None else words.percent(share) for share in shares]
+        return [words.percent(share) or "none" for share in shares]
 
     is_within = [
         figure is not None and (figure.value <= own.limit if own.is_ceiling else figure.value >= own.limit)

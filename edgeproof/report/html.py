@@ -4,12 +4,14 @@ import json
 from collections.abc import Mapping
 from importlib import import_module
 
+from edgeproof.metrics.declared import accuracy, device
 from edgeproof.report import charts, pages
 from edgeproof.verdict.schema import Verdict
 
 _PARTS = (
     *("recommendation", "next_steps", "inspection", "candidates", "requirements", "not_sure", "notes"),
-    *("search", "ranking", "errors", "weights", "charts", "search_chart", "threshold_charts", "words"),
+    *("production", "search", "ranking", "errors", "weights", "charts", "search_chart", "threshold_charts"),
+    "words",
 )
 """The modules of this package that the templates call."""
 
@@ -20,6 +22,8 @@ def render(verdict: Verdict, thumbnails: Mapping[str, str]) -> str:
     return pages.fill(
         "verdict/page.html",
         **{name: import_module(f"edgeproof.report.{name}") for name in _PARTS},
+        accuracy=accuracy,
+        device=device,
         verdict=verdict,
         thumbnails=thumbnails,
         colours=charts.model_colours(

@@ -68,12 +68,8 @@ def on_a_line(inspection: Inspection) -> Iterator[tuple[str, Figure, Figure, flo
     for share in DEFECT_SHARES:
         defective, good = BATCH * share, BATCH * (1 - share)
         reviewed = defective * inspection.defective.reviewed + good * inspection.good.reviewed
-        yield (
-            f"{share * 100:g}%",
-            parts(defective, inspection.missed),
-            parts(good, inspection.false_rejects),
-            reviewed,
-        )
+        missed, rejected = parts(defective, inspection.missed), parts(good, inspection.false_rejects)
+        yield f"{share * 100:g}%", missed, rejected, reviewed
 
 
 def line_table(inspection: Inspection) -> Table:

@@ -7,7 +7,7 @@ from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.report import requirements, words
 from edgeproof.study.preprocessing import in_pixels
 from edgeproof.study.writer import study_text
-from edgeproof.verdict.evidence import Evidence, Key
+from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.next_steps import fits
 from edgeproof.verdict.schema import Candidate, NextStep, TargetVerdict, Verdict
 
@@ -27,6 +27,8 @@ _FIXED = {
     "then fitted to the limits on misses and false rejects, and rare defects are no longer outvoted.",
     "int8": "Add int8 to the target's `precisions`. It is about a quarter of FP32's size, and often faster.",
 }
+_IN_THE_STUDY = ("int8", "more_timings", "cross_validate")
+_BASELINE_LOST = "The baseline cannot take these settings. Use `edgeproof compare` to hold them together."
 
 
 def sentence(step: NextStep, evidence: Evidence, candidate: Candidate) -> str:
@@ -76,82 +78,60 @@ def lines(verdict: Verdict, target: TargetVerdict, most: int | None = None) -> l
 
 def next_study(evidence: Evidence, target: TargetVerdict) -> str | None:
     """The nearest candidate's model with every change that a study can make. None if there is none."""
-    candidate, protocol = target.named(target.decision.nearest), evidence.protocol
+    candidate = target.named(target.decision.nearest)
     steps = [
         step
         for step in target.decision.next_steps
-        if step.settings
-        or step.weights
-        or step.minutes
-        or step.code in ("int8", "more_timings", "cross_validate")
+        if step.settings or step.weights or step.minutes or step.code in _IN_THE_STUDY
     ]
     if candidate is None or not steps:
         return None
-    if evidence.search:
-        return _as_file(_next_search(evidence, steps), evidence, candidate, steps)
+    study = evidence.protocol.study_keys()
+    study["targets"] = _targets(evidence, steps)
+    heading = [f"What run {evidence.run_id} suggests for {candidate.label}:", *(f"- {s.text}" for s in steps)]
+    if any(step.code == "cross_validate" for step in steps):
+        study["dataset"]["folds"] = 5
+    if evidence.search:  # It keeps its models and configs, so that it reuses every step of this search.
+        study["search"] = {"minutes": max(step.minutes or evidence.search.minutes for step in steps)}
+    else:
+        grid = _next_grid(evidence, candidate, steps, target.baseline)
+        if target.baseline and "baseline" not in grid:
+            del study["baseline"]
+            heading.append(_BASELINE_LOST)
+        study |= grid
+    return study_text(study, "\n".join(heading))
 
-    old = protocol.config(candidate.config)
-    baseline = Key(*target.baseline.split("/")) if target.baseline else None
-    new = old
+
+def _next_grid(
+    evidence: Evidence, candidate: Candidate, steps: Sequence[NextStep], baseline: str | None
+) -> dict[str, Any]:
+    """The keys that say which models and configs are trained and judged."""
+    protocol, keys = evidence.protocol, dict[str, Any]()
+    new = old = protocol.config(candidate.config)
     if settings := {name: value for step in steps for name, value in step.settings.items()}:
         if "epochs" in settings and old.warmup_epochs:
             settings["warmup_epochs"] = old.warmup_epochs * settings["epochs"] / old.epochs
         new = old.model_copy(update={**settings, "name": f"{old.name[:50]}-next"})
         protocol = protocol.with_configs([new])
     pairs = [(candidate.model, new.name)]
-    # A study is a grid, so the baseline can stay only if each model can take the other's config.
-    if baseline and baseline.config in evidence.configs:
-        theirs = protocol.config(baseline.config)
-        if fits(new, [baseline.model], evidence) and fits(theirs, [candidate.model], evidence):
-            pairs.append((baseline.model, baseline.config))
+    if baseline:
+        model, config, *_ = baseline.split("/")
+        # A study is a grid, so the baseline can stay only if each model can take the other's config.
+        theirs = protocol.config(config) if config in evidence.configs else None
+        if theirs and fits(new, model, evidence) and fits(theirs, candidate.model, evidence):
+            pairs.append((model, config))
+        if (model, config) in pairs:
+            keys["baseline"] = baseline
     needed = [earlier for pair in pairs for earlier in (*protocol.built_on(*pair), pair)]
     kept, configs = (list(dict.fromkeys(names)) for names in zip(*needed, strict=True))
     kept.sort(key=lambda name: name != candidate.model)
-
-    study = protocol.study_keys()
-    added = {
-        step.weights.removeprefix("timm:").partition(".")[0]: step.weights for step in steps if step.weights
-    }
-    study["models"] = [protocol.model(name).model_dump(mode="json", exclude_defaults=True) for name in kept]
-    study["models"] += [{"name": name, "weights": weights} for name, weights in added.items()]
-    study["configs"] = [protocol.config(name).as_written() for name in configs]
+    added = {s.weights.removeprefix("timm:").partition(".")[0]: s.weights for s in steps if s.weights}
+    keys["models"] = [protocol.model(name).model_dump(mode="json", exclude_defaults=True) for name in kept]
+    keys["models"] += [{"name": name, "weights": weights} for name, weights in added.items()]
+    keys["configs"] = [protocol.config(name).as_written() for name in configs]
     if protocol.only or set(configs) != {config for _, config in pairs}:
-        study["only"] = list(map("/".join, dict.fromkeys([*pairs, *((name, new.name) for name in added)])))
-    study["targets"] = _targets(evidence, steps)
-    if baseline:
-        study["baseline"] = str(baseline)
-        if (baseline.model, baseline.config) not in pairs:
-            del study["baseline"]
-
-    return _as_file(
-        study, evidence, candidate, steps, lost_baseline=bool(baseline) and "baseline" not in study
-    )
-
-
-def _next_search(evidence: Evidence, steps: Sequence[NextStep]) -> dict[str, Any]:
-    """With the same models and configs, so that it reuses every step of this one."""
-    protocol = evidence.protocol
-    assert evidence.search
-    return protocol.study_keys() | {
-        "search": {"minutes": max(step.minutes or evidence.search.minutes for step in steps)},
-        "targets": _targets(evidence, steps),
-    }
-
-
-def _as_file(
-    study: dict[str, Any],
-    evidence: Evidence,
-    candidate: Candidate,
-    steps: Sequence[NextStep],
-    lost_baseline: bool = False,
-) -> str:
-    if any(step.code == "cross_validate" for step in steps):
-        study["dataset"]["folds"] = 5
-    heading = [f"What run {evidence.run_id} suggests for {candidate.label}:"]
-    heading += [f"- {step.text}" for step in steps]
-    if lost_baseline:
-        heading += ["The baseline cannot take these settings. Use `edgeproof compare` to hold them together."]
-    return study_text(study, "\n".join(heading))
+        keys["only"] = list(map("/".join, dict.fromkeys([*pairs, *((name, new.name) for name in added)])))
+    return keys
 
 
 def _time_to_spare(candidate: Candidate) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from edgeproof.metrics.declared.answers import ANSWERED
-from edgeproof.metrics.rule import DecisionRule, Rates
+from edgeproof.metrics.rule import Rates
 from edgeproof.report import words
 from edgeproof.report.tables import Table
 from edgeproof.verdict.schema import Note, TargetVerdict, Threshold
@@ -28,10 +28,6 @@ _FORMULAS = {
 }
 
 
-def in_words(rule: DecisionRule) -> str:
-    return f"{SCORES[rule.score]} is at least {rule.threshold:.4g}"
-
-
 def outcome(rates: Rates) -> str:
     """Such as "answers 81.0% of the images, with 1.2% of those wrong"."""
     text = f"answers {words.percent(rates.answered)} of the images"
@@ -43,10 +39,10 @@ def outcome(rates: Rates) -> str:
 
 
 def summary(threshold: Threshold | None) -> str:
-    if not (threshold and threshold.rule and threshold.test) or threshold.rule.inspects:
+    if not (threshold and (rule := threshold.rule) and threshold.test) or rule.inspects:
         return ""
     return (
-        f'It says "not sure" unless its {in_words(threshold.rule)}. '
+        f'It says "not sure" unless its {SCORES[rule.score]} is at least {rule.threshold:.4g}. '
         f"On the test split it then {outcome(threshold.test)}."
     )
 
@@ -104,9 +100,6 @@ def instructions(threshold: Threshold | None) -> str:
 
 
 def table(target: TargetVerdict) -> Table:
-    def share(rates: Rates | None, name: str) -> str:
-        return "" if (found := getattr(rates, name, None)) is None else words.percent(found)
-
     rows = []
     for candidate in target.candidates:
         if (found := candidate.threshold) and not candidate.inspection:
@@ -118,7 +111,8 @@ def table(target: TargetVerdict) -> Table:
                 "threshold": f"{rule.threshold:.4g}" if rule else "",
                 "on validation": FITS[found.fit],
             }
-            shares = ("answered", "error", "unknown_accepted")
-            rows.append(cells | {name.replace("_", " "): share(found.test, name) for name in shares})
+            for name in ("answered", "error", "unknown_accepted"):
+                cells[name.replace("_", " ")] = words.percent(getattr(found.test, name, None))
+            rows.append(cells)
     caption = "Each threshold was chosen on validation images. The shares are of the test split."
     return Table.of("Thresholds", rows, caption)

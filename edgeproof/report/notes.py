@@ -7,7 +7,7 @@ from edgeproof.metrics.declared.answers import UNKNOWN_ACCEPTED
 from edgeproof.metrics.declared.inspection import MISSED
 from edgeproof.report import inspection, not_sure, production, requirements, words
 from edgeproof.report.weights import beside_published, cautions
-from edgeproof.verdict.choose import clearly_faster
+from edgeproof.verdict.decide import clearly_faster
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.schema import Note, TargetVerdict, TestImages, Verdict
 
@@ -43,11 +43,8 @@ def collect(evidence: Evidence, test: TestImages | None, targets: Sequence[Targe
         where = f" on {target.name}" * (len(targets) > 1)
         found += [*_engines(target, where), *_clocks(target, where), *not_sure.notes(target)]
     if evidence.protocol.dataset.unknown and not evidence.protocol.scores_unknown_objects:
-        found.append(
-            Note(
-                text=f"The unknown objects were not scored. To judge them, require `{UNKNOWN_ACCEPTED.key}`."
-            )
-        )
+        text = f"The unknown objects were not scored. To judge them, require `{UNKNOWN_ACCEPTED.key}`."
+        found.append(Note(text=text))
     found += [
         *_folds(evidence, targets[0]),
         *_claims(evidence, targets),
@@ -92,9 +89,6 @@ def _test_images(test: TestImages, targets: Sequence[TargetVerdict]) -> Iterator
 
 
 def _engines(target: TargetVerdict, where: str) -> Iterator[Note]:
-    by_place = {
-        (candidate.model, candidate.config, candidate.precision): candidate for candidate in target.candidates
-    }
     steps = {step.code for step in target.decision.next_steps}
     has_other_cause = target.subject and target.subject.at_chance and "check_inputs" not in steps
     for candidate in target.candidates:
@@ -104,14 +98,13 @@ def _engines(target: TargetVerdict, where: str) -> Iterator[Note]:
             yield Note(text=text, about=about)
         if candidate.collapsed:
             yield Note(text=requirements.COLLAPSED, about=about)
-        floats = [
-            by_place.get((candidate.model, candidate.config, precision)) for precision in ("fp16", "fp32")
-        ]
-        for wider in floats if candidate.precision == "int8" and timing else ():
-            if wider and wider.judged.timing and not clearly_faster(candidate, wider):
-                verb = "not shown to be" if timing and "noisy" in timing.flags else "no"
-                yield Note(text=f"INT8 is {verb} faster than {wider.precision.upper()}.", about=about)
-                break
+        if timing and candidate.precision == "int8":
+            twins = (target.named(candidate.name.removesuffix("int8") + wider) for wider in ("fp16", "fp32"))
+            for twin in twins:
+                if twin and twin.judged.timing and not clearly_faster(candidate, twin):
+                    verb = "not shown to be" if "noisy" in timing.flags else "no"
+                    yield Note(text=f"INT8 is {verb} faster than {twin.precision.upper()}.", about=about)
+                    break
         for flag in timing.flags if timing else ():
             yield Note(text=TIMING_FLAGS[flag], about=about)
     for step in target.steps:
@@ -190,18 +183,14 @@ def _untested_classes(evidence: Evidence) -> Iterator[Note]:
 
 
 def _weights(evidence: Evidence) -> Iterator[Note]:
-    protocol, holdout = evidence.protocol, evidence.holdout
-    n_classes = len(holdout.own_classes) if holdout else 0
+    protocol, holdout, n_classes = evidence.protocol, evidence.holdout, evidence.n_classes
     for model, configs in evidence.recipes.items():
         weights = protocol.weights[model]
         for config in map(protocol.config, configs):
             for caution in cautions(model, weights, config, evidence.short_side, n_classes):
                 yield Note(text=caution)
-            if (
-                holdout
-                and not protocol.application
-                and (scored := evidence.references.get((model, config.name)))
-            ):
+            scored = evidence.references.get((model, config.name))
+            if holdout and scored and not protocol.application:
                 top1, top5 = (float((scored[0].label_rank <= top).mean()) for top in (1, 5))
                 size = {"n_images": len(holdout.paths), "n_classes": n_classes}
                 if text := beside_published(weights, config, top1=top1, top5=top5, **size):

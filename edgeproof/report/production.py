@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from edgeproof.metrics import METRICS
 from edgeproof.metrics.declared.losses import CLASS_DROP
 from edgeproof.report import words
+from edgeproof.report.tables import Table
 from edgeproof.verdict.evidence import Evidence
 from edgeproof.verdict.schema import (
     Alarm,
@@ -30,18 +31,13 @@ def keep_headline(target: TargetVerdict, decision: Decision) -> str:
     nearest = target.named(decision.nearest)
     assert target.production and nearest and nearest.against_production
     opening = f"Keep production (release {target.production.release}) on {target.name}"
-    worse = [one.name for one in nearest.against_production.worse_classes]
-    return (
-        f"{opening}: {nearest.label} is clearly worse on {words.listed(worse, 4)}."
-        if worse
-        else f"{opening}."
-    )
+    worse = [drop.name for drop in nearest.against_production.worse_classes]
+    return opening + (f": {nearest.label} is clearly worse on {words.listed(worse, 4)}." if worse else ".")
 
 
 def explain(target: TargetVerdict) -> None:
     """Adds to the decision's sentences, which are written by now."""
-    decision, winner = target.decision, target.recommended
-    subject = winner or target.named(decision.nearest)
+    decision, winner, subject = target.decision, target.recommended, target.subject
     if winner and winner.moved_outputs:
         decision.alarms.append(Alarm(code="outputs_moved", text=moved_warning(winner.moved_outputs)))
     if not (target.production and subject and (standing := subject.against_production)):
@@ -75,39 +71,32 @@ def explain(target: TargetVerdict) -> None:
         decision.alarms.append(Alarm(code="classes_worse", text=_worse(standing.worse_classes)))
     elif standing.worse_classes:
         decision.reason += f" {_worse(standing.worse_classes)}"
-    if doubtful := [one for one in standing.drops if one.change.high < 0 and not one.clearly_worse]:
+    if doubtful := [drop for drop in standing.drops if drop.change.high < 0 and not drop.clearly_worse]:
         decision.reason += f" Perhaps worse too: {words.listed(list(map(_drop, doubtful)), 4)}."
 
 
 def not_replacing(verdict: Verdict, candidate: Candidate) -> str:
     """Why a candidate that qualifies stays behind production; empty if it does not."""
-    standing = candidate.against_production
+    standing, study = candidate.against_production, verdict.protocol
+    margin = words.points(study["min_gain"])
     if standing is None or standing.replaces:
         return ""
     if standing.same_file:
         return "It is the very file that is in production."
-    if standing.worse_classes and verdict.protocol["requirements"][CLASS_DROP.key] is None:
+    if standing.worse_classes and study["requirements"][CLASS_DROP.key] is None:
         return f"It qualifies, but loses on a class. `requirements.{CLASS_DROP.key}` can allow that."
     if standing.change and standing.change.high < 0:
         return "It qualifies, but is clearly less accurate than production."
     if standing.new_classes:
-        return (
-            "It adds classes, but is not shown to be within "
-            f"{words.points(verdict.protocol['min_gain'])} (`min_gain`) of production on the old ones."
-        )
-    if (
-        standing.change
-        and standing.change.low > verdict.protocol["min_gain"]
-        and verdict.protocol["prefer"] != "accuracy"
-    ):
-        return f"It qualifies, but the study prefers {verdict.protocol['prefer']}, where production leads."
-    return (
-        f"It qualifies, but is not shown to beat production by {words.points(verdict.protocol['min_gain'])}."
-    )
+        shown = f"within {margin} (`min_gain`) of production on the old ones"
+        return f"It adds classes, but is not shown to be {shown}."
+    if standing.change and standing.change.low > study["min_gain"] and study["prefer"] != "accuracy":
+        return f"It qualifies, but the study prefers {study['prefer']}, where production leads."
+    return f"It qualifies, but is not shown to beat production by {margin}."
 
 
 def moved_warning(moved: Sequence[MovedOutput]) -> str:
-    moves = [f"{one.name} from {one.before} to {'none' if one.now is None else one.now}" for one in moved]
+    moves = [f"{m.name} from {m.before} to {'none' if m.now is None else m.now}" for m in moved]
     return (
         f"Its outputs are not numbered as production's are: {words.listed(moves)}. An application that reads "
         "them by number will mix up these classes. Update it, or restore the order in `dataset.classes`."
@@ -117,9 +106,9 @@ def moved_warning(moved: Sequence[MovedOutput]) -> str:
 def notes(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[Note]:
     protocol, holdout = evidence.protocol, evidence.holdout
     for target in targets:
-        for one in target.candidates:
-            if one.moved_outputs and one is not target.recommended:
-                yield Note(text=moved_warning(one.moved_outputs), about=[one.label])
+        for candidate in target.candidates:
+            if candidate.moved_outputs and candidate is not target.recommended:
+                yield Note(text=moved_warning(candidate.moved_outputs), about=[candidate.label])
         if protocol.baseline_is_production and not target.production:
             yield Note(
                 text=f"Nothing is in production on {target.name} yet, so there is no baseline. "
@@ -136,38 +125,34 @@ def notes(evidence: Evidence, targets: Sequence[TargetVerdict]) -> Iterator[Note
         )
 
 
-def table_rows(target: TargetVerdict) -> list[list[str]]:
+def table(target: TargetVerdict) -> Table:
     """The recommended or nearest candidate beside production: overall, by class, and on new classes."""
-    subject = target.recommended or target.named(target.decision.nearest)
-    standing = subject.against_production if subject else None
-    if standing is None:
-        return []
+    if not (target.production and (subject := target.subject) and (standing := subject.against_production)):
+        return Table("", [], [])
     rows = []
+
+    def add(name: str, n: int, before: float | None, now: float | None, *remarks: str) -> None:
+        rows.append([name, f"{n:,}" if n else "", words.percent(before), words.percent(now), *remarks])
+
     if standing.rates:
-        for label, name in (("defective parts passed", "missed"), ("good parts rejected", "false_rejects")):
-            rows.append([label, "", *(words.percent(getattr(r, name) or 0) for r in standing.rates), "", ""])
+        then, now = standing.rates
+        add("defective parts passed", 0, then.missed or 0, now.missed or 0, "", "")
+        add("good parts rejected", 0, then.false_rejects or 0, now.false_rejects or 0, "", "")
     elif standing.change:
-        scores = (words.percent(score or 0) for score in (standing.production_top1, standing.top1))
-        rows.append(
-            ["classes that both know", f"{standing.n_images:,}", *scores, words.change(standing.change), ""]
-        )
-    for one in standing.drops:
-        figures = (
-            f"{one.n_images:,}",
-            words.percent(one.before),
-            words.percent(one.now),
-            words.change(one.change),
-        )
-        rows.append([one.name, *figures, "clearly worse" * one.clearly_worse])
-    return rows + [
-        [new.name, f"{new.n_images:,}", "", words.percent(new.recall.value), "", "new class"]
-        for new in standing.new_classes
-    ]
+        scores = standing.production_top1, standing.top1
+        add("classes that both know", standing.n_images, *scores, words.change(standing.change), "")
+    for drop in standing.drops:
+        finding = "clearly worse" * drop.clearly_worse
+        add(drop.name, drop.n_images, drop.before, drop.now, words.change(drop.change), finding)
+    for new in standing.new_classes:
+        add(new.name, new.n_images, None, new.recall.value, "", "new class")
+    header = ["class", "images", "production", "candidate", "change, points", "finding"]
+    return Table(f"{subject.label} against release {target.production.release}", header, rows).trimmed()
 
 
 def _worse(classes: Sequence[ClassChange]) -> str:
     return f"Clearly worse than in production: {words.listed(list(map(_drop, classes)), 20)}."
 
 
-def _drop(one: ClassChange) -> str:
-    return f"{one.name} (from {words.percent(one.before, 0)} to {words.percent(one.now, 0)})"
+def _drop(drop: ClassChange) -> str:
+    return f"{drop.name} (from {words.percent(drop.before, 0)} to {words.percent(drop.now, 0)})"

@@ -1,11 +1,8 @@
 """A decision in plain words: its headline and reason, and a remark on every candidate."""
 
-from dataclasses import dataclass
-
 from edgeproof.report import not_sure, production, requirements, words
 from edgeproof.stats.classic import ALPHA
-from edgeproof.verdict.choose import clearly_faster
-from edgeproof.verdict.decide import distance
+from edgeproof.verdict.decide import clearly_faster, distance
 from edgeproof.verdict.schema import Alarm, Answer, Candidate, Decision, TargetVerdict, Verdict
 
 MOST_ALSO = 3
@@ -44,7 +41,7 @@ def subtitle(target: TargetVerdict) -> str:
 
 def describe_method(verdict: Verdict) -> None:
     study = verdict.protocol
-    folds = max((one.n_folds for target in verdict.targets for one in target.candidates), default=1)
+    folds = max((file.n_folds for target in verdict.targets for file in target.candidates), default=1)
     if folds > 1:
         verdict.what_was_judged = (
             f"Judged: the recipe and its rule, in {folds} folds. The first fold's file ships."
@@ -81,8 +78,6 @@ def alarm(found: Alarm, candidate: Candidate) -> str:
             f"{weak.name} ({weak.right:,} of {weak.support:,} right)" for weak in candidate.weak_classes
         ]
         return f"It gets {words.count(len(classes), 'class')} mostly wrong: {words.listed(classes)}."
-    if found.code == "collapsed":
-        return requirements.COLLAPSED
     return "The baseline has no complete result, so what ships today may be the better choice."
 
 
@@ -155,19 +150,16 @@ def _why_none(verdict: Verdict, target: TargetVerdict) -> str:
     return " ".join(filter(None, sentences))
 
 
-@dataclass(frozen=True)
 class _Recommendation:
-    verdict: Verdict
-    target: TargetVerdict
-    winner: Candidate
+    """The sentences for a target that has a file to ship."""
 
-    @property
-    def margin(self) -> str:
-        return words.points(self.verdict.protocol["min_gain"])
+    def __init__(self, verdict: Verdict, target: TargetVerdict, winner: Candidate) -> None:
+        self.verdict, self.target, self.winner = verdict, target, winner
+        self.decision, self.margin = target.decision, words.points(verdict.protocol["min_gain"])
 
     def write(self) -> str:
-        """Returns the part of the reason that a table of its requirements can stand for."""
-        decision = self.target.decision
+        """Returns the reason's first sentence, which the terminal replaces with a table of requirements."""
+        decision = self.decision
         for other in self.target.candidates:
             other.remark = "Recommended." if other is self.winner else self._passed_over(other)
         for found in decision.alarms:
@@ -202,11 +194,7 @@ class _Recommendation:
         return f"{subject} has {found}. The study sets no requirement for it.{recipe}"
 
     def _why(self) -> str:
-        winner, code, rival = (
-            self.winner,
-            self.target.decision.code,
-            self.target.named(self.target.decision.rival),
-        )
+        winner, code, rival = self.winner, self.decision.code, self.target.named(self.decision.rival)
         if rival is None or rival.versus is None:
             others = [other.status for other in self.target.candidates if other is not winner]
             return "No other candidate qualifies." * (bool(others) and "met" not in others)
@@ -280,9 +268,7 @@ class _Recommendation:
     def _tempting(self) -> list[Candidate]:
         """The few that a reader would ask about: one for each model and reason, open questions first."""
         found: dict[tuple[str, str, str], Candidate] = {}
-        for other in sorted(
-            self.target.candidates, key=lambda other: other.name != self.target.decision.rival
-        ):
+        for other in sorted(self.target.candidates, key=lambda other: other.name != self.decision.rival):
             if merit := self._temptation(other):
                 found.setdefault((other.model, merit, other.status), other)
         return sorted(found.values(), key=lambda other: other.status == "missed")[:MOST_ALSO]

@@ -38,7 +38,7 @@ def amount(requirement: str, value: float, decimals: int = 1) -> str:
 def need(check: Check) -> str:
     """Such as "at least 90%"."""
     limit = amount(check.requirement, check.limit) if check.metric.unit else f"{check.limit * 100:g}%"
-    return f"at most {limit}" if check.metric.is_ceiling else f"at least {limit}"
+    return f"{check.metric.side} {limit}"
 
 
 def measured(check: Check) -> str:
@@ -73,9 +73,8 @@ def counts_preprocessing(verdict: Verdict) -> bool:
 
 def accuracy(candidate: Candidate) -> str:
     if rates := candidate.inspection:
-        return (
-            f"{words.percent(rates.missed.value)} missed, {words.percent(rates.false_rejects.value)} rejected"
-        )
+        missed, rejected = words.percent(rates.missed.value), words.percent(rates.false_rejects.value)
+        return f"{missed} missed, {rejected} rejected"
     return f"{words.percent(candidate.judged.top1.value)} {candidate.scope}".rstrip()
 
 
@@ -85,16 +84,13 @@ def scores(verdict: Verdict, candidate: Candidate) -> str:
     text = f"top-1 {accuracy(candidate)} (at least {words.percent(top1.low)} with 95% confidence)"
     if candidate.inspection:
         text = f"{inspection.rates(candidate.inspection)}, with 95% confidence,"
-    return (
-        f"{text} and a p99 of {_p99(timing, counts_preprocessing(verdict))}" if timing else text.rstrip(",")
-    )
+    return f"{text} and a p99 of {' '.join(p99(verdict, timing))}" if timing else text.rstrip(",")
 
 
-def _p99(timing: TimingSummary, include_preprocessing: bool) -> str:
-    """The figure that a requirement on p99 is held against."""
-    included = include_preprocessing and timing.preprocess_ms is not None
-    total = timing.p99_ms + (timing.preprocess_ms or 0) * included
-    return f"{words.ms(total)} {preprocessing(timing.preprocess_ms, included)}"
+def p99(verdict: Verdict, timing: TimingSummary) -> tuple[str, str]:
+    """The figure that a limit on p99 is held against, and the words that say what it includes."""
+    included = counts_preprocessing(verdict) and timing.preprocess_ms is not None
+    return words.ms(timing.with_preprocessing(included).p99_ms), preprocessing(timing.preprocess_ms, included)
 
 
 def obstacle(check: Check) -> str:
@@ -112,8 +108,7 @@ def obstacle(check: Check) -> str:
 def tightest_limits(candidate: Candidate) -> str:
     """What is established in place of the limits that are open. Empty if none is."""
     limits = [
-        f"{check.need.label} at {'most' if check.metric.is_ceiling else 'least'} "
-        + words.tightest(check.worst, check.metric.is_ceiling)
+        f"{check.need.label} {check.metric.side} {words.tightest(check.worst, check.metric.is_ceiling)}"
         for check in candidate.checks
         if check.obstacle == "too_close" and check.worst is not None and not check.metric.unit
     ]

@@ -9,7 +9,7 @@ from edgeproof.db.tables import verdict as tables
 from edgeproof.db.tables.threshold import threshold
 from edgeproof.metrics.rule import DecisionRule, Rates
 from edgeproof.report import inspection
-from edgeproof.verdict.schema import Candidate, Figure, TargetVerdict, Threshold, Verdict
+from edgeproof.verdict.schema import Candidate, Figure, Focus, TargetVerdict, Threshold, Verdict
 
 Row = dict[str, Any]
 Section = tuple[str, str, str | None, str | None, Mapping[str, Any]]
@@ -27,6 +27,7 @@ VIEWS = [
 
 def rows(verdict: Verdict) -> dict[Table, list[Row]]:
     everyone = [(target, candidate) for target in verdict.targets for candidate in target.candidates]
+    figures = [row for target in verdict.targets for row in _figures(verdict, target)]
     return {
         tables.decision: [_decision(verdict, target) for target in verdict.targets],
         tables.candidate: [_candidate(target, candidate) for target, candidate in everyone],
@@ -40,12 +41,7 @@ def rows(verdict: Verdict) -> dict[Table, list[Row]]:
             _threshold(candidate, candidate.threshold) for _, candidate in everyone if candidate.threshold
         ],
         tables.class_recall: [row for target in verdict.targets for row in _classes(target)],
-        tables.figure: [
-            {"position": position, **row}
-            for position, row in enumerate(
-                row for target in verdict.targets for row in _figures(verdict, target)
-            )
-        ],
+        tables.figure: [{"position": position, **row} for position, row in enumerate(figures)],
         tables.rank: [
             {"config": config, "model": standing.model, "top1": place.top1.value, "top1_lead": place.lead}
             | {"model_rank": place.rank, "best_rank": place.best, "worst_rank": place.worst}
@@ -154,32 +150,24 @@ def _sections(verdict: Verdict, target: TargetVerdict) -> Iterator[Section]:
     for part in target.slices:
         for label, top1 in part.top1.items():
             yield "slice", label, part.value, part.column, {"top1": top1, "images": part.n_images}
-    if focus := target.focus:
-        for score in focus.classes:
-            for precision, recall in score.other_recalls.items():
-                yield "class", focus.label, score.name, precision, {"recall": recall}
-        for pair in focus.confusion:
-            yield (
-                "confusion",
-                focus.label,
-                pair.label,
-                pair.predicted,
-                {"images": pair.images, "share": pair.share},
-            )
-        for rival in focus.disagreements:
-            yield (
-                "rival",
-                focus.label,
-                None,
-                rival.other,
-                {"gains": rival.only_this, "loses": rival.only_other},
-            )
-    for standing in (
-        verdict.ranking.standings if verdict.ranking and verdict.ranking.target == target.name else ()
-    ):
-        yield "ranking", standing.model, None, None, {"median_rank": standing.median_rank}
-        for other, record in standing.against.items():
-            yield "ranking", standing.model, None, other, dict(record)
+    if target.focus:
+        yield from _of_focus(target.focus)
+    if verdict.ranking and verdict.ranking.target == target.name:
+        for standing in verdict.ranking.standings:
+            yield "ranking", standing.model, None, None, {"median_rank": standing.median_rank}
+            for other, record in standing.against.items():
+                yield "ranking", standing.model, None, other, dict(record)
+
+
+def _of_focus(focus: Focus) -> Iterator[Section]:
+    label = focus.label
+    for score in focus.classes:
+        for precision, recall in score.other_recalls.items():
+            yield "class", label, score.name, precision, {"recall": recall}
+    for pair in focus.confusion:
+        yield "confusion", label, pair.label, pair.predicted, {"images": pair.images, "share": pair.share}
+    for rival in focus.disagreements:
+        yield "rival", label, None, rival.other, {"gains": rival.only_this, "loses": rival.only_other}
 
 
 def _of_candidate(candidate: Candidate) -> Iterator[Section]:
@@ -189,22 +177,14 @@ def _of_candidate(candidate: Candidate) -> Iterator[Section]:
     speed = {name: getattr(judged.timing, name, None) for name in timed}
     yield "judged", label, None, None, scores | speed
     if rates := candidate.inspection:
-        for name, parts in (
-            (None, rates.defective),
-            (None, rates.good),
-            *((c.name, c) for c in rates.classes),
-        ):
+        by_class = [(parts.name, parts) for parts in rates.classes]
+        for name, parts in [(None, rates.defective), (None, rates.good), *by_class]:
             kind, error = ("good", "false_rejects") if parts.is_good else ("defective", "missed")
             counts = {"parts": parts.n_parts, "images": parts.n_images}
             yield "inspection", label, name, kind, counts | {error: parts.wrong, "reviewed": parts.reviewed}
-        for share, *expected in inspection.on_a_line(rates):
-            yield (
-                "line",
-                label,
-                share,
-                None,
-                dict(zip(("missed", "false_rejects", "reviewed"), expected, strict=True)),
-            )
+        for share, missed, rejected, reviewed in inspection.on_a_line(rates):
+            expected = {"missed": missed, "false_rejects": rejected, "reviewed": reviewed}
+            yield "line", label, share, None, expected
     if standing := candidate.against_production:
         scores = {"before": standing.production_top1, "now": standing.top1, "change": standing.change}
         yield "production", label, None, None, scores | {"images": standing.n_images}

@@ -7,30 +7,23 @@ from edgeproof.verdict.search import SearchRecord, Tried
 
 
 def table(verdict: Verdict, search: SearchRecord) -> Table:
+    def outcome(tried: Tried) -> str:
+        is_chosen = tried.name == verdict.targets[0].decision.candidate
+        return tried.reason or ("A finalist, and recommended." if is_chosen else "A finalist.")
+
     rows = [
-        [
-            str(number),
-            label(one),
-            "" if one.val_top1 is None else words.percent(one.val_top1),
-            "" if one.p99_ms is None else words.number(one.p99_ms),
-            one.reason or _finalist(verdict, one),
-        ]
-        for number, one in enumerate(search.tried, 1)
+        {
+            "no.": str(number),
+            "candidate": f"{tried.model}/{tried.config} {tried.precision.upper()}",
+            "validation top-1": words.percent(tried.val_top1),
+            "p99 ms": "" if tried.p99_ms is None else words.number(tried.p99_ms),
+            "what became of it": outcome(tried),
+        }
+        for number, tried in enumerate(search.tried, 1)
     ]
     counted = "includes" if requirements.counts_preprocessing(verdict) else "excludes"
     caption = (
         "Only finalists were scored on the test split. A p99 is an estimate from a brief timing, unless the "
         f"file was timed in full, as every finalist was. It {counted} preprocessing."
     )
-    header = ["no.", "candidate", "validation top-1", "p99 ms", "what became of it"]
-    return Table("Everything that the search tried", header, rows, caption).trimmed()
-
-
-def label(one: Tried) -> str:
-    return f"{one.model}/{one.config} {one.precision.upper()}"
-
-
-def _finalist(verdict: Verdict, one: Tried) -> str:
-    return (
-        "A finalist, and recommended." if one.name == verdict.targets[0].decision.candidate else "A finalist."
-    )
+    return Table.of("Everything that the search tried", rows, caption)

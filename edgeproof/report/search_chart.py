@@ -7,43 +7,41 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from edgeproof.metrics.declared.accuracy import TOP1
-from edgeproof.metrics.declared.device import LATENCY
-from edgeproof.report import charts, requirements
+from edgeproof.report import charts
 from edgeproof.verdict.schema import Verdict
 from edgeproof.verdict.search import SearchRecord
 
-DROPPED = {"marker": "o", "ms": 6, "mfc": "white", "mew": 1.4, "ls": ""}
-FINALIST = {"marker": "*", "ms": 14, "mew": 0.5, "ls": ""}
-ONLY_TIMED = {"marker": "x", "ms": 6, "mew": 1.6, "ls": ""}
+DROPPED: Any = {"marker": "o", "ms": 6, "mfc": "white", "mew": 1.4, "ls": ""}
+FINALIST: Any = {"marker": "*", "ms": 14, "mew": 0.5, "ls": ""}
+ONLY_TIMED: Any = {"marker": "x", "ms": 6, "mew": 1.6, "ls": ""}
 
 
 def everything_tried(verdict: Verdict, search: SearchRecord, colours: dict[str, str]) -> charts.Chart | None:
     """Each mark has the number of its row in the table. Models that were only timed lie below the rest."""
-    timed = [(str(number), one, one.p99_ms) for number, one in enumerate(search.tried, 1) if one.p99_ms]
+    timed = [(str(n), tried, tried.p99_ms) for n, tried in enumerate(search.tried, 1) if tried.p99_ms]
     if not timed:
         return None
-    needs = verdict.protocol["requirements"]
-    scores = [100 * one.val_top1 for _, one, _ in timed if one.val_top1 is not None]
-    floor = 100 * needs[TOP1.key] if scores and needs[TOP1.key] else None
+    scores = [100 * tried.val_top1 for _, tried, _ in timed if tried.val_top1 is not None]
+    floor = 100 * least if scores and (least := charts.limit(verdict, TOP1)) else None
     levels = [*scores, *filter(None, [floor])] or [0]
     low, high = min(levels), max(levels)
     gap = 0.1 * (high - low) or 1
-    untrained = list(dict.fromkeys(one.model for _, one, _ in timed if one.val_top1 is None))
+    untrained = list(dict.fromkeys(tried.model for _, tried, _ in timed if tried.val_top1 is None))
     # One row for them all under a plot of scores, and otherwise one for each model.
     rows = {model: low - gap * (2 if scores else index) for index, model in enumerate(untrained)}
 
     def draw(axes: Axes, narrow: bool) -> None:
         labels, kinds = [], {}
-        for number, one, p99_ms in timed:
-            if one.val_top1 is None:
-                y, kind, style = rows[one.model], "only timed", ONLY_TIMED
+        for number, tried, p99_ms in timed:
+            if tried.val_top1 is None:
+                y, kind, style = rows[tried.model], "only timed", ONLY_TIMED
             else:
-                y = 100 * one.val_top1
-                kind, style = ("finalist", FINALIST) if one.finalist else ("dropped", DROPPED)
-            axes.add_line(_mark([p99_ms], [y], colours[one.model], style))
-            kinds[kind] = _mark([], [], charts.MUTED, style)
+                y = 100 * tried.val_top1
+                kind, style = ("finalist", FINALIST) if tried.finalist else ("dropped", DROPPED)
+            axes.add_line(Line2D([p99_ms], [y], color=colours[tried.model], zorder=3, **style))
+            kinds[kind] = Line2D([], [], color=charts.MUTED, **style)
             labels.append((number, p99_ms, y))
-        charts.time_axis(axes, "p99 latency", requirements.counts_preprocessing(verdict), needs[LATENCY.key])
+        charts.time_axis(axes, "p99 latency", verdict)
         if floor is not None:
             charts.shade_below(axes, floor)
         axes.set_ylim(min([low, *rows.values()]) - gap, high + gap)
@@ -55,12 +53,8 @@ def everything_tried(verdict: Verdict, search: SearchRecord, colours: dict[str, 
         else:
             names = {y: charts.wrapped(model, narrow) for model, y in rows.items()}
         axes.set_yticks(list(names), list(names.values()))
-        charts.legend(axes, {one.model: colours[one.model] for _, one, _ in timed}, kinds, narrow)
+        charts.legend(axes, {tried.model: colours[tried.model] for _, tried, _ in timed}, kinds, narrow)
         charts.place_labels(axes, labels)
 
     height = 4.2 if scores else 1.2 + 0.45 * len(rows)
     return charts.render(draw, height, height)
-
-
-def _mark(x: list[float], y: list[float], colour: str, style: dict[str, Any]) -> Line2D:
-    return Line2D(x, y, color=colour, zorder=3, **style)

@@ -1,58 +1,38 @@
 """The charts of a decision rule: what other thresholds would do, and whether a confidence can be believed."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from edgeproof.metrics.declared.answers import ANSWERED, ERROR, UNKNOWN_ACCEPTED
 from edgeproof.metrics.declared.inspection import FALSE_REJECTS, MISSED
-from edgeproof.report.charts import BAD, COLOURS, GOOD, INK, MUTED, Chart, render
+from edgeproof.report.charts import COLOURS, GOOD, INK, LIMIT_LINE, MUTED, Chart, render
 from edgeproof.verdict.schema import Check, Inspection, Threshold
+
+CHOSEN: Any = {"marker": "o", "ls": "", "ms": 9, "mfc": "white", "mew": 2, "clip_on": False, "zorder": 5}
 
 
 def misses_against_false_rejects(inspection: Inspection, checks: Sequence[Check]) -> Chart:
     limits = {check.metric: check.limit * 100 for check in checks if not check.class_name}
-    x, y = inspection.false_rejects, inspection.missed
+    rates = {FALSE_REJECTS: inspection.false_rejects, MISSED: inspection.missed}
+    lows, (x, y), highs = 100 * np.array([(rate.low, rate.value, rate.high) for rate in rates.values()]).T
+    width, height = np.minimum(100, 2 * np.maximum([limits.get(metric, 0) for metric in rates], highs))
 
     def draw(axes: Axes, narrow: bool) -> None:
-        width, height = (
-            min(100, 2 * max(limits.get(metric, 0), rate.high * 100))
-            for metric, rate in ((FALSE_REJECTS, x), (MISSED, y))
-        )
-        corner = limits.get(FALSE_REJECTS, width), limits.get(MISSED, height)
-        if limits.keys() & {FALSE_REJECTS, MISSED}:
-            axes.fill_between(
-                [0, corner[0]], corner[1], color=GOOD, alpha=0.08, lw=0, label="within the limits"
-            )
+        right, top = limits.get(FALSE_REJECTS, width), limits.get(MISSED, height)
+        if limits.keys() & rates.keys():
+            axes.fill_between([0, right], top, color=GOOD, alpha=0.08, lw=0, label="within the limits")
         for metric, line in ((FALSE_REJECTS, axes.axvline), (MISSED, axes.axhline)):
             if metric in limits:
-                line(limits[metric], color=BAD, lw=1, ls="--")
-        rejected, missed = (
-            [share * 100 for share in shares] for shares in zip(*inspection.curve, strict=True)
-        )
-        axes.plot(rejected, missed, color=COLOURS[0], lw=1.8, label="other thresholds")
-        reach_x, reach_y = (
-            [[(rate.value - rate.low) * 100], [(rate.high - rate.value) * 100]] for rate in (x, y)
-        )
-        axes.errorbar(x.value * 100, y.value * 100, reach_y, reach_x, fmt="none", ecolor=INK, lw=1, capsize=3)
-        axes.plot(
-            x.value * 100,
-            y.value * 100,
-            "o",
-            ms=9,
-            mec=INK,
-            mfc="white",
-            mew=2,
-            label="chosen",
-            clip_on=False,
-            zorder=5,
-        )
-        axes.set(
-            xlim=(0, width),
-            ylim=(0, height),
-            xlabel="good parts rejected, %",
-            ylabel="defective parts missed, %",
-        )
+                line(limits[metric], **LIMIT_LINE)
+        axes.plot(*100 * np.array(inspection.curve).T, color=COLOURS[0], lw=1.8, label="other thresholds")
+        across, up = np.abs([lows - (x, y), highs - (x, y)]).T[..., None]
+        axes.errorbar(x, y, up, across, fmt="none", ecolor=INK, lw=1, capsize=3)
+        axes.plot(x, y, mec=INK, label="chosen", **CHOSEN)
+        axes.set(xlim=(0, width), xlabel="good parts rejected, %")
+        axes.set(ylim=(0, height), ylabel="defective parts missed, %")
         axes.legend(loc="upper right")
 
     return render(draw, 4.0, 3.6)
@@ -78,11 +58,11 @@ def error_against_answered(threshold: Threshold, checks: Sequence[Check]) -> Cha
             points = [(rates.answered * 100, (getattr(rates, field) or 0) * 100) for rates in threshold.curve]
             panel.plot(*zip(*points, strict=True), color=colour, lw=1.8)
             chosen = test.answered * 100, (getattr(test, field) or 0) * 100
-            panel.plot(*chosen, "o", ms=9, mec=GOOD, mfc="white", mew=2, label="the threshold", clip_on=False)
+            panel.plot(*chosen, mec=GOOD, label="the threshold", **CHOSEN)
             if requirement in limits:
-                panel.axhline(limits[requirement], color=BAD, lw=1, ls="--", label="the limits")
+                panel.axhline(limits[requirement], label="the limits", **LIMIT_LINE)
             if ANSWERED in limits:
-                panel.axvline(limits[ANSWERED], color=BAD, lw=1, ls="--")
+                panel.axvline(limits[ANSWERED], **LIMIT_LINE)
             panel.set(xlim=(0, 100), ylim=(0, None), xlabel="images answered, %", ylabel=f"{label}, %")
             panel.legend(loc="upper left")
 

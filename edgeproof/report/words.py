@@ -1,17 +1,14 @@
-"""How figures and lists are written, the same in the terminal, the Prefect UI and the page."""
+"""How figures and lists are written, the same everywhere. A figure that is None gives an empty cell."""
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from edgeproof.stats.settle import Remedy
 from edgeproof.verdict.schema import Figure
 
-if TYPE_CHECKING:
-    from edgeproof.stats.settle import Remedy
 
-
-def percent(share: float, decimals: int = 1) -> str:
-    return f"{share:.{decimals}%}"
+def percent(share: float | None, decimals: int = 1) -> str:
+    return "" if share is None else f"{share:.{decimals}%}"
 
 
 def points(gap: float) -> str:
@@ -35,8 +32,8 @@ def tightest(bound: float, is_ceiling: bool) -> str:
     return percent((math.ceil(bound * 1000 - 1e-9) if is_ceiling else math.floor(bound * 1000 + 1e-9)) / 1000)
 
 
-def change(figure: Figure) -> str:
-    return f"{signed(figure.value)} ({signed(figure.low)} to {signed(figure.high)})"
+def change(figure: Figure | None) -> str:
+    return f"{signed(figure.value)} ({signed(figure.low)} to {signed(figure.high)})" if figure else ""
 
 
 def number(value: float) -> str:
@@ -59,11 +56,9 @@ def listed(items: Sequence[object], most: int = 6) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
-def advice(remedy: "Remedy") -> str:
-    amounts = [
-        *([count(remedy.more_images, "more test image")] if remedy.more_images else []),
-        *([count(remedy.more_seeds, "more seed")] if remedy.more_seeds else []),
-    ]
+def advice(remedy: Remedy) -> str:
+    needed = {"more test image": remedy.more_images, "more seed": remedy.more_seeds}
+    amounts = [count(n, noun) for noun, n in needed.items() if n]
     if not amounts:
         return "It is too close for any practical number of test images or seeds to settle."
     joined = (" and " if remedy.needs_both else " or ").join(amounts)

@@ -1,5 +1,6 @@
 """From logits to predictions, and from predictions to scores."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +41,15 @@ def runner_up(logits: NDArray[np.float32]) -> tuple[Integers, Floats]:
     others[rows, logits.argmax(axis=1)] = -np.inf
     second = others.argmax(axis=1)
     return second, weights[rows, second] / weights.sum(axis=1)
+
+
+def surest_by_turns(images: Integers, confidence: Floats, labels: Integers) -> list[int]:
+    """The most confident of `images` for each label, then the next for each, so that none fills a page."""
+    seen, turns = Counter[int](), {}
+    for image in images[np.argsort(-confidence[images], kind="stable")].tolist():
+        seen[labels[image]] += 1
+        turns[image] = seen[labels[image]]
+    return sorted(turns, key=turns.__getitem__)
 
 
 def class_scores(labels: Integers, predicted: Integers) -> ClassScores:

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 MORE_SEEDS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30)
@@ -22,12 +22,12 @@ def remedy(settled: Callable[[float, int], bool], n_images: int) -> Remedy:
     """`settled(image_factor, more_seeds)` says whether that much evidence would give an answer."""
 
     def more_images(more_seeds: int) -> int | None:
-        index = _first(IMAGE_FACTORS, lambda factor: settled(factor, more_seeds))
-        return None if index is None else _round_up(n_images * (IMAGE_FACTORS[index] - 1))
+        index = bisect.bisect_left(IMAGE_FACTORS, True, key=lambda factor: settled(factor, more_seeds))
+        return _round_up(n_images * (IMAGE_FACTORS[index] - 1)) if index < len(IMAGE_FACTORS) else None
 
     def more_seeds(image_factor: float) -> int | None:
-        index = _first(MORE_SEEDS, lambda count: settled(image_factor, int(count)))
-        return None if index is None else MORE_SEEDS[index]
+        index = bisect.bisect_left(MORE_SEEDS, True, key=lambda count: settled(image_factor, count))
+        return MORE_SEEDS[index] if index < len(MORE_SEEDS) else None
 
     alone = Remedy(more_seeds(1.0), more_images(0))
     if alone.more_seeds or alone.more_images:
@@ -36,11 +36,6 @@ def remedy(settled: Callable[[float, int], bool], n_images: int) -> Remedy:
         if seeds := more_seeds(image_factor):
             return Remedy(seeds, more_images(seeds), needs_both=True)
     return alone
-
-
-def _first(steps: Sequence[float], enough: Callable[[float], bool]) -> int | None:
-    index = bisect.bisect_left(steps, True, key=enough)
-    return index if index < len(steps) else None
 
 
 def _round_up(count: float) -> int:

@@ -1,1 +1,1 @@
-"""From the evidence of a run to a decision with its uncertainty, and why two runs disagree."""
+"""From the evidence of a run to a decision with its uncertainty. No SQL and no sentences."""

@@ -73,23 +73,17 @@ def assess(
         config=trial.key.config,
         precision=trial.key.precision,
         seeds=[
-            SeedScore(
-                seed=scored.seed,
-                evaluation_id=scored.evaluation_id,
-                top1=top1,
-                validation_top1=scored.validation_top1,
-                validation_loss=scored.validation_loss,
-            )
+            SeedScore(**vars(scored), top1=top1)
             for scored, top1 in zip(trial.scored, recipe.right().mean(axis=1), strict=True)
         ],
         missing_seeds=list(trial.missing_seeds),
-        seed_to_ship=trial.seed_to_ship(),
+        seed_to_ship=trial.shipped.seed,
         judged=_scores(holdout, subject, seen, tail),
         checks=checks,
         status="missed" if is_ruled_out else overall(checks),
         collapsed=collapsed,
         at_chance=at_chance,
-        threshold=rules.tested(trial.file().scored[0], images, own) if protocol.needs_rule else None,
+        threshold=rules.tested(trial.shipped, images, own) if protocol.needs_rule else None,
         inspection=rules.inspection(seen, tail) if seen.good and seen.answers else None,
         n_folds=1 + len(trial.folds or ()),
         weak_classes=[] if seen.good else _weak_classes(holdout, trial.file(), images),
@@ -100,7 +94,7 @@ def observe(
     evidence: Evidence, holdout: Holdout, trial: Results, images: Subset, baseline: Results | None = None
 ) -> Observations:
     """On the test split. A rule belongs to one file, so that file decides even where recipes are judged."""
-    protocol, subject, (file,) = evidence.protocol, evidence.judged(trial), trial.file().scored
+    protocol, subject, file = evidence.protocol, evidence.judged(trial), trial.shipped
     own, fp32 = pair_up(subject.scored, evidence.fp32(trial.key))
     seen = Observations(
         classes=holdout.classes,
@@ -112,7 +106,7 @@ def observe(
         has_top5=holdout.has_top5,
         precision=trial.key.precision,
         fp32=Paired(images.right(own), images.right(fp32), images.labels, images.units) if own else None,
-        baseline=_beside(holdout, images, subject, evidence.judged(baseline)) if baseline else None,
+        baseline=_beside(images, subject, evidence.judged(baseline)) if baseline else None,
         timing=merge_timings(list(subject.timings.values())),
         includes_preprocessing=protocol.requirements.include_preprocessing,
         size_mb=subject.size_mb,
@@ -123,8 +117,7 @@ def observe(
         return replace(seen, answers=None)
     outputs = file.outputs()
     answers = rule.apply(outputs.logits[images.chosen])
-    if file.columns is not None:
-        answers = answers._replace(named=file.columns[answers.named])
+    answers = answers._replace(named=file.columns[answers.named])
     if rule.inspects:  # as a distance from the threshold, so that the folds' scores can be set together
         answers = answers._replace(scores=log_odds(answers.scores) - log_odds(rule.threshold))
     return replace(seen, answers=answers, unknown=Observations.of(outputs, rule=rule).unknown)
@@ -165,17 +158,13 @@ def check(need: Requirement, seen: Observations, tail: float, one_seed_left: boo
     elif one_seed_left:
         # One seed shows no seed noise, so losing the others would otherwise make the limit easier to clear.
         found.status, found.obstacle = "not_established", "one_seed_left"
-    if found.obstacle == "too_close":
+    if found.obstacle != "too_close":
+        return found
 
-        def settled(image_factor: float, more_seeds: int) -> bool:
-            return (
-                need.status(*estimate.projected(image_factor, more_seeds).bounds(tail)) != "not_established"
-            )
+    def settled(image_factor: float, more_seeds: int) -> bool:
+        return need.status(*estimate.projected(image_factor, more_seeds).bounds(tail)) != "not_established"
 
-        needed = remedy(settled, found.n_parts or need.metric.n_evidence(seen))
-        found.more_seeds, found.more_images = needed.more_seeds, needed.more_images
-        found.needs_both = needed.needs_both
-    return found
+    return found.model_copy(update=vars(remedy(settled, found.n_parts or need.metric.n_evidence(seen))))
 
 
 def overall(checks: Sequence[Check]) -> Status:
@@ -215,17 +204,16 @@ def merge_timings(timings: Sequence[TimingSummary]) -> TimingSummary | None:
 
 
 def _allow_for_the_file(over_all: Check, alone: Check | None, folds_are_missing: bool) -> None:
-    """The folds cannot vouch for a file that its own test split shows to miss, nor if one of them failed."""
+    """A limit is not met if the file that ships misses it on its own fold. Also names missing folds."""
     if over_all.status == "met" and alone and alone.status == "missed":
         over_all.status, over_all.obstacle = "not_established", "file_misses"
     elif folds_are_missing and over_all.obstacle == "too_close":
         over_all.obstacle = "folds_unfinished"
 
 
-def _beside(holdout: Holdout, images: Subset, trial: Results, baseline: Results) -> Paired | None:
+def _beside(images: Subset, trial: Results, baseline: Results) -> Paired | None:
     """On the classes that the baseline knows."""
-    if (known := baseline.scored[0].columns) is not None:
-        images = holdout.take(images.chosen[np.isin(images.labels, known)])
+    images = images.where(np.isin(images.labels, baseline.scored[0].columns))
     own, other = (
         [(file.checkpoint, file.evaluation_id) for file in side.scored] for side in (trial, baseline)
     )
@@ -267,7 +255,7 @@ def _at_chance(macro: Share, chance: float, tail: float) -> bool:
 
 
 def _is_no_guess(trial: Results, images: Subset, floor: Check | None) -> bool:
-    """Two more proofs, for when a small class or a small test split leaves the mean recall unsure."""
+    """Whether it beats guessing by its top-1 or by its answers, where the mean recall is unsure."""
     if floor and floor.status == "met" and floor.limit > np.bincount(images.labels).max() / len(images):
         return True
     return all(

@@ -42,8 +42,8 @@ class Scored:
     predicted: Array
     label_rank: Array
     confidence: Array
+    columns: Array  # for each of its outputs, the holdout's class
     validation_loss: float | None = None
-    columns: Array | None = None  # for each of its outputs, the holdout's class. None if in that very order
     graph: str | None = None  # the hash of the graph that its engine was built from
     # Both are there only where the study needs a rule. The logits can be large, so they are read on demand.
     fitted: FittedRule | None = None
@@ -58,8 +58,7 @@ class Scored:
         return round(decisions, 9), self.validation_top1 or 0, -(self.validation_loss or 0)
 
 
-@dataclass(frozen=True)
-class Fold:
+class Fold(NamedTuple):
     """The parts of one further fold, and the predictions of the model that was trained without them."""
 
     holdout: "Holdout"
@@ -96,12 +95,13 @@ class Results:
             folds=self.folds,
         )
 
-    def seed_to_ship(self) -> int:
-        """The best on validation images. Without such images, the first seed."""
-        return max(self.scored, key=lambda file: file.merit_on_validation).seed
+    @property
+    def shipped(self) -> Scored:
+        """The seed that is best on validation images. Without such images, the first."""
+        return max(self.scored, key=lambda file: file.merit_on_validation)
 
     def file(self) -> "Results":
-        return self.only(self.seed_to_ship())
+        return self.only(self.shipped.seed)
 
 
 @dataclass(frozen=True)
@@ -122,6 +122,10 @@ class Subset:
 
     def __len__(self) -> int:
         return len(self.chosen)
+
+    def where(self, mask: Array) -> "Subset":
+        """`mask` has an entry for each of its own images."""
+        return Subset(self.chosen[mask], self.labels[mask], subset_units(self.units, mask))
 
     def ranks(self, scored: Sequence[Scored]) -> Array:
         return np.stack([file.label_rank[self.chosen] for file in scored])
@@ -161,18 +165,13 @@ class Holdout:
     def has_top5(self) -> bool:
         return len(self.own_classes) > 5
 
-    def take(self, chosen: Array) -> Subset:
-        return Subset(chosen, self.labels[chosen], subset_units(self.units, chosen))
-
-    def where(self, mask: Array) -> Subset:
-        return self.take(np.flatnonzero(mask))
-
     def everything(self) -> Subset:
-        return self.where(np.ones_like(self.leaked))
+        chosen = np.arange(len(self.labels))
+        return Subset(chosen, self.labels, subset_units(self.units, chosen))
 
     def judged(self) -> Subset:
         """The images without a leak. Where none is left, all of them, and the verdict decides nothing."""
-        return self.everything() if self.leaked.all() else self.where(~self.leaked)
+        return self.everything() if self.leaked.all() else self.everything().where(~self.leaked)
 
     def untested(self) -> list[str]:
         tested = set(self.judged().labels.tolist())
@@ -197,9 +196,7 @@ class Evidence:
     holdout: Holdout | None  # None where the audit failed
     candidates: Sequence[Key]  # as planned, without those that were dropped
     trials: Mapping[Key, Results]  # those with at least one evaluation
-    references: Mapping[tuple[str, str], Sequence[Scored]] = field(
-        default_factory=dict
-    )  # by model and config
+    references: Mapping[tuple[str, str], Sequence[Scored]] = field(default_factory=dict)  # by model, config
     failures: Sequence[Failure] = ()
     warnings: Sequence[Note] = ()
     environments: Sequence[Environment] = ()
@@ -211,6 +208,10 @@ class Evidence:
     history: EarlierRuns = field(default_factory=EarlierRuns)
     # The files that are the baseline, under their own keys. Those in FP32 are there for `fp32` to find.
     production: Mapping[Key, Results] = field(default_factory=dict)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.holdout.own_classes) if self.holdout else 0
 
     @property
     def recipes(self) -> dict[str, list[str]]:

@@ -1,6 +1,5 @@
 """Where accuracy is lost: in each conversion, in each class, on single images and on slices."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from edgeproof.stats.bounds import Share, WorstClass
 from edgeproof.stats.classic import ALPHA, holm, mcnemar
 from edgeproof.stats.noise import Array
+from edgeproof.stats.scores import surest_by_turns
 from edgeproof.verdict.evidence import Evidence, Fold, Holdout, Results, Scored, Subset, pair_up
 from edgeproof.verdict.schema import (
     ClassScore,
@@ -81,9 +81,10 @@ def focus(
         for index, recall in zip(np.flatnonzero(support).tolist(), recalls, strict=True)
     ]
     classes.sort(key=lambda score: score.recall.value)
-    (file,) = trial.file().scored
+    file = trial.shipped
     wrong = images.chosen[~images.right([file])[0]]
     of_worst = wrong[holdout.labels[wrong] == list(holdout.classes).index(classes[0].name)]
+    folds = [Fold(holdout, file), *(trial.folds or ())]
     return Focus(
         label=evidence.label(trial.key),
         classes=classes,
@@ -91,19 +92,9 @@ def focus(
         mistakes=_mistakes(holdout, file, wrong, MOST_MISTAKES),
         worst_class_mistakes=_mistakes(holdout, file, of_worst, MOST_OF_WORST_CLASS),
         disagreements=[
-            _disagreement(
-                holdout, images, file, _counterpart(evidence, file, other), evidence.label(other.key)
-            )
-            for other in others[:MOST_OPPONENTS]
+            _disagreement(evidence, holdout, images, file, other) for other in others[:MOST_OPPONENTS]
         ],
-        missed=sorted(
-            (
-                mistake
-                for fold in (Fold(holdout, file), *(trial.folds or ()))
-                for mistake in _missed(fold, evidence.protocol.dataset.good)
-            ),
-            key=lambda mistake: mistake.confidence,
-        ),
+        missed=sorted(_missed(folds, evidence.protocol.dataset.good), key=lambda mistake: mistake.confidence),
     )
 
 
@@ -111,13 +102,11 @@ def slices(
     evidence: Evidence, holdout: Holdout, trials: Sequence[Results], images: Subset
 ) -> Iterator[Slice]:
     """The largest slices of each column. An image with no value is in none."""
-    judged = np.zeros_like(holdout.leaked)
-    judged[images.chosen] = True
     for column, values in holdout.slices.items():
-        cells = np.asarray(values, dtype=object)
-        names, counts = np.unique(cells[judged & (cells != "")], return_counts=True)
+        cells = np.asarray(values, dtype=object)[images.chosen]
+        names, counts = np.unique(cells[cells != ""], return_counts=True)
         for name in sorted(names[np.argsort(-counts, kind="stable")[:MOST_SLICES]]):
-            part = holdout.where(judged & (cells == name))
+            part = images.where(cells == name)
             scores = {
                 evidence.label(trial.key): Figure.of(Share.of(part.right(trial.scored), part.units))
                 for trial in trials
@@ -125,22 +114,16 @@ def slices(
             yield Slice(column=column, value=name, n_images=len(part), top1=scores)
 
 
-def _counterpart(evidence: Evidence, file: Scored, other: Results) -> Scored:
-    """Another precision of the same checkpoint where there is one, or the gap would be that of two seeds."""
-    twins = pair_up([file], evidence.trials[other.key].scored)[1]
-    return (twins or other.file().scored)[0]
-
-
-def _missed(fold: Fold, good: Sequence[str]) -> Iterator[Mistake]:
-    holdout, file = fold.holdout, fold.scored
-    if not (good and file.fitted and file.fitted.rule and file.outputs):
-        return
-    answers, judged = file.fitted.rule.apply(file.outputs().logits), holdout.judged().chosen
-    for image in judged[answers.decisions[judged] == "pass"]:
-        if (label := holdout.classes[holdout.labels[image]]) not in good:
-            yield Mistake(
-                path=holdout.paths[image], label=label, predicted="pass", confidence=answers.scores[image]
-            )
+def _missed(folds: Sequence[Fold], good: Sequence[str]) -> Iterator[Mistake]:
+    for holdout, file in folds:
+        if not (good and file.fitted and file.fitted.rule and file.outputs):
+            continue
+        answers, judged = file.fitted.rule.apply(file.outputs().logits), holdout.judged().chosen
+        for at in judged[answers.decisions[judged] == "pass"]:
+            if (label := holdout.classes[holdout.labels[at]]) not in good:
+                yield Mistake(
+                    path=holdout.paths[at], label=label, predicted="pass", confidence=answers.scores[at]
+                )
 
 
 def _other_precisions(evidence: Evidence, trial: Results) -> Iterator[tuple[str, Sequence[Scored]]]:
@@ -188,11 +171,7 @@ def _confusion(
 
 
 def _mistakes(holdout: Holdout, file: Scored, indexes: Array, most: int) -> list[Mistake]:
-    """The most confident ones, since they are often wrong labels; one of each class before any repeats."""
-    seen, turns = Counter[int](), {}
-    for image in indexes[np.argsort(-file.confidence[indexes], kind="stable")].tolist():
-        seen[holdout.labels[image]] += 1
-        turns[image] = seen[holdout.labels[image]]
+    """The most confident ones, since they are often wrong labels."""
     return [
         Mistake(
             path=holdout.paths[image],
@@ -200,15 +179,19 @@ def _mistakes(holdout: Holdout, file: Scored, indexes: Array, most: int) -> list
             predicted=holdout.classes[file.predicted[image]],
             confidence=file.confidence[image],
         )
-        for image in sorted(turns, key=turns.__getitem__)[:most]
+        for image in surest_by_turns(indexes, file.confidence, holdout.labels)[:most]
     ]
 
 
-def _disagreement(holdout: Holdout, images: Subset, file: Scored, other: Scored, label: str) -> Disagreement:
+def _disagreement(
+    evidence: Evidence, holdout: Holdout, images: Subset, file: Scored, rival: Results
+) -> Disagreement:
+    # The rival's file from the same checkpoint where there is one, or the gap would be that of two seeds.
+    other = next(iter(pair_up([file], evidence.trials[rival.key].scored)[1]), rival.shipped)
     ours, theirs = images.right([file, other])
     only_this, only_other = images.chosen[ours & ~theirs], images.chosen[theirs & ~ours]
     return Disagreement(
-        other=label,
+        other=evidence.label(rival.key),
         only_this=len(only_this),
         only_other=len(only_other),
         missed_by_this=_mistakes(holdout, file, only_other, MOST_EXAMPLES),

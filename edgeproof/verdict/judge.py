@@ -10,8 +10,7 @@ from edgeproof.stats.compare import Contrast
 from edgeproof.system.hashing import hash_json
 from edgeproof.verdict import failure_modes
 from edgeproof.verdict.candidates import assess, observe, over_folds, void_for_leaks
-from edgeproof.verdict.choose import mark_pareto_front
-from edgeproof.verdict.decide import decide
+from edgeproof.verdict.decide import decide, mark_pareto_front
 from edgeproof.verdict.evidence import EarlierRuns, Evidence, Holdout, Key, Results, Subset
 from edgeproof.verdict.next_steps import next_steps
 from edgeproof.verdict.production import decide_with_production, in_production
@@ -86,9 +85,8 @@ def decide_on(
         if a.n_folds != b.n_folds:
             pair = replace(pair[0], folds=None), replace(pair[1], folds=None)
         if a.inspection or pair[0].folds:
-            return lead(
-                *(over_folds(evidence, side, observe(evidence, holdout, side, images)) for side in pair)
-            )
+            sides = (over_folds(evidence, side, observe(evidence, holdout, side, images)) for side in pair)
+            return lead(*sides)
         return images.contrast(evidence.judged(pair[0]).scored, evidence.judged(pair[1]).scored)
 
     decide_among = partial(

@@ -1,8 +1,7 @@
 """What would most likely help, from the requirements that are unmet and from how the training went."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from edgeproof.errors import InputError
@@ -10,7 +9,6 @@ from edgeproof.metrics.declared.accuracy import MACRO_TOP1, WORST_CLASS_RECALL
 from edgeproof.metrics.declared.device import LATENCY, THROUGHPUT
 from edgeproof.metrics.metric import RETRY_HELPS
 from edgeproof.study.config import Config
-from edgeproof.study.model import Weights
 from edgeproof.study.preprocessing import times
 from edgeproof.verdict.evidence import Curve, Evidence, Key
 from edgeproof.verdict.schema import Candidate, Check, Decision, Focus, NextStep
@@ -30,7 +28,7 @@ BYTES_PER_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
 
 def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, focus: Focus) -> list[NextStep]:
     """For the recommended candidate or else the nearest, the likeliest help first."""
-    case = _Case(evidence, candidate, focus)
+    advisor = _Advisor(evidence, candidate, focus)
     steps = []
     lost = any(check.obstacle in RETRY_HELPS for check in candidate.checks)
     lost |= candidate.threshold is not None and candidate.threshold.fit == "unfinished"
@@ -38,15 +36,15 @@ def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, foc
         steps.append(NextStep(code="retry"))
     if candidate.at_chance:
         if candidate.inspection:  # A small defect can vanish in a small input.
-            steps += [*case.train_more(), *case.enlarge(), *case.doubt_the_data()]
+            steps += [*advisor.train_more(), *advisor.enlarge(), *advisor.doubt_the_data()]
         else:
-            steps += [*case.doubt_the_data(), *case.train_more()]
+            steps += [*advisor.doubt_the_data(), *advisor.train_more()]
         return list(_after_a_search(evidence, steps))
     if candidate.collapsed:
-        steps += case.mend_int8()
+        steps += advisor.mend_int8()
     unmet = [check for check in candidate.checks if check.status != "met" and check.value is not None]
     for check in sorted(unmet, key=lambda check: -check.shortfall):
-        steps += case.steps_for(check)
+        steps += advisor.steps_for(check)
     if candidate.weak_classes and not unmet:
         names = [score.name for score in candidate.weak_classes[:MOST_CLASSES]]
         steps.append(NextStep(code="more_photographs", classes=names))
@@ -57,7 +55,7 @@ def next_steps(evidence: Evidence, decision: Decision, candidate: Candidate, foc
 
 
 def _after_a_search(evidence: Evidence, steps: Sequence[NextStep]) -> Iterator[NextStep]:
-    """A search writes its own configs, so it gets more time in place of changes to one, if it ran out."""
+    """A search writes its own configs, so advice to edit one becomes advice to give it more time."""
     search = evidence.search
     if search is None:
         yield from steps
@@ -84,39 +82,27 @@ def still_improving(curve: Curve) -> bool:
     return curve.loss[-1] < (1 if gained else 0.98) * min(curve.loss[:cut])
 
 
-@dataclass(frozen=True)
-class _Case:
-    evidence: Evidence
-    candidate: Candidate
-    focus: Focus
+class _Advisor:
+    """The steps that would help one candidate."""
 
-    @property
-    def config(self) -> Config:
-        return self.evidence.protocol.config(self.candidate.config)
+    def __init__(self, evidence: Evidence, candidate: Candidate, focus: Focus) -> None:
+        self.evidence, self.candidate, self.focus = evidence, candidate, focus
+        self.key = Key(*candidate.name.split("/"))
+        self.config = evidence.protocol.config(candidate.config)
+        self.weights = evidence.protocol.weights[candidate.model]
+        self.trains = self.config.epochs > 0 and self.weights.library != "onnx"
 
-    @property
-    def weights(self) -> Weights:
-        return self.evidence.protocol.weights[self.candidate.model]
-
-    @property
-    def trains(self) -> bool:
-        return self.config.epochs > 0 and self.weights.library != "onnx"
-
-    @property
-    def key(self) -> Key:
-        return Key(*self.candidate.name.split("/"))
-
-    def steps_for(self, check: Check) -> Iterator[NextStep]:
+    def steps_for(self, check: Check) -> Iterable[NextStep]:
         if check.metric.topic == "baseline":
             standing = self.candidate.against_production
             drops = [score.name for score in standing.drops if score.change.high < 0] if standing else []
             more = [NextStep(code="more_photographs", classes=drops[:MOST_CLASSES])] * bool(drops)
-            return iter([*more, *self._more_evidence(check)])
+            return [*more, *self._more_evidence(check)]
         if check.metric.is_about_outputs:
             return self._more_accurate(check)
         if check.metric.topic in ("speed", "size"):
             return self._lighter(check)
-        return iter([*self.mend_int8(), *self._more_evidence(check)])
+        return [*self.mend_int8(), *self._more_evidence(check)]
 
     def doubt_the_data(self) -> Iterator[NextStep]:
         """A model that was trained here on one large class and a few rare ones most likely lacks data."""
@@ -175,11 +161,7 @@ class _Case:
         if "int8" not in tried and self.weights.precision == "fp32":
             yield NextStep(code="int8")
         scale = math.sqrt(SPARE * min(1.0, self._headroom()))
-        if (
-            check.metric.topic == "speed"
-            and scale >= 0.5
-            and (settings := self._resized(scale, larger=False))
-        ):
+        if check.metric.topic == "speed" and scale >= 0.5 and (settings := self._resized(scale)):
             yield NextStep(code="smaller_size", settings=settings)
         yield NextStep(code="smaller_model", weights=self._smaller_model())
 
@@ -209,9 +191,8 @@ class _Case:
             return [check.class_name]
         if rates := self.candidate.inspection:
             missed = [parts for parts in rates.classes if not parts.is_good and parts.wrong.value]
-            return [
-                parts.name for parts in sorted(missed, key=lambda parts: -parts.wrong.value)[:MOST_CLASSES]
-            ]
+            missed.sort(key=lambda parts: -parts.wrong.value)
+            return [parts.name for parts in missed[:MOST_CLASSES]]
         weak = [
             score for score in self.focus.classes if score.recall.value < self.candidate.judged.top1.value
         ]
@@ -232,7 +213,7 @@ class _Case:
                 factors.append(check.value / check.limit)
         return min(factors)
 
-    def _resized(self, scale: float, larger: bool) -> dict[str, Any] | None:
+    def _resized(self, scale: float, larger: bool = False) -> dict[str, Any] | None:
         """The keys that change the input's size by about `scale`. None where the model cannot take it."""
         config, weights = self.config, self.weights
         if weights.library == "onnx":
@@ -248,7 +229,7 @@ class _Case:
             return None
         sizes = {"image_size": used.image_size, "resize": config.resize, "train_size": config.train_size}
         settings = {name: times(old, new / size) for name, old in sizes.items() if old}
-        return settings if fits(config.model_copy(update=settings), [self.key.model], self.evidence) else None
+        return settings if fits(config.model_copy(update=settings), self.key.model, self.evidence) else None
 
     def _smaller_model(self) -> str | None:
         """The largest of our small models that is well under this one's size and is not in the study yet."""
@@ -262,10 +243,9 @@ class _Case:
         return next(suited, None) if self.trains else None
 
 
-def fits(config: Config, models: Sequence[str], evidence: Evidence) -> bool:
+def fits(config: Config, model: str, evidence: Evidence) -> bool:
     try:
-        for model in models:
-            config.check(model, evidence.protocol.weights)
+        config.check(model, evidence.protocol.weights)
     except InputError:
         return False
     return True

@@ -5,17 +5,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from edgeproof.metrics import METRICS
-from edgeproof.stats.bounds import Share
-from edgeproof.stats.classic import ALPHA
+from edgeproof.stats.bounds import Share, members_by_class, subset_units
+from edgeproof.stats.classic import ALPHA, holm
 from edgeproof.stats.compare import Contrast, judge_family
+from edgeproof.stats.noise import Array, Sample
 from edgeproof.verdict.candidates import assess, observe
-from edgeproof.verdict.choose import CLEARLY_SMALLER, clearly_faster
-from edgeproof.verdict.class_drops import class_drops
-from edgeproof.verdict.evidence import Evidence, Holdout, Results, Subset
+from edgeproof.verdict.decide import CLEARLY_SMALLER, clearly_faster
+from edgeproof.verdict.evidence import Evidence, Results, Subset
 from edgeproof.verdict.rules import lead
 from edgeproof.verdict.schema import (
     AgainstProduction,
     Candidate,
+    ClassChange,
     Decision,
     Figure,
     InProduction,
@@ -26,6 +27,8 @@ from edgeproof.verdict.schema import (
 
 MOST_DROPS = 8
 """Of those that are within noise. Every clearly worse class is kept."""
+FEWEST_DISAGREEMENTS = 5
+"""With fewer, not even a clean sweep is beyond noise. Such a class cannot raise a false alarm either."""
 
 
 def moved_outputs(before: Sequence[str], now: Sequence[str]) -> list[MovedOutput]:
@@ -59,7 +62,7 @@ def decide_with_production(
     assert holdout  # It has candidates.
     trials = {str(key): trial for key, trial in evidence.trials.items()}
     for candidate in candidates if target in protocol.production else ():
-        outputs = [holdout.classes[column] for column in _columns(holdout, trials[candidate.name])]
+        outputs = [holdout.classes[column] for column in trials[candidate.name].shipped.columns]
         candidate.moved_outputs = moved_outputs(protocol.production[target].classes, outputs)
     if incumbent is None:
         decision = decide_among(candidates)
@@ -68,7 +71,7 @@ def decide_with_production(
         return decision
 
     production = _assessed(evidence, target, images)
-    leads = {c.name: _compare(evidence, holdout, images, c, trials[c.name], incumbent) for c in candidates}
+    leads = {c.name: _compare(evidence, images, c, trials[c.name], incumbent) for c in candidates}
     qualified = [candidate for candidate in candidates if candidate.status == "met"]
     tested = {candidate.name: found for candidate in qualified if (found := leads[candidate.name])}
     outcomes = dict(zip(tested, judge_family(list(tested.values()), protocol.min_gain), strict=True))
@@ -94,23 +97,37 @@ def decide_with_production(
     )
 
 
-def _columns(holdout: Holdout, trial: Results) -> list[int]:
-    """The holdout's class for each of the file's outputs."""
-    columns = trial.file().scored[0].columns
-    return list(range(len(holdout.classes)) if columns is None else columns.tolist())
+def class_drops(names: Sequence[str], images: Subset, now: Array, before: Array) -> list[ClassChange]:
+    """The classes that lost recall, the clearly worse ones first. The arrays are (seeds, `images`)."""
+    drops, p_values = [], {}
+    for members in members_by_class(images.labels):
+        new, old = Sample(now[:, members]), Sample(before[:, members])
+        contrast = Contrast.of(new, old, subset_units(images.units, members))
+        name, is_drop = names[images.labels[members[0]]], contrast.difference < -1e-12
+        if np.count_nonzero(new.by_image != old.by_image) >= FEWEST_DISAGREEMENTS:
+            p_values[name] = contrast.p_value() / 2 if is_drop else 1.0  # only a drop is looked for
+        if is_drop:
+            change = Figure.of(contrast)
+            drops.append(
+                ClassChange(name=name, n_images=len(members), before=old.mean, now=new.mean, change=change)
+            )
+    adjusted = dict(zip(p_values, holm(list(p_values.values())), strict=True))
+    for drop in drops:
+        drop.clearly_worse = adjusted.get(drop.name, 1.0) < ALPHA
+    return sorted(drops, key=lambda drop: (not drop.clearly_worse, drop.change.value))
 
 
-def _known_to(evidence: Evidence, holdout: Holdout, images: Subset, *trials: Results) -> Subset:
+def _known_to(evidence: Evidence, images: Subset, *trials: Results) -> Subset:
     """Those of the classes that the files have outputs for. An inspection must decide on every part."""
     for trial in () if evidence.protocol.dataset.good else trials:
-        images = holdout.take(images.chosen[np.isin(images.labels, _columns(holdout, trial))])
+        images = images.where(np.isin(images.labels, trial.shipped.columns))
     return images
 
 
 def _assessed(evidence: Evidence, target: str, images: Subset) -> Candidate | None:
     """None unless production has been scored on a class that it knows."""
     holdout, trial = evidence.holdout, evidence.incumbent(target)
-    if holdout is None or trial is None or not len(known := _known_to(evidence, holdout, images, trial)):
+    if holdout is None or trial is None or not len(known := _known_to(evidence, images, trial)):
         return None
     return assess(evidence, holdout, trial, known, max(1, evidence.rivals(target)))
 
@@ -123,28 +140,18 @@ def _misses(production: Candidate | None) -> list[str]:
 
 
 def _compare(
-    evidence: Evidence,
-    holdout: Holdout,
-    images: Subset,
-    candidate: Candidate,
-    trial: Results,
-    incumbent: Results,
+    evidence: Evidence, images: Subset, candidate: Candidate, trial: Results, incumbent: Results
 ) -> Contrast | None:
     """Sets the candidate's standing, and returns its lead on the classes that both know, if there are any."""
-    scored, graphs = (
-        evidence.judged(trial).scored,
-        {side.file().scored[0].graph for side in (trial, incumbent)},
-    )
-    standing = candidate.against_production = AgainstProduction(
-        same_file=len(graphs) == 1 and None not in graphs
-    )
-    for label in np.setdiff1d(images.labels, _columns(holdout, incumbent)).tolist():
-        members = holdout.take(images.chosen[images.labels == label])
-        recall = Figure.of(Share.of(members.right(scored), members.units))
-        standing.new_classes.append(
-            NewClass(name=holdout.classes[label], n_images=len(members), recall=recall)
-        )
-    if not len(shared := _known_to(evidence, holdout, images, trial, incumbent)):
+    holdout, graph = evidence.holdout, trial.shipped.graph
+    assert holdout
+    is_same = graph is not None and graph == incumbent.shipped.graph
+    standing = candidate.against_production = AgainstProduction(same_file=is_same)
+    for label in np.setdiff1d(images.labels, incumbent.shipped.columns).tolist():
+        new = images.where(images.labels == label)
+        recall = Figure.of(Share.of(new.right(evidence.judged(trial).scored), new.units))
+        standing.new_classes.append(NewClass(name=holdout.classes[label], n_images=len(new), recall=recall))
+    if not len(shared := _known_to(evidence, images, trial, incumbent)):
         return None
     now, before = (observe(evidence, holdout, side, shared) for side in (trial, incumbent))
     contrast = lead(now, before)
@@ -169,15 +176,12 @@ def _succession(
     is_better: bool,
     leads_on_all: bool,
 ) -> Succession | None:
-    """Why a candidate that qualifies may replace production. It is the baseline's rule, and new classes.
+    """Why a candidate that qualifies may replace production: as for any baseline, or for its new classes.
 
     `ahead` and `is_better` are on the classes that both know. `leads_on_all` is shown with the new ones too.
     """
-    study, standing, file = (
-        evidence.protocol,
-        candidate.against_production,
-        evidence.protocol.production[target],
-    )
+    study, standing = evidence.protocol, candidate.against_production
+    file = study.production[target]
     assert standing
     if production is None or ahead is None:  # They have no class in common.
         return "new_classes"

@@ -93,21 +93,19 @@ def _standing(
 
 def _reversals(evidence: Evidence, samples: Samples, images: Subset) -> list[Reversal]:
     """Those beyond noise first, and among them those between configs that differ least."""
-    protocol = evidence.protocol
-    found, n_looked_at = [], 0
-    for (first, row), (second, next_row) in itertools.combinations(samples.items(), 2):
-        settings = changed_settings(*(config_settings(protocol.config(name)) for name in (first, second)))
-        for a, b in itertools.combinations([model for model in row if model in next_row], 2):
-            n_looked_at += 1
-            leads = row[a].mean - row[b].mean, next_row[a].mean - next_row[b].mean
-            if leads[0] * leads[1] < -1e-18:
-                swing = Contrast.of_leads((row[a], row[b]), (next_row[a], next_row[b]), images.units)
-                reversal = Reversal(
-                    models=(a, b), configs=(first, second), leads=leads, settings=settings, beyond_noise=False
-                )
-                found.append((reversal, swing.p_value()))
-    for reversal, p_value in found:
-        reversal.beyond_noise = p_value < ALPHA / n_looked_at
-    return sorted(
-        (reversal for reversal, _ in found), key=lambda one: (not one.beyond_noise, len(one.settings))
-    )
+    matches = [
+        (configs, models)
+        for configs in itertools.combinations(samples, 2)
+        for models in itertools.combinations([m for m in samples[configs[0]] if m in samples[configs[1]]], 2)
+    ]
+    found = []
+    for configs, models in matches:
+        before, after = ([samples[config][model] for model in models] for config in configs)
+        leads = before[0].mean - before[1].mean, after[0].mean - after[1].mean
+        if leads[0] * leads[1] < -1e-18:
+            settings = changed_settings(*(config_settings(evidence.protocol.config(c)) for c in configs))
+            is_real = Contrast.of_leads(before, after, images.units).p_value() < ALPHA / len(matches)
+            found.append(
+                Reversal(models=models, configs=configs, leads=leads, settings=settings, beyond_noise=is_real)
+            )
+    return sorted(found, key=lambda reversal: (not reversal.beyond_noise, len(reversal.settings)))

@@ -21,11 +21,11 @@ CURVE_POINTS, BINS = 60, 10
 
 def tested(file: Scored, images: Subset, seen: Observations) -> Threshold:
     """`seen` is what the file did on `images`."""
-    threshold = Threshold(**dict(file.fitted)) if file.fitted else Threshold(fit="unfinished")
+    if not (file.fitted and file.outputs):
+        return Threshold(fit="unfinished")
+    threshold = Threshold(**dict(file.fitted))
     if (rule := threshold.rule) is None:
         return threshold
-    if file.outputs is None:
-        return Threshold(fit="unfinished")
     threshold.test = seen.rates()
     if not rule.inspects:
         outputs = file.outputs().take(images.chosen)
@@ -77,11 +77,7 @@ def scores_tell_apart(seen: Observations) -> bool:
     from scipy.stats import mannwhitneyu  # slow to import, and seldom needed
 
     assert seen.answers
-    means = []
-    for among in (seen.is_good, ~seen.is_good):
-        parts = subset_units(seen.units, np.flatnonzero(among))
-        scores = seen.answers.scores[among]
-        means.append(scores if parts is None else np.bincount(parts, scores) / np.bincount(parts))
+    means = [_by_part(seen, among, seen.answers.scores) for among in (seen.is_good, ~seen.is_good)]
     return bool(mannwhitneyu(*means, alternative="less", method="asymptotic").pvalue < ALPHA)
 
 
@@ -90,18 +86,22 @@ def lead(first: Observations, second: Observations) -> Contrast:
     is_good = first.is_good
     if not (first.answers and second.answers and is_good.any() and not is_good.all()):
         return Contrast.of(Sample(first.right()), Sample(second.right()), first.units)
-    halves = []
+    rights, halves = [seen.decided("pass") == is_good for seen in (first, second)], []
     for among in (is_good, ~is_good):
-        units = subset_units(first.units, np.flatnonzero(among))
-        parts = np.arange(among.sum()) if units is None else units
-        rights = ((seen.decided("pass") == is_good)[among] for seen in (first, second))
-        a, b = (Sample((np.bincount(parts, right) / np.bincount(parts))[None]) for right in rights)
+        a, b = (Sample(_by_part(first, among, right)[None]) for right in rights)
         halves.append(Contrast.of(a, b))
     return Contrast(
         sum(half.difference for half in halves) / 2,
         Noise(sum(half.noise.images for half in halves) / 4),
         4 / sum(1 / half.n_units for half in halves),
     )
+
+
+def _by_part(seen: Observations, among: Array, values: Array) -> Array:
+    """For each part among those images, the mean of its photographs' values."""
+    units = subset_units(seen.units, among)
+    parts = np.arange(among.sum()) if units is None else units
+    return np.asarray(np.bincount(parts, values[among]) / np.bincount(parts))
 
 
 def _misses_against_false_rejects(seen: Observations) -> list[tuple[float, float]]:

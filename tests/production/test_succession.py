@@ -8,7 +8,7 @@ import pytest
 from edgeproof.production.news import _has_changed
 from edgeproof.report.build import build_verdict
 from edgeproof.stats.bounds import LargestDrop
-from edgeproof.verdict.class_drops import class_drops
+from edgeproof.verdict.production import class_drops
 from tests.verdict.synthetic import (
     make_evidence,
     make_holdout,

@@ -83,16 +83,19 @@ def verdict_of(timings, **requirements):
     return build_verdict(make_evidence(holdout, trials, requirements=requirements))
 
 
-def target_of(timings, **requirements):
-    return verdict_of(timings, **requirements).targets[0], charts.model_colours(list(timings))
+def to_chart(timings, **requirements):
+    verdict = verdict_of(timings, **requirements)
+    return verdict, verdict.targets[0], charts.model_colours(list(timings))
 
 
 @pytest.mark.parametrize(("included", "times"), [(True, [14, 46.7]), (False, [3, 10])])
 def test_the_charts_draw_the_limit_and_the_times_that_were_judged(drawn, included, times):
-    target, colours = target_of({"a": (10, 4), "b": (3, 43.7)}, p99_ms=45, include_preprocessing=included)
+    verdict, target, colours = to_chart(
+        {"a": (10, 4), "b": (3, 43.7)}, p99_ms=45, include_preprocessing=included
+    )
     assert sorted(one.checks[0].value for one in target.candidates) == pytest.approx(times)
     for chart, size in ((charts.accuracy_against_latency, 7), (charts.latency_spread, 5)):
-        axes = chart(target, colours)
+        axes = chart(verdict, target, colours)
         assert "at most 45 ms" in [text.get_text() for text in axes.texts]
         marks = [line.get_xdata()[0] for line in axes.lines if line.get_markersize() == size]
         assert sorted(marks) == pytest.approx(times)
@@ -124,7 +127,7 @@ def test_on_a_phone_the_browser_cuts_off_no_text_and_the_numbers_are_explained(s
 
 
 def test_on_a_phone_no_number_covers_a_point_or_another_and_the_legend_is_whole(drawn):
-    axes = charts.accuracy_against_latency(*target_of(CROWDED, p99_ms=30, top1=0.5))
+    axes = charts.accuracy_against_latency(*to_chart(CROWDED, p99_ms=30, top1=0.5))
     boxes = [text.get_window_extent() for text in axes.texts if text.get_text().isdigit()]
     points = axes.transData.transform(
         [line.get_xydata()[0] for line in axes.lines if line.get_markersize() == 7]

@@ -75,7 +75,7 @@ def test_the_loss_breaks_a_tie_on_validation_images():
     scored = [
         replace(one, validation_loss=loss) for one, loss in zip(tied.scored, (0.4, 0.5, 0.3), strict=True)
     ]
-    assert replace(tied, scored=scored).seed_to_ship() == 2
+    assert replace(tied, scored=scored).shipped.seed == 2
 
 
 @pytest.mark.parametrize("judge", ["file", "recipe"])

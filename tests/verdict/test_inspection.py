@@ -148,7 +148,7 @@ def test_the_seed_that_ships_is_chosen_by_its_decisions_and_not_by_top1():
     evidence = inspection_evidence({"max_missed": 0.2}, gap=2)
     (trial,), (sharper,) = evidence.on("orin"), inspection_evidence({"max_missed": 0.2}, gap=5).on("orin")
     seeds = [trial.scored[0], replace(sharper.scored[0], seed=1, checkpoint="other", validation_top1=0.5)]
-    assert replace(trial, scored=seeds).seed_to_ship() == 1
+    assert replace(trial, scored=seeds).shipped.seed == 1
 
 
 @pytest.mark.parametrize(("gap", "status"), [(7, "met"), (1, "not_established")])

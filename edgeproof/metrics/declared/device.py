@@ -11,13 +11,13 @@ if TYPE_CHECKING:
 
 
 def _latency(seen: Observations) -> Interval | Obstacle:
-    if (timing := seen.timing) is None:
+    if seen.timing is None:
         return "not_timed"
-    extra = timing.preprocess_ms if seen.includes_preprocessing else 0.0
-    if extra is None:
+    if seen.includes_preprocessing and seen.timing.preprocess_ms is None:
         return "preprocessing_not_timed"
+    timing = seen.timing.with_preprocessing(seen.includes_preprocessing)
     facts = {"preprocess_ms": timing.preprocess_ms, "includes_preprocessing": seen.includes_preprocessing}
-    return Interval(timing.p99_ms + extra, timing.p99_low_ms + extra, timing.p99_ceiling + extra, facts)
+    return Interval(timing.p99_ms, timing.p99_low_ms, timing.p99_ceiling, facts)
 
 
 def _throughput(seen: Observations) -> Interval | Obstacle:
