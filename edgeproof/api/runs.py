@@ -15,8 +15,7 @@ from edgeproof.db import runs
 from edgeproof.db.connect import connect
 from edgeproof.db.query import query
 from edgeproof.errors import InputError
-from edgeproof.queries.verdicts import require_verdict
-from edgeproof.queries.winner import load_winner
+from edgeproof.queries.verdicts import load_winner, require_verdict
 from edgeproof.report import markdown, terminal
 from edgeproof.report.console import PlainConsole, err
 from edgeproof.study.application import ApplicationName

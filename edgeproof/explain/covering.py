@@ -36,7 +36,7 @@ def occlusion_maps(crops: Sequence[Array], logits: Array, run: Run) -> Array:
     parts = windows[:, rows][:, :, columns]
     found = run(changed for crop in crops for changed in covered(crop, parts))
     drops = logits[:, None] - found.reshape(len(crops), WINDOWS, -1)
-    # Fewer windows reach the border. The root is between their sum, which hides it, and their noisy mean.
+    # Fewer windows cover a border cell. A sum would dim it and a mean is noisy, so divide by the root.
     return np.asarray(np.einsum("nwk,wrc->nkrc", drops, windows / np.sqrt(4 * windows.sum(axis=0))))
 
 

@@ -56,7 +56,7 @@ class MapGallery:
         return [self._class(label, np.flatnonzero(labels == label), room) for label in present[:MOST_CLASSES]]
 
     def survivors(self, rows: Sequence[int]) -> list[Shown]:
-        """Beside each one's picture lies `KEY/painted`, which is what the file was then given."""
+        """Images that kept their answer without the defect. `KEY/painted` is each one's painted picture."""
         shown = {row: self._picture("survivor", row) for row in rows[:ROW] if row < len(self._maps)}
         for row, entry in shown.items():
             self.pictures[f"{entry.picture}/painted"] = painted_out(self._crops[row], self._masks[row])

@@ -28,7 +28,7 @@ def enlarged(cells: Any, height: int, width: int) -> Any:
         apart = (np.arange(n_pixels)[:, None] + 0.5) * n_cells / n_pixels - np.arange(n_cells) - 0.5
         return np.exp(-0.5 * (apart / BELL) ** 2) / (BELL * np.sqrt(2 * np.pi))
 
-    usual = np.median(cells)  # and so it is beyond the edges
+    usual = np.median(cells)  # the value that is assumed beyond the edges
     return usual + spread(height, cells.shape[0]) @ (cells - usual) @ spread(width, cells.shape[1]).T
 
 

@@ -115,7 +115,7 @@ def _looks(crops: Iterable[Array]) -> Array:
 
 
 def _needs(unchanged: Observations, required: Sequence[Requirement]) -> list[Requirement]:
-    """A limit that the unchanged images miss would fail at every level, and say nothing of the condition."""
+    """The limits that each level is held to. One that the unchanged images already miss is relaxed."""
 
     def from_here(need: Requirement) -> Requirement | None:
         if (figure := _figure(need, unchanged)) is None:
@@ -150,7 +150,7 @@ def _stressed(scorer: Scorer, needs: Sequence[Requirement], unchanged: Array, lo
 
 
 def _is_worse(scorer: Scorer, need: Requirement, unchanged: Array, logits: Array) -> bool:
-    """Whether the figure's interval excludes the unchanged one. Both see the same parts, so images count."""
+    """Whether it is worse than unchanged beyond noise. The parts are the same, so each image counts."""
     before, after = (_figure(need, replace(scorer, units=None).observe(own)) for own in (unchanged, logits))
     if before is None or after is None:
         return True

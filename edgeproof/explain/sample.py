@@ -7,7 +7,7 @@ from edgeproof.images.sampling import spread_over_classes
 
 
 def draw(images: Sequence[Item], classes: Sequence[str], good: Sequence[int], count: int) -> list[Item]:
-    """A random draw, any first few of which are one too. If some images have labels, it takes only those.
+    """A sample in random order, so its first few are a sample too. If any have labels, it takes those.
 
     The classes keep their shares, as top-1 needs. But an inspection's good and defective parts take turns:
     each has a rate of its own, and defects are rare.

@@ -49,9 +49,9 @@ def paintings(crops: Sequence[Array], masks: Array, marked: Array, unmarked: Arr
 def on_marks(
     scorer: Scorer, logits: Array, maps: Array, masks: Array, painted: Array
 ) -> tuple[Marked, Array]:
-    """With which of the marked images keep their answer. Only `painted`, from `paintings`, has other images.
+    """The findings on the marked images, and which of them keep their answer with the mark painted out.
 
-    `maps` may cover only the first few.
+    `painted` has the logits for `paintings`. `maps` may cover only the first few images.
     """
     labels = scorer.answers(logits).named if scorer.labels is None else scorer.labels
     points = [

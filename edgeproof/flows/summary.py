@@ -13,8 +13,7 @@ from sqlalchemy import text
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import Database
 from edgeproof.db.rows import RunRow
-from edgeproof.queries.verdicts import load_verdict
-from edgeproof.queries.winner import load_winner
+from edgeproof.queries.verdicts import load_verdict, load_winner
 from edgeproof.report import markdown
 
 _RESULTS = text(

@@ -131,7 +131,7 @@ def _bandwidth(scores: Array) -> float:
 
 
 def _log_chance(need: Requirement, rate: Array, n_parts: Array, test_ratio: float) -> Array:
-    """That the test split will establish the limit. On Anscombe's scale, noise depends on n alone."""
+    """The log of the chance that the test establishes the limit, by Anscombe's arcsine transform."""
     angle = np.arcsin(np.sqrt((rate * n_parts + 3 / 8) / (n_parts + 3 / 4)))
     room = (np.arcsin(np.sqrt(need.limit)) - angle) * (1 if need.metric.is_ceiling else -1)
     noise = 1 / np.sqrt(4 * n_parts + 2)

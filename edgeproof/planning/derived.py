@@ -40,6 +40,6 @@ def inherit_results(connection: Connection, run_id: int, parent_id: int) -> None
 
 
 def _identity(stage: StageRow) -> tuple[str | None, ...]:
-    """A further fold has one graph, from the earlier run's first seed, whichever seed ships."""
+    """What matches a stage of the earlier run. A fold is trained with one seed only, so that is ignored."""
     is_of_a_fold = stage.kind == "export" and split_fold(stage.config)[1]
     return (stage.kind, stage.model, stage.config) if is_of_a_fold else (stage.name,)

@@ -13,7 +13,7 @@ from edgeproof.tasks.stage import Place
 def p99_status(
     protocol: ResolvedStudy, findings: Findings, engine: Place, last: str = "retime"
 ) -> tuple[Literal["met", "missed", "open"] | None, float | None]:
-    """By its `last` timing or else its first, with that p99. No timing or no limit gives no status."""
+    """The status and p99 from the stage `last`, or else from `benchmark`. No limit gives no status."""
     timings = (findings.info(Goal(kind, engine), BenchmarkInfo) for kind in (last, "benchmark"))
     timing, needs = next(filter(None, timings), None), protocol.requirements
     if timing is None or timing.p99_ms is None or timing.p99_low_ms is None:
@@ -28,7 +28,7 @@ def p99_status(
 
 
 def retiming(protocol: ResolvedStudy, findings: Findings, engines: Iterable[Place]) -> list[Goal]:
-    """Those that are due or done. Each engine gets one at most, which keeps its bound valid."""
+    """Second timings that are needed or have ended. A third would make the bound on p99 invalid."""
     goals = [Goal("retime", engine) for engine in engines]
     return [
         goal

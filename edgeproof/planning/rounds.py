@@ -80,7 +80,7 @@ def read_findings(connection: Connection, run_id: int) -> Findings:
 
 
 def _first_attempt(connection: Connection, result_id: int) -> Any:
-    """The audit runs anew each time. It counts as when it first gave these outputs, so a repeat is alike."""
+    """The attempt that first gave these outputs. The audit reruns, but a policy must see the same time."""
     mine = select(output.c.sha256).where(output.c.result_id == result_id)
     first = select(func.min(output.c.result_id)).where(output.c.sha256.in_(mine)).scalar_subquery()
     query = select(attempt).join(result, result.c.attempt_id == attempt.c.attempt_id)

@@ -145,7 +145,7 @@ def _with_ranges(db: Database, file: ModelFile) -> ModelFile:
 
 
 def _graph_of_engine(db: Database, shipment: Shipment) -> str:
-    """The stage `build` stores the graph that it was given. Before it did, that is found from its input."""
+    """The graph that the engine was built from. Older runs did not store it, so it is made again."""
     run_id, place = shipment.evidence.run_id, {"seed": shipment.seed, **shipment.key._asdict()}
     if stored := runs.artifact(db, run_id, "build", "graph", **place):
         return stored

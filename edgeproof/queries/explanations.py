@@ -21,7 +21,7 @@ def load_explanation(db: Database, run_id: int) -> Explanation | None:
 
 
 def explanation_of(db: Database, sha256: str | None, file_run_id: int) -> Explanation | None:
-    """The file's latest, preferably on its validation images. Another run may ask other things of it."""
+    """The latest for that run's file, preferably on validation images. Other runs may set other limits."""
     own = explanation.c
     return _latest(
         db, (own.sha256 == sha256) & (own.file_run_id == file_run_id), own.photographs.is_not(None)
@@ -35,7 +35,7 @@ def with_explanations(db: Database, verdict: Verdict) -> Verdict:
             continue
         place = dict(zip(("model", "config", "target", "precision"), own.name.split("/"), strict=True))
         sha256 = runs.artifact(db, verdict.run_id, "build", "payload", seed=own.seed_to_ship, **place)
-        # What the file depends on holds in every run that makes it. The test with the most defects counts.
+        # Ignoring the marks is a fact about the file, in any run. The test on the most defects decides.
         with_masks = (explanation.c.sha256 == sha256) & explanation.c.n_right.is_not(None)
         if found := _latest(db, with_masks, explanation.c.n_right.desc()):
             target.decision.alarms[:0] = [Alarm(code="ignores_marks", text=text) for text in found.warnings]

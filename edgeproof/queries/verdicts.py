@@ -1,4 +1,6 @@
-"""Reading a run's verdict back."""
+"""Reading a run's verdict back, and the plain study that reproduces a search's winner."""
+
+from typing import NamedTuple
 
 from edgeproof.db import runs
 from edgeproof.db.connect import Database
@@ -6,6 +8,8 @@ from edgeproof.errors import InputError
 from edgeproof.queries.explanations import with_explanations
 from edgeproof.queries.stored import load_json
 from edgeproof.report import older_verdicts
+from edgeproof.study.resolved import ResolvedStudy
+from edgeproof.study.writer import winner_study
 from edgeproof.verdict.schema import FORMAT, Verdict
 
 
@@ -30,3 +34,18 @@ def require_verdict(db: Database, run_id: int) -> Verdict:
             f"Run {run_id} has no verdict yet. `edgeproof status {run_id}` shows where it stands."
         )
     return verdict
+
+
+class Winner(NamedTuple):
+    label: str
+    study: str  # YAML
+
+
+def load_winner(db: Database, run_id: int) -> Winner | None:
+    """Where nothing qualifies, it is the most accurate finalist. None for a run that is no search."""
+    protocol = ResolvedStudy.model_validate(runs.read(db, run_id).protocol)
+    verdict = load_verdict(db, run_id) if protocol.search else None
+    if verdict is None or not verdict.targets[0].candidates:
+        return None
+    best = verdict.targets[0].recommended or verdict.targets[0].candidates[0]
+    return Winner(best.label, winner_study(protocol, best.model, best.config, best.precision))

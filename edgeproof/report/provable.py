@@ -91,7 +91,7 @@ def what_it_can_prove(
 
 
 def _n_files(study: ResolvedStudy) -> int:
-    """Those that will share the 5% of risk. How many finalists a search will have is not known yet."""
+    """How many files share the 5% of risk. A search counts as one, since its finalists are not known."""
     pairs = [
         (model.name, f"{model.name}/{config.name}") for model in study.models for config in study.configs
     ]

@@ -106,7 +106,7 @@ def obstacle(check: Check) -> str:
 
 
 def tightest_limits(candidate: Candidate) -> str:
-    """What is established in place of the limits that are open. Empty if none is."""
+    """For each limit that is too close to call, the tightest one that the evidence does establish."""
     limits = [
         f"{check.need.label} {check.metric.side} {words.tightest(check.worst, check.metric.is_ceiling)}"
         for check in candidate.checks

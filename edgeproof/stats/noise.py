@@ -1,7 +1,6 @@
 """The two things that make an accuracy vary: which test images we have, and the training seed."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -119,16 +118,6 @@ class Noise:
             df=self.df * (n_seeds - 1) / (self.n_seeds - 1),
             n_seeds=n_seeds,
         )
-
-
-def units_from_pairs(pairs: Sequence[tuple[int, int]], n_images: int) -> Array | None:
-    """A number for each image, shared by those that a chain of pairs joins. None without any pair."""
-    if not pairs:
-        return None
-    from scipy.sparse import coo_matrix, csgraph
-
-    links = coo_matrix((np.ones(len(pairs)), tuple(np.array(pairs).T)), shape=(n_images, n_images))
-    return np.asarray(csgraph.connected_components(links, directed=False)[1])
 
 
 def unit_sums(values: Array, units: Array | None) -> Array:

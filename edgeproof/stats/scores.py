@@ -1,24 +1,12 @@
-"""From logits to predictions, and from predictions to scores."""
+"""From logits to predictions, and the order in which mistakes are shown."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
-
-
-@dataclass(frozen=True)
-class ClassScores:
-    """One entry per class that is a label or a prediction. A class with no test image has a recall of NaN."""
-
-    classes: Integers
-    support: Integers
-    recall: Floats
-    precision: Floats
-    f1: Floats
 
 
 def predict(logits: NDArray[np.float32], labels: Integers) -> tuple[Integers, Floats, Integers]:
@@ -50,13 +38,3 @@ def surest_by_turns(images: Integers, confidence: Floats, labels: Integers) -> l
         seen[labels[image]] += 1
         turns[image] = seen[labels[image]]
     return sorted(turns, key=turns.__getitem__)
-
-
-def class_scores(labels: Integers, predicted: Integers) -> ClassScores:
-    from sklearn.metrics import precision_recall_fscore_support
-
-    classes = np.union1d(labels, predicted)
-    precision, recall, f1, support = precision_recall_fscore_support(
-        labels, predicted, labels=classes, zero_division=0
-    )
-    return ClassScores(classes, support, np.where(support > 0, recall, np.nan), precision, f1)

@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 
-from edgeproof.stats.noise import Array, units_from_pairs
+import numpy as np
+
+from edgeproof.stats.noise import Array
 
 
 def units_of(*columns: Sequence[Hashable], pairs: Sequence[tuple[int, int]] = ()) -> Array | None:
@@ -16,4 +18,9 @@ def units_of(*columns: Sequence[Hashable], pairs: Sequence[tuple[int, int]] = ()
         links += [
             (first[name], at) for at, name in enumerate(names) if name and first.setdefault(name, at) != at
         ]
-    return units_from_pairs(links, len(columns[0]))
+    if not links:
+        return None
+    from scipy.sparse import coo_matrix, csgraph
+
+    graph = coo_matrix((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(columns[0]),) * 2)
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1])

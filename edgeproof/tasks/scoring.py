@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edgeproof.db.tables import scores as tables
 from edgeproof.errors import InputError, StageError
 from edgeproof.images.packs import Pack
-from edgeproof.stats.scores import class_scores, predict, runner_up
+from edgeproof.stats.scores import predict, runner_up
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output
 
@@ -26,6 +26,7 @@ def score(
 ) -> Output:
     """From batches of logits in the pack's order: rows for SQL, and the same as arrays for the verdict."""
     from scipy.special import log_softmax
+    from sklearn.metrics import precision_recall_fscore_support
 
     labels = _labels(pack, classes)
     parts, losses, kept, done = [], [], [], 0
@@ -48,7 +49,10 @@ def score(
         confidence=confidence,
         loss=np.concatenate(losses),
     )
-    by_class = class_scores(labels, predicted)
+    present = np.union1d(labels, predicted)
+    precision, recall, f1, support = precision_recall_fscore_support(
+        labels, predicted, labels=present, zero_division=0
+    )
     summary = {
         "runtime": runtime,
         "emulated": emulated,
@@ -56,17 +60,17 @@ def score(
         "n_correct": int((rank == 1).sum()),
         "top1": float((rank == 1).mean()),
         "top5": float((rank <= 5).mean()) if len(classes) > 5 else None,
-        "macro_top1": float(np.nanmean(by_class.recall)),
+        "macro_top1": float(np.nanmean(np.where(support > 0, recall, np.nan))),
     }
     class_rows = (
         {
             "class_name": classes[index],
-            "support": int(by_class.support[i]),
-            "class_recall": float(by_class.recall[i]) if by_class.support[i] else None,
-            "class_precision": float(by_class.precision[i]),
-            "f1": float(by_class.f1[i]),
+            "support": int(support[i]),
+            "class_recall": float(recall[i]) if support[i] else None,
+            "class_precision": float(precision[i]),
+            "f1": float(f1[i]),
         }
-        for i, index in enumerate(by_class.classes)
+        for i, index in enumerate(present)
     )
     confusion_rows = (
         {"label": classes[label], "predicted": classes[guess], "n_images": count}

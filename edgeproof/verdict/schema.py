@@ -281,7 +281,7 @@ class Candidate(Scores):
 
 
 class Alarm(BaseModel):
-    """What must be read together with a recommendation."""
+    """A warning that is shown with the recommendation."""
 
     code: Literal[
         "at_chance",

@@ -23,5 +23,5 @@ def config_settings(config: Config) -> dict[str, Setting]:
 
 
 def changed_settings(a: Mapping[str, Setting], b: Mapping[str, Setting]) -> list[str]:
-    """The causes alone: another `augment` is one change, not eight."""
+    """Without those that only follow from another: a different `augment` is one change, not eight."""
     return [key for key in a if a[key].value != b[key].value and a[key].written != b[key].written]

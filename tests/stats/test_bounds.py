@@ -6,8 +6,8 @@ from benchmarks.error_rates import simulate
 from edgeproof.metrics import METRICS, Requirement
 from edgeproof.stats.bounds import Kept, Share, WorstClass, macro_share
 from edgeproof.stats.guessing import chance_of_guessing
-from edgeproof.stats.noise import units_from_pairs
 from edgeproof.stats.settle import Remedy, remedy
+from edgeproof.stats.units import units_of
 
 
 def against_floor(low, high, floor):
@@ -34,7 +34,7 @@ def test_perfect_and_hopeless_scores_still_have_bounds():
 
 
 def test_a_chain_of_copies_is_one_unit():
-    units = units_from_pairs([(i, i + 100) for i in range(200)], 300)
+    units = units_of([""] * 300, pairs=[(i, i + 100) for i in range(200)])
     assert Share.of(np.tile(right(90, 100), 3), units).bounds(0.05) == pytest.approx(
         Share.of(right(90, 100)).bounds(0.05)
     )
