@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from PIL import ImageOps
@@ -122,7 +124,7 @@ def run_audit(file, machine):
     return rows(stage)[0]
 
 
-def test_the_stage_stops_or_drops_as_the_study_says_and_records_what_it_found(root, tmp_path, home):
+def test_the_stage_stops_or_drops_as_the_study_says_and_records_what_it_found(root, tmp_path, home, browser):  # noqa: F811
     write(root, {"test/a/same.png": 1, "train/a/bad.png": b""})
     paths = [*FILES, ODD, "test/a/same.png", "train/a/bad.png"]
     lines = [
@@ -156,6 +158,21 @@ def test_the_stage_stops_or_drops_as_the_study_says_and_records_what_it_found(ro
     # Only train differs between the two runs, so the other splits are stored once.
     with connect().read() as connection:
         assert len(connection.execute(image.select()).all()) == len(everything) + 3
+
+    # The command stores nothing, but its page has the figures that the study's views have.
+    file = study(tmp_path, root / "list.csv", on_leak="keep", on_unreadable="skip")
+    assert main(["audit", str(file), "--html", str(tmp_path / "page.html")]) == 1
+    with open_page(browser, tmp_path / "page.html") as page:
+        shown = " ".join(page.locator(".facts, .summary p, figcaption :not(.path)").all_inner_texts())
+    count = Counter(split for _, split in view("path, split", "images", kept))
+    leaks = view("kind, similarity", "leaks", kept)
+    near = [f"{similarity:.3f}" for kind, similarity in leaks if kind == "near_duplicate"]
+    counts = len(view("label", "images", kept)), count["train"], count["val"], count["test"]
+    assert re.findall(r"\d[\d.]*", shown) == [
+        *map(str, (*counts, len(leaks) - len(near), len(leaks))),
+        f"{100 * len(leaks) / count['test']:.1f}",
+        *near,
+    ]
 
 
 def test_a_study_keeps_its_splits_on_another_machine_and_in_another_folder(tmp_path, home):

@@ -1,6 +1,7 @@
 """`explain` on a file whose behaviour is known: it answers "spot" to whatever is dark."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from edgeproof.scheduler.machine import Machine
 from tests.browser import browser, open_page  # noqa: F401
 from tests.explain.spots import CLASSES, VIEW, detector, explain, part, write_parts
 from tests.production.support import score
+from tests.report.figures import not_in
 from tests.support import QUICK_TIMING, rows, run_study, without_prefect, write_study
 
 
@@ -100,6 +102,29 @@ def test_its_page_in_the_home_replaces_one_that_an_earlier_release_wrote(found, 
     page.write_text("an earlier page")
     assert main(["report", str(found.run_id), "--html", str(page)]) == 2  # named, it counts as the user's
     assert main(["report", str(found.run_id)]) == 0 and 'id="maps"' in page.read_text()
+
+
+def test_its_page_takes_its_figures_from_the_views_that_it_names(found, tmp_path, browser):  # noqa: F811
+    (file := tmp_path / "page.html").write_text(explanation.render(found, {}), "utf-8")
+    with open_page(browser, file) as page:
+        views = page.locator("footer code").all_inner_texts()[1:]
+        cards = [" ".join(card.locator("p").all_inner_texts()) for card in page.locator(".card").all()]
+        holds = page.locator(".card").evaluate_all("cards => cards.map(card => card.matches('.met'))")
+        sentences = " ".join(page.locator(".decision li").all_inner_texts()[: len(found.findings)])
+    (summary,), conditions = (rows(f"SELECT * FROM {view} WHERE run_id = {found.run_id}") for view in views)
+    by_level = {(row["precision"], row["name"], row["level"]): row for row in conditions}
+    for level, card, is_met in zip(found.conditions, cards, holds, strict=True):
+        own, fp32 = (by_level[precision, level.name, level.level] for precision in ("int8", "fp32"))
+        stored = [f"{row[name]:.1%}" for name in ("missed", "false_rejects") for row in (own, fp32)]
+        assert (re.findall(r"[\d.]+%", card), is_met) == (stored, own["holds"])
+    # No view has these four, and --json does.
+    rest = (
+        found.deletion.hottest_wins.value,
+        found.marked.on,
+        found.marked.on_by_chance,
+        found.marked.survive_by_chance,
+    )
+    assert not_in([summary.values(), rest], sentences) == [] and len(not_in([rest], sentences)) >= 5
 
 
 def test_the_bundle_has_the_map_and_the_range_and_score_holds_the_field_to_it(found, machine, tmp_path):

@@ -24,17 +24,43 @@ def test_a_new_requirement_is_one_file(tmp_path):
     subprocess.run([sys.executable, PLUGINS / "use_it.py"], env=os.environ | {"PYTHONPATH": path}, check=True)
 
 
-def test_a_key_stands_in_at_most_three_source_files():
-    """The other keys, such as top1 and p99_ms, are also the names of measured columns."""
-    sources = [
-        file.read_text("utf-8")
-        for file in PACKAGE.rglob("*")
-        if file.suffix in (".py", ".html", ".sql", ".j2")
-    ]
-    keys = [key for key in METRICS if key.startswith(("max_", "min_", "worst_"))]
-    counts = {key: sum(bool(re.search(rf"\b{key}\b", text)) for text in sources) for key in keys}
-    assert len(counts) >= 7 and max(counts.values()) <= 3, counts
-    assert not [text for text in sources if re.search(r"\.requirement (==|in) \(?[\"']", text)]
+@pytest.fixture(scope="module")
+def sources():
+    files = (file for file in PACKAGE.rglob("*") if file.suffix in (".py", ".html", ".sql", ".j2"))
+    return {file.relative_to(PACKAGE).as_posix(): file.read_text("utf-8") for file in files}
+
+
+def stands_as_a_requirement(key, text):
+    """A key such as top1 or p99_ms also names a measured column. It counts where it means the requirement."""
+    if key.startswith(("max_", "min_", "worst_")):
+        return bool(re.search(rf"\b{key}\b", text))
+    uses = (
+        rf'Metric\(\s*"{key}"',  # its declaration
+        rf'(requirements|needs|limits)("\])?(\.|\["|\.get\("|, "){key}\b',  # reading its limit
+        rf'(\.key|requirement) (==|!=|in|not in) [(\[{{]?("\w+", )*"{key}"',  # telling it from the others
+        rf'(METRICS\[|amount\(|requirement=)"{key}"|"{key}" (not )?in judged',
+    )
+    return any(re.search(use, text) for use in uses)
+
+
+@pytest.mark.parametrize("key", METRICS)
+def test_a_key_stands_in_at_most_three_source_files(key, sources):
+    files = [name for name, text in sources.items() if stands_as_a_requirement(key, text)]
+    assert any(name.startswith("metrics/declared/") for name in files) and len(files) <= 3, files
+
+
+@pytest.mark.parametrize(
+    ("code", "counts"),
+    [
+        ("protocol.requirements.top1", True),
+        ('verdict.protocol["requirements"]["top1"]', True),
+        ('check.requirement in ("top5", "top1")', True),
+        ('metric.key == "top1"', True),
+        ('{"top1": candidate.top1.value}', False),
+    ],
+)
+def test_a_limit_that_is_read_by_its_key_counts_and_a_measured_column_does_not(code, counts):
+    assert stands_as_a_requirement("top1", code) == counts
 
 
 def test_a_study_is_read_without_scipy():

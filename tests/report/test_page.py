@@ -3,7 +3,6 @@
 import base64
 import itertools
 import lzma
-import re
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
 from edgeproof.db.connect import connect
+from edgeproof.db.plans import PlannedCandidate, set_candidates
 from edgeproof.db.tables.audit import leak
 from edgeproof.db.tables.verdict import class_recall
 from edgeproof.queries.evidence import load_evidence
@@ -21,6 +21,8 @@ from edgeproof.report import charts, html
 from edgeproof.report.build import build_verdict
 from edgeproof.report.rows import rows
 from tests.browser import browser, open_page  # noqa: F401
+from tests.report.figures import not_in
+from tests.support import rows as query_home
 from tests.verdict.synthetic import (
     in_sql,
     inspection_evidence,
@@ -58,6 +60,12 @@ def show(browser, tmp_path):  # noqa: F811
             return stack.enter_context(open_page(browser, file, width))
 
         yield opened
+
+
+def open_home(release, home):
+    home.mkdir()
+    stored = Path(__file__).parents[1] / "released" / release / "edgeproof.db.xz"
+    (home / "edgeproof.db").write_bytes(lzma.decompress(stored.read_bytes()))
 
 
 def texts_in(show, picture):
@@ -196,6 +204,8 @@ ROWS = """[...document.querySelectorAll("table tbody tr:not(.remark)")].map(row 
     ([...row.cells[0].querySelectorAll("bdi")].pop() ?? row.cells[0]).textContent,
     [...row.cells].slice(1).map(cell => cell.innerHTML.replace(/<[^>]*>/g, " ")).join(" ")])"""
 
+QUOTED = "('judged', 'inspection', 'production')"
+
 
 @pytest.mark.parametrize("make", [leaky_verdict, inspected, against_production])
 def test_every_figure_is_in_the_view_that_the_page_names_in_a_row_of_the_same_name(show, make):
@@ -208,23 +218,74 @@ def test_every_figure_is_in_the_view_that_the_page_names_in_a_row_of_the_same_na
         name = names.get(name, name)
         found = (row for view in views.split() for row in query(f"SELECT * FROM {view}"))
         own = [row[1:] for row in found if any(f"{cell}/".startswith(f"{name}/") for cell in row)]
-        known = np.array([cell for row in own for cell in row if isinstance(cell, int | float)])
-        return [
-            (name, figure)
-            for figure in re.findall(r"(?<![\w.,])-?\d[\d,]*(?:\.\d+)?", text)
-            if abs(np.append(known, 100 * known) - float(figure.replace(",", ""))).min()
-            > rounding * 10 ** -len(figure.partition(".")[2])
-        ]
+        return [(name, figure) for figure in not_in(own, text, rounding)]
 
     shown = page.evaluate(ROWS)
     named = set(page.locator(".caption code").all_text_contents())
     assert len(shown) > 10 and all(views and set(views.split()) <= named for views, _, _ in shown)
     rounding = 1 if target.subject.inspection else 0.5001  # "at most" is rounded up
     assert [wrong for row in shown for wrong in missing(*row, rounding)] == []
-    tiles = " ".join(page.locator(".tiles dd").all_inner_texts())  # their bounds are rounded outwards
-    assert missing("requirements candidates verdict_figures", target.subject.label, tiles, 1) == []
+
+    def about(label):
+        """What a tile or a sentence about one candidate may quote."""
+        own = f"candidate = '{names[label]}'"
+        return [
+            *query(f"SELECT required, measured, low, high, n_parts FROM requirements WHERE {own}"),
+            *query(f"SELECT *, judged_p99_ms + preprocess_ms FROM candidates WHERE {own}"),
+            *query(f"SELECT value, low, high FROM verdict_figures WHERE {own} AND section IN {QUOTED}"),
+            *query(f"SELECT judged_top1 - (SELECT judged_top1 FROM candidates WHERE {own}) FROM candidates"),
+            *query(
+                "SELECT judged_p99_ms, (SELECT count(*) FROM candidates WHERE status = 'met') FROM candidates"
+            ),
+            (verdict.protocol["min_gain"], target.production and target.production.release),
+        ]
+
+    summary = " ".join(page.locator(".tiles dd, .decision h2, .reason").all_inner_texts())
+    assert len(not_in([(0,)], summary)) >= 5
+    assert not_in(about(target.subject.label), summary, 1) == []  # its bounds are rounded outwards
+    others = [candidate.label for candidate in target.candidates if candidate is not target.recommended]
+    for label, remark in zip(others, page.locator(".remark").all_inner_texts(), strict=True):
+        assert not_in(about(label), remark) == []
     if make is leaky_verdict:  # With its leaks, a figure would be another.
         assert missing("verdict_classes", "class0", "100") and not missing("verdict_classes", "class0", "88")
+
+
+@pytest.mark.parametrize(("included", "p99"), [(True, "14 ms"), (False, "10 ms")])
+def test_with_no_limit_on_p99_the_tile_the_sentence_and_the_charts_give_one_figure(
+    drawn, monkeypatch, included, p99
+):
+    verdict, target, colours = to_chart({"net": (10, 4)}, include_preprocessing=included)
+    for chart, size in ((charts.accuracy_against_latency, 7), (charts.latency_spread, 5)):
+        (mark,) = (line for line in chart(verdict, target, colours).lines if line.get_markersize() == size)
+        assert f"{mark.get_xdata()[0]:g} ms" == p99
+    words = f"{'including' if included else 'excluding'} 4 ms of preprocessing"
+    assert f"a p99 of {p99} {words}" in target.decision.reason
+    monkeypatch.setattr(charts, "render", lambda *_: None)
+    assert f"<dt>p99 latency</dt><dd>{p99}</dd><dd>{words}</dd>" in html.render(verdict, {})
+
+
+def test_a_search_has_its_table_and_its_account_in_views(show, home):
+    open_home("af79209", home)
+    dropped = [
+        PlannedCandidate("small", "step9", "cpu", "int8", [0], "It fell behind.", 0.4567, 12.345),
+        PlannedCandidate("small", "untrained-96px", "cpu", "fp32", [0], "It is too slow.", None, 345.6),
+    ]
+    with connect().write() as connection:
+        set_candidates(connection, 5, 1, dropped)
+    page = show(build_verdict(load_evidence(connect(), 5)))
+    tried = query_home("SELECT * FROM planned_candidates WHERE run_id = 5")
+    by_name = {f"{row['model']}/{row['config']} {row['precision'].upper()}": row for row in tried}
+    shown = page.locator(".tried tbody tr").evaluate_all(
+        "rows => rows.map(r => [...r.cells].map(c => c.innerText))"
+    )
+    assert len(shown) == len(tried) == 3
+    for _, name, top1, p99, outcome in shown:
+        row = by_name[name]
+        assert (bool(top1), bool(p99)) == (row["val_top1"] is not None, row["p99_ms"] is not None)
+        assert not_in([(row["val_top1"] or 0,)], top1) + not_in([(row["p99_ms"] or 0,)], p99) == []
+        assert outcome == row["reason"] if row["reason"] else outcome.startswith("A finalist")
+    *_, last = query_home("SELECT summary FROM rounds WHERE run_id = 5 ORDER BY round")
+    assert page.locator("#search .lead").inner_text() == last["summary"]
 
 
 def test_an_inspection_leads_with_its_rates_and_shows_every_missed_defect(show):
@@ -257,9 +318,7 @@ def test_the_confidence_under_a_mistake_is_that_of_the_file_that_ships(show):
 
 
 def test_a_leak_is_shown_beside_its_closest_copy(show, home):
-    home.mkdir()
-    stored = Path(__file__).parents[1] / "released" / "0001" / "edgeproof.db.xz"
-    (home / "edgeproof.db").write_bytes(lzma.decompress(stored.read_bytes()))
+    open_home("0001", home)
     with connect().write() as connection:
         for known in connection.execute(leak.select()).mappings().all():
             for match, similarity in {"a": 0.91, "b": 0.99, "c": 0.95, "d": None}.items():
