@@ -6,7 +6,7 @@ from edgeproof.db import plans
 from edgeproof.db.connect import Database
 from edgeproof.db.tables.plan import round_
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.search import SearchRecord, Tried
+from edgeproof.verdict.schema import SearchRecord, Tried
 
 
 def load_search(db: Database, run_id: int, protocol: ResolvedStudy) -> SearchRecord | None:

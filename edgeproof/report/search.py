@@ -2,8 +2,7 @@
 
 from edgeproof.report import requirements, words
 from edgeproof.report.tables import Table
-from edgeproof.verdict.schema import Verdict
-from edgeproof.verdict.search import SearchRecord, Tried
+from edgeproof.verdict.schema import SearchRecord, Tried, Verdict
 
 
 def table(verdict: Verdict, search: SearchRecord) -> Table:

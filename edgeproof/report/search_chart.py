@@ -8,8 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from edgeproof.metrics.declared.accuracy import TOP1
 from edgeproof.report import charts
-from edgeproof.verdict.schema import Verdict
-from edgeproof.verdict.search import SearchRecord
+from edgeproof.verdict.schema import SearchRecord, Verdict
 
 DROPPED: Any = {"marker": "o", "ms": 6, "mfc": "white", "mew": 1.4, "ls": ""}
 FINALIST: Any = {"marker": "*", "ms": 14, "mew": 0.5, "ls": ""}

@@ -15,8 +15,7 @@ from edgeproof.stats.compare import Contrast
 from edgeproof.stats.noise import Array, Sample
 from edgeproof.study.model_file import PRODUCTION
 from edgeproof.study.resolved import ResolvedStudy
-from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, TimingSummary
-from edgeproof.verdict.search import SearchRecord
+from edgeproof.verdict.schema import Environment, Failure, LeakPair, Note, SearchRecord, TimingSummary
 
 
 class Key(NamedTuple):

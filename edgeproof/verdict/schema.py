@@ -17,7 +17,6 @@ from edgeproof.metrics.figures import Figure as Figure
 from edgeproof.metrics.figures import TimingSummary as TimingSummary
 from edgeproof.metrics.metric import Obstacle, Status
 from edgeproof.metrics.rule import FittedRule, Rates
-from edgeproof.verdict.search import SearchRecord
 
 FORMAT = 1
 RULE = 2
@@ -557,6 +556,38 @@ class WeightsUsed(BaseModel):
     published_top5: float | None
     preprocessing: dict[str, str]
     """By config."""
+
+
+class Tried(BaseModel):
+    """One model, size, recipe and precision that a search tried. Nothing here comes from the test split."""
+
+    name: str
+    model: str
+    config: str
+    precision: str
+    val_top1: float | None
+    """None if it was never trained."""
+    p99_ms: float | None
+    """An estimate, unless it was timed in full. It includes preprocessing if the requirement does."""
+    finalist: bool
+    reason: str | None
+    """Why it was dropped."""
+
+
+class SearchRecord(BaseModel):
+    target: str
+    minutes: float
+    ran_out: bool
+    """Whether the budget ended its best training early, so that more time would probably help."""
+    account: str
+    """How it ended, and whether more time or more photographs would help."""
+    tried: list[Tried]
+    """In the order in which the search came to them."""
+
+    @property
+    def ruled_everything_out(self) -> bool:
+        """Whether it timed something, and yet has no finalist."""
+        return any(tried.p99_ms for tried in self.tried) and not any(tried.finalist for tried in self.tried)
 
 
 class Verdict(BaseModel):

@@ -19,8 +19,7 @@ from edgeproof.report.rows import rows
 from edgeproof.study.model_file import ModelFile
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.verdict.evidence import Evidence, Holdout, Key, Results, Scored
-from edgeproof.verdict.schema import Figure, TimingSummary
-from edgeproof.verdict.search import SearchRecord, Tried
+from edgeproof.verdict.schema import Figure, SearchRecord, TimingSummary, Tried
 
 PREPROCESSING = {
     "image_size": 32,
