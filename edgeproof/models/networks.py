@@ -38,7 +38,7 @@ class NetworkSpec(BaseModel):
     image_size: Size | None  # only where the network takes one size
     classes: list[str]
     learned_ranges: list[LearnedRange] = []
-    settings: dict[str, Any] = {}  # a Hugging Face model's, for its library
+    settings: dict[str, Any] = {}  # of its architecture, for its library
     n_channels: int = 3
     preprocessing: Preprocessing | None = None  # what it was trained with, if it was trained here
 

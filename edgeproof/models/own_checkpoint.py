@@ -17,6 +17,8 @@ def describe_checkpoint(architecture: Weights, model: Model) -> Weights:
     assert model.checkpoint
     path = model.checkpoint
     checkpoint, ours = read_checkpoint(path), our_spec(path)
+    if ours and ours.library == "timm":  # its tensors would fit another pooling just as well
+        architecture = architecture.model_copy(update={"settings": ours.settings or architecture.settings})
     stated, stored = model.preprocessing or OwnPreprocessing(), ours.preprocessing if ours else None
     crop_ratio = stored.crop_ratio if stored else architecture.crop_ratio
     preprocessing = stated.applied_to(stored or architecture.preprocessing, crop_ratio)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeproof.errors import InputError
-from edgeproof.study.model import Model, Weights
+from edgeproof.study.model import MAX_POOLING, Model, Weights
 from edgeproof.study.preprocessing import Preprocessing, scaled
 
 # Every set of weights of one architecture, by tag, with the library's default first.
@@ -33,10 +33,14 @@ def resolve(model: Model) -> Weights:
         raise InputError(_no_library(model.weights))
     architecture, _, tag = name.lower().replace("/", ".").partition(".")
     choices = _LIBRARIES[library](architecture)
-    default = next(iter(choices.values()))
     if tag not in ("", "default", *choices):
         raise InputError(f'{architecture} has no weights called "{name[-len(tag) :]}".\n{_listed(choices)}')
-    chosen = choices.get(tag, default)
+    if model.pooling:
+        _require_max_pooling(architecture)
+        choices = {
+            key: weights.model_copy(update={"settings": MAX_POOLING}) for key, weights in choices.items()
+        }
+    chosen = choices.get(tag) or next(iter(choices.values()))
     bare = {"name": f"{library}:{architecture}", **dict.fromkeys(_ABOUT_PRETRAINING)}
 
     if model.checkpoint:
@@ -101,6 +105,18 @@ def _timm(architecture: str) -> Choices:
             licence=cfg.license,
         )
     return choices
+
+
+def _require_max_pooling(architecture: str) -> None:
+    import timm
+    from timm.layers.adaptive_avgmax_pool import FastAdaptiveMaxPool
+
+    try:
+        layers = list(timm.create_model(architecture, **MAX_POOLING).modules())
+    except (AssertionError, TypeError, ValueError):
+        layers = []
+    if not any(isinstance(layer, FastAdaptiveMaxPool) for layer in layers):
+        raise InputError(f"{architecture} cannot pool by the maximum. Remove `pooling`.")
 
 
 def timm_preprocessing(cfg: Any) -> Preprocessing:

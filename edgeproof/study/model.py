@@ -30,6 +30,9 @@ from edgeproof.study.preprocessing import (
 )
 from edgeproof.study.section import Name, Precision, Section, UserPath, _absolute
 
+# The settings for `pooling: max`. This form of it is exported as one ReduceMax, at any input size.
+MAX_POOLING = {"global_pool": "fastmax"}
+
 
 def _three(value: Any) -> Any:
     values = value if isinstance(value, list | tuple) else [value]
@@ -126,6 +129,8 @@ class Model(Section):
     or "onnx:model.onnx". "production" goes on from the file in production."""
     pretrained: bool = True
     """False starts from random weights."""
+    pooling: Literal["max"] | None = None
+    """`max` takes each feature where the picture shows it most, not its mean, so a small defect counts."""
     checkpoint: UserPath | None = None
     """Your own weights for that architecture: a safetensors file or a state dict."""
     labels: list[Annotated[str, Field(coerce_numbers_to_str=True)]] | UserPath | None = None
@@ -160,6 +165,8 @@ class Model(Section):
             raise ValueError("An ONNX file holds its own weights. Remove `checkpoint`.")
         if self.output and not self.weights.startswith("onnx:"):
             raise ValueError("`output` chooses among the outputs of an ONNX file. Remove it.")
+        if self.pooling and not self.weights.strip().lower().startswith("timm:"):
+            raise ValueError("`pooling` can be set only for timm's models. Remove it.")
         if self.entry and not self.checkpoint:
             raise ValueError("`entry` chooses among the networks in a `checkpoint`. Remove it.")
         if self.is_own_file and not self.pretrained:
@@ -205,7 +212,7 @@ class Weights(BaseModel):
     frame_aspect: float | None = None
     size_is_known: bool = True  # False where a checkpoint does not say, and its architecture's size is used
 
-    settings: dict[str, Any] = {}  # what a Hugging Face model's config.json says of its architecture
+    settings: dict[str, Any] = {}  # of its architecture: its pooling, or a Hugging Face model's config.json
     revision: str | None = None  # the commit of its repository
     entry: str | None = None  # which of a checkpoint's networks, where it has several
 

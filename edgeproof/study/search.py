@@ -16,13 +16,15 @@ class CatalogueModel:
     # On pictures like their own, some networks gain more from fine-tuning than others. A probe's errors are
     # multiplied by this.
     probe_factor: float = 1.0
+    pooling: Literal["max"] | None = None
 
 
-# In the order in which they are tried. Each one's licence allows commercial use: `edgeproof weights NAME`.
+# In the order in which they are tried. The first is strong on objects even at a small size. The second is
+# light enough to look for small defects at a large one. Each one's licence allows commercial use.
 CATALOGUE = {
     "convnext-t": CatalogueModel("timm:convnext_tiny.in12k_ft_in1k", 2e-4, 0.58),
+    "mobilenetv3-l": CatalogueModel("timm:mobilenetv3_large_100.ra_in1k", 7e-4, pooling="max"),
     "efficientnet-b0": CatalogueModel("timm:efficientnet_b0.ra_in1k", 1e-3, 0.95),
-    "mobilenetv3-l": CatalogueModel("timm:mobilenetv3_large_100.ra_in1k", 7e-4),
     "dinov2-s": CatalogueModel("timm:vit_small_patch14_dinov2.lvd142m", 4e-5, 1.2),
     "resnet18": CatalogueModel("timm:resnet18.a1_in1k", 1.5e-3),
     "mobilenetv4-s": CatalogueModel("timm:mobilenetv4_conv_small.e2400_r224_in1k", 7e-4),
@@ -69,6 +71,9 @@ def with_search_defaults(keys: dict[str, Any]) -> dict[str, Any]:
         keys = keys | {"dataset": {"min_val_images": VALIDATION_IMAGES} | dataset}
     return keys | {
         "models": keys.get("models")
-        or [{"name": name, "weights": model.weights} for name, model in CATALOGUE.items()],
+        or [
+            {"name": name, "weights": model.weights, "pooling": model.pooling}
+            for name, model in CATALOGUE.items()
+        ],
         "configs": keys.get("configs") or [OPEN_RECIPE],
     }
