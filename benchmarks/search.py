@@ -2,9 +2,8 @@
 
     python -m benchmarks.search DATA... [--minutes 10] [--split-seeds 0 1 2] [--methods find plain dinov2]
 
-Each search gets a home of its own, so it reuses nothing, and the peers read their splits from there. With
-`--homes`, those are kept, and a later call can run the peers alone. Download the weights first, and leave
-the machine alone meanwhile.
+Each search gets a home of its own, so it reuses nothing. With `--homes`, those are kept. The peers get the
+splits that the search makes. Download the weights first, and leave the machine alone meanwhile.
 """
 
 import argparse
@@ -19,6 +18,9 @@ from pathlib import Path
 import pandas as pd
 
 import edgeproof
+from edgeproof.data.audit.run import audit
+from edgeproof.study.dataset import Dataset
+from edgeproof.study.search import VALIDATION_IMAGES
 from edgeproof.study.writer import search_study
 
 P99_MS = 30
@@ -35,6 +37,10 @@ def find(data: Path, home: Path, minutes: float, split_seed: int) -> dict:
     started = time.monotonic()
     subprocess.run([sys.executable, "-m", "edgeproof", *map(str, command)], stdout=sys.stderr, check=True)
     seconds = time.monotonic() - started
+    tested = _of_last_run("path FROM images", "split = 'test'").path
+    assert set(tested) == set(splits_of(data, split_seed).query("split == 'test'").path), (
+        "not the peers' split"
+    )
     (trained,) = _of_last_run("sum(seconds) FROM stages", "kind = 'fine_tune'").iloc[0]
     best = _of_last_run("top1, macro_top1, p99_ms, model, config FROM results").iloc[0]
     return {
@@ -47,8 +53,15 @@ def find(data: Path, home: Path, minutes: float, split_seed: int) -> dict:
     }
 
 
-def peer(name: str, data: Path, minutes: float) -> dict:
-    images, started = _of_last_run("path, label, split FROM images").sort_values("path"), time.monotonic()
+def splits_of(data: Path, split_seed: int) -> pd.DataFrame:
+    found = audit(Dataset(path=data, split_seed=split_seed, min_val_images=VALIDATION_IMAGES, on_leak="drop"))
+    splits = ("train", "val", "test")
+    rows = [(item.path, item.label, split) for split in splits for item in found.manifest(split).images]
+    return pd.DataFrame(sorted(rows), columns=["path", "label", "split"])
+
+
+def peer(name: str, data: Path, minutes: float, split_seed: int) -> dict:
+    images, started = splits_of(data, split_seed), time.monotonic()
     from benchmarks import peers  # on the clock, as the search's imports are
 
     labels = images.label[images.split == "test"]
@@ -72,13 +85,14 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for data, seed, method in product(arguments.data, arguments.split_seeds, arguments.methods):
-            home = (arguments.homes or Path(scratch)).absolute() / (data.name + f"-{seed}" * bool(seed))
+            name = f"{data.name}-{seed}" if method == "find" else "peers"
+            home = (arguments.homes or Path(scratch)).absolute() / name
             os.environ["EDGEPROOF_HOME"] = str(home)
             home.parent.mkdir(parents=True, exist_ok=True)
             if method == "find":
                 found = find(data.absolute(), home, arguments.minutes, seed)
             else:
-                found = peer(method, data, arguments.minutes)
+                found = peer(method, data.absolute(), arguments.minutes, seed)
             figures = (
                 f"{key} {value:.3f}" if isinstance(value, float) else value for key, value in found.items()
             )
