@@ -53,7 +53,7 @@ def _dry_run(study: Path, remeasure: bool, json: bool) -> int:
     for line in provable:
         out.print(line, soft_wrap=True)
     if expected.n_bytes is None:
-        out.print(f"The study is sound. A search decides on its stages as it goes. {expected}")
+        out.print(f"The study has no mistakes. {expected.budget} It decides on its stages as it goes.")
         return 0
     missing = [stage for stage in stages if not stage["reused"]]
     print_table(["to run", "pool"], [(stage["name"], stage["pool"] or "this machine") for stage in missing])

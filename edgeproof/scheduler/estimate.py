@@ -16,6 +16,7 @@ from edgeproof.planning.facts import Facts, Registered
 from edgeproof.planning.plan import plan
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.rounds import read_findings
+from edgeproof.planning.search import account
 from edgeproof.scheduler import shares
 from edgeproof.scheduler.clock import duration
 from edgeproof.scheduler.machine import Machine
@@ -35,6 +36,7 @@ class Expected:
     seconds: float
     n_bytes: int | None  # None for a search, which decides as it goes
     is_whole: bool = True  # False where some stages run on other machines, or could not be probed
+    budget: str = ""  # a search's, and whether that is enough
 
     def __str__(self) -> str:
         if self.n_bytes is None:
@@ -60,7 +62,7 @@ def expect(
     protocol: ResolvedStudy, missing: Sequence[PlannedStage], counts: dict[str, int], machine: Machine
 ) -> Expected:
     if protocol.search:
-        return Expected(60 * protocol.search.minutes, None)
+        return Expected(60 * protocol.search.minutes, None, budget=account.at_the_start(protocol))
     seconds = n_bytes = 0.0
     is_whole = True
     busy_cores = max(1.0, BUSY_SHARE * min(shares.cores(), 2 * shares.MOST_TRAINING_THREADS))

@@ -153,7 +153,7 @@ def closing_seconds(files: Sequence[Workload], is_timed: bool) -> float:
     steps: list[tuple[str, Workload, str | None]] = [("export", files[0], None)]
     if files[0].config.qat_epochs:
         steps.append(("qat", files[0], None))
-    if files[0].protocol.requirements.fp32_kept is not None:
+    if "conversion" in files[0].protocol.requirements.topics:
         steps.append(("reference", files[0], None))
     for load in files:
         kinds = ["calibrate", "quantize"] * (load.place.precision == "int8")

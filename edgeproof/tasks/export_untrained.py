@@ -54,7 +54,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="export_untrained",
     version=1,
     scope=("model", "config", "target", "precision"),
     work=_work,

@@ -199,7 +199,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="fine_tune",
     version=4,
     scope=("model", "config", "seed"),
     work=_work,

@@ -53,7 +53,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="linear_probe",
     version=1,
     scope=("model", "config"),
     work=_work,

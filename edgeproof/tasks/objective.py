@@ -61,7 +61,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="objective",
     version=1,
     scope=("model", "config", "seed", "target", "precision"),
     work=_work,

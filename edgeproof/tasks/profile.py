@@ -26,7 +26,6 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    name="profile",
     version=1,
     scope=("model", "config"),
     work=_work,

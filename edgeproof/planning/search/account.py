@@ -6,26 +6,31 @@ from dataclasses import replace
 
 from edgeproof.db.plans import PlannedCandidate
 from edgeproof.db.tables.search import ValidationScore
-from edgeproof.planning.search.budget import START_SECONDS, Budget
+from edgeproof.planning.search.budget import START_SECONDS
 from edgeproof.planning.search.finals import Finalist
 from edgeproof.planning.search.search import PLENTY, Search
 from edgeproof.planning.search.trials import Rung, ranked
+from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import costs
 from edgeproof.tasks.objective import aims
 
 GOOD_ENOUGH = 0.95  # where no requirement asks for more, a score that calls for no advice
 FEW_PARTS, WEAK_RECALL, MOST_CLASSES = 50, 0.8, 3
 LEAST_OVERHEAD = 60.0  # seconds, to audit a small dataset, and to time, export and judge one model
+FOLD_OVERHEAD = 20.0  # for each further fold
 MOVES = {"flip": "mirrored", "vertical_flip": "flipped upside down", "turns": "turned"}
 
 
-def at_the_start(budget: Budget) -> str:
-    said = f"A search of {budget.seconds / 60:g} minutes."
-    overhead = START_SECONDS + LEAST_OVERHEAD + costs.build_seconds(budget.target)
-    if budget.seconds < 2 * overhead:
+def at_the_start(protocol: ResolvedStudy) -> str:
+    assert protocol.search
+    minutes, n_folds = protocol.search.minutes, protocol.dataset.folds or 1
+    said, build = f"A search of {minutes:g} minutes.", costs.build_seconds(protocol.targets[0])
+    turns = math.ceil((n_folds - 1) / protocol.search.n_trainers)
+    overhead = (START_SECONDS + LEAST_OVERHEAD + build + turns * (FOLD_OVERHEAD + build)) / 60
+    if minutes < 2 * overhead:
         said += (
-            f" That is too short for a useful model: all but training takes {overhead / 60:.1f} minutes or"
-            f" more. Give it at least {math.ceil(3 * overhead / 60)}."
+            f" That is too short for a useful model: all but training takes {overhead:.1f} minutes or"
+            f" more. Give it at least {math.ceil(3 * overhead)}."
         )
     return said
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edgeproof.db.tables.search import ValidationScore
+from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.planning.latency import p99_status
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.search import SIDES, Search
@@ -63,7 +64,7 @@ def _files_of(search: Search, trial: Trial) -> list[Finalist]:
 def _shrunk(search: Search, trial: Trial) -> Trial | None:
     """A trial that its full timing found too slow, trained on for a little at a size that should do."""
     protocol, network = search.budget.protocol, trial.network
-    weights, limit = protocol.weights[trial.model], search.needs.p99_ms
+    weights, limit = protocol.weights[trial.model], search.needs.limit(LATENCY)
     status, p99_ms = p99_status(protocol, search.budget.findings, _place(search, trial, network.precision))
     if status != "missed" or not (p99_ms and limit) or weights.sizes != "any" or network.base.image_size:
         return None

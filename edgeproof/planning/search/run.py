@@ -16,7 +16,7 @@ from edgeproof.study.resolved import ResolvedStudy
 def decide(protocol: ResolvedStudy, findings: Findings) -> Round:
     budget, data = Budget(protocol, findings), findings.info(Goal("audit"), AuditInfo)
     if data is None:
-        return Round(account.at_the_start(budget), [Goal("audit")])
+        return Round(account.at_the_start(protocol), [Goal("audit")])
     budget.need(Goal("audit"))
     search, given, target = Search(budget, data), _given(protocol), budget.target.name
     try:
@@ -42,7 +42,7 @@ def decide(protocol: ResolvedStudy, findings: Findings) -> Round:
     finalists = [*chosen, *elsewhere, *given]
     # Finalists are scored once each. PyTorch's own score is added only where a requirement rests on it.
     goals = judging(
-        budget.protocol, findings, finalists, with_reference=protocol.requirements.fp32_kept is not None
+        budget.protocol, findings, finalists, with_reference="conversion" in protocol.requirements.topics
     )
     # Failed stages are forgiven, unless the search found no file at all: then the run fails.
     forgiven = budget.failed if chosen else []

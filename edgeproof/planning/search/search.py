@@ -46,8 +46,7 @@ class Search:
         # A network needs about this many images, repeats included, to adapt at all.
         self.enough_images = min(max(6 * data.counts["train"], 4000), 12_000)
         self._wants_speed = budget.protocol.prefer != "accuracy"
-        topics = {need.metric.topic for need in self.needs.listed}
-        self._has_limits = bool(topics & {"speed", "size"}) or self._wants_speed
+        self._has_limits = bool(self.needs.topics & {"speed", "size"}) or self._wants_speed
 
     def run(self) -> None:
         self._open()

@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field
 
 from edgeproof.db.tables.search import NetworkProfile, QuickTiming
+from edgeproof.metrics.declared.device import LATENCY, SIZE, THROUGHPUT
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.budget import Budget
 from edgeproof.study.config import Config
@@ -38,12 +39,12 @@ class Speed:
 
     def fault(self, needs: Requirements) -> str | None:
         """The limit that it misses."""
-        if needs.p99_ms and self.p99_ms > needs.p99_ms:
-            return f"its p99 would be about {self.p99_ms:.3g} ms, over the limit of {needs.p99_ms:g}"
-        if needs.images_per_s and self.images_per_s < 1.1 * needs.images_per_s:
-            return f"its {self.images_per_s:.0f} images a second are not safely above {needs.images_per_s:g}"
-        if needs.size_mb and self.engine_bytes > needs.size_mb * 1e6:
-            return f"its {self.engine_bytes / 1e6:.3g} MB are over {needs.size_mb:g} MB"
+        if (limit := needs.limit(LATENCY)) and self.p99_ms > limit:
+            return f"its p99 would be about {self.p99_ms:.3g} ms, over the limit of {limit:g}"
+        if (limit := needs.limit(THROUGHPUT)) and self.images_per_s < 1.1 * limit:
+            return f"its {self.images_per_s:.0f} images a second are not safely above {limit:g}"
+        if (limit := needs.limit(SIZE)) and self.engine_bytes > limit * 1e6:
+            return f"its {self.engine_bytes / 1e6:.3g} MB are over {limit:g} MB"
         return None
 
 
