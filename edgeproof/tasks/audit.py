@@ -154,7 +154,7 @@ def _stop_at_identical_images(result: Audit) -> None:
 
 
 STAGE = StageKind(
-    version=3,
+    version=4,
     work=_work,
     params=lambda protocol, place: protocol.dataset,
     libraries=("pillow",),

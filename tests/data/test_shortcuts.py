@@ -10,8 +10,10 @@ from PIL import Image, ImageDraw
 from edgeproof.cli.app import main
 from edgeproof.data.audit.fingerprints import preview
 from edgeproof.data.audit.records import DatasetImage
+from edgeproof.data.audit.run import audit
 from edgeproof.data.audit.shortcuts import find_shortcuts
-from tests.data.images import encoded, write
+from edgeproof.study.dataset import Dataset
+from tests.data.images import encoded, scene, write
 
 COLOURS = [(190, 60, 60), (70, 190, 70), (70, 70, 190), (200, 190, 60)]
 
@@ -67,6 +69,23 @@ def test_a_planted_shortcut_is_named(cue):
 @pytest.mark.parametrize("fills", [False, True])
 def test_products_that_differ_in_colour_raise_no_alarm(fills):
     assert sum(bool(shortcuts_of(seed, fills=fills)) for seed in range(20)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "scenes", "alarm"),
+    [("{n}", 12, True), ("{n}", 2, False), ("part{part}/{n}", 12, False), ("monday/{n}", 24, True)],
+    ids=["many parts", "copies", "small groups", "a large group"],
+)
+def test_the_exposures_of_one_part_count_once(tmp_path, name, scenes, alarm):
+    files = {f"train/ok/{n}.png": scene(n, (64, 64)) for n in range(20)}
+    for n in range(max(12, scenes)):
+        exposure = scene(100 + n % scenes, (80, 64)).point(lambda value, n=n: value + n // 2)
+        files[f"train/bad/{name.format(n=n, part=n % 2)}.png"] = exposure
+    for seed, folder in enumerate(("val/ok", "val/bad", "test/ok", "test/bad"), 200):
+        files[f"{folder}/{seed}.png"] = seed
+    split_by = "group" if "/" in name else "copies"
+    found = audit(Dataset(path=write(tmp_path / "data", files), split_by=split_by, min_val_images=0))
+    assert [shortcut.cue for shortcut in found.shortcuts] == ["image size"] * alarm
 
 
 def test_the_audit_names_it_with_pictures_and_the_region_that_it_advises_removes_it(tmp_path, capsys):

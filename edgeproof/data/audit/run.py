@@ -63,12 +63,18 @@ def audit(
         numbers = {sample.path: unit_of[sample.pixels] for sample in samples if with_units}
         drawn = shortcuts.sample([sample for sample in samples if sample.split == "train"])
         previews = fingerprints.previews([sample.pixels for sample in drawn])
+        formats = [files[sample.path].format for sample in drawn]
+        # The search for copies within train is slow, so it runs only to confirm an alarm.
+        if cues := shortcuts.find_shortcuts(drawn, previews, formats):
+            kept = shortcuts.one_of_each_part(drawn, as_listed, search)
+            cues = shortcuts.find_shortcuts(
+                [drawn[at] for at in kept], previews[kept], [formats[at] for at in kept]
+            )
         objects = unknown.audit_unknown(dataset, others, samples, fingerprints, progress)
 
     # The search for copies had to read the frames before the splits were drawn. Only now is train known.
     chosen = scan.choose_camera(dataset, samples, files)
     warnings += scan.camera_notes(chosen, {sample.path: files[sample.path] for sample in samples})
-    cues = shortcuts.find_shortcuts(drawn, previews, [files[sample.path].format for sample in drawn])
     warnings += [shortcut.warning for shortcut in cues]
     is_ungrouped = finder.by_look and not any(sample.group for sample in samples)
     if is_ungrouped and drawn and shortcuts.share_a_template(previews):

@@ -14,10 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeproof.data.audit.records import Cue, DatasetImage, Shortcut
+from edgeproof.data.audit.units import Search, group_links, joined
 from edgeproof.data.copies.pictures import Mask, Pixels
 
 MOST_OF_A_CLASS = 200
 MOST_CLASSES = 100
+MOST_OF_A_PART = 20
+"""A larger group or set of copies is taken to hold many parts, as a day's photographs do."""
 FAR_BETTER = ((5, 10, 30), (0.85, 0.93, 0.99))
 """The least score, by the number of classes: among many products, some really are the reddest."""
 GOES_ALONG = 0.78
@@ -56,6 +59,21 @@ def sample(images: Sequence[DatasetImage]) -> list[DatasetImage]:
         by_class[image.label].append(image)
     largest = sorted(by_class.values(), key=len, reverse=True)[:MOST_CLASSES]
     return [image for members in largest for image in members[:MOST_OF_A_CLASS]]
+
+
+def one_of_each_part(
+    drawn: Sequence[DatasetImage], listed: Sequence[DatasetImage], search: Search
+) -> list[int]:
+    """Positions in `drawn`. Six exposures of one cracked part are no more evidence than one of them.
+
+    `listed` has the dataset's own groups, without the blocks that `split_by` cuts.
+    """
+    pictures, sizes = {image.pixels for image in listed}, Counter(image.group for image in listed)
+    grouped = [image for image in listed if sizes[image.group] <= MOST_OF_A_PART]
+    links = [*search({image.pixels for image in drawn}), *group_links(grouped, pictures)]
+    units = (unit for unit in joined(pictures, links, seed=0) if len(unit) <= MOST_OF_A_PART)
+    part = {pixels: unit[0] for unit in units for pixels in unit}
+    return sorted({(part.get(i.pixels, i.pixels), i.label): at for at, i in enumerate(drawn)}.values())
 
 
 def find_shortcuts(
