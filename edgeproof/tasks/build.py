@@ -54,7 +54,6 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-
     target, precision = job.protocol.target(job.place.target), str(job.place.precision)
     graph, path = graph_to_build(job, precision), job.scratch / "engine"
     file = job.protocol.released(job.place.config)
@@ -88,7 +87,6 @@ def _work(job: Job) -> Output:
 
 
 def _still_loadable(job: Job, rig: Rig, engine: str) -> Built | None:
-
     header, payload = engine_file.read(job.artifacts.fetch(engine), job.artifacts.fetch)
     if (header.runtime, header.identity) != (rig.runtime, rig.describe().identity):
         return None

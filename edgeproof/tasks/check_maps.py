@@ -28,7 +28,6 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-
     from edgeproof.explain import covering, truth
     from edgeproof.explain.robustness import Scorer
 

@@ -21,7 +21,6 @@ def _file(protocol: ResolvedStudy, place: Place) -> ModelFile:
 
 
 def _work(job: Job) -> Output:
-
     import onnx
 
     from edgeproof.explain.class_maps import MAPS, grid_of, with_maps

@@ -28,7 +28,6 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
 
 
 def _work(job: Job) -> Output:
-
     from edgeproof.models.check_preprocessing import check_preprocessing
     from edgeproof.quantize.fidelity import SampleImages
 

@@ -49,7 +49,6 @@ def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
 
 
 def _work(job: Job) -> Output:
-
     from edgeproof.explain import robustness, truth
     from edgeproof.explain.gallery import MapGallery
     from edgeproof.images.conditions import CONDITIONS, LEVELS, UNCHANGED
@@ -118,7 +117,6 @@ def _work(job: Job) -> Output:
 
 
 def _scorer(job: Job, file: ModelFile) -> Scorer:
-
     from edgeproof.explain.robustness import Scorer
     from edgeproof.stats.units import units_of
 
@@ -141,7 +139,6 @@ def _suggest_a_study(job: Job, file: ModelFile, found: Explanation) -> None:
 
 
 def _rows(found: Explanation) -> dict[Table, Any]:
-
     summary = dict(found) | dict(found.deletion) | {"maps_are_true": found.deletion.passed}
     summary["pointing_by_chance"] = found.marked and found.marked.near_by_chance
     summary |= {

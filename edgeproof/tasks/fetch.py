@@ -6,7 +6,6 @@ from edgeproof.tasks.stage import Output, StageKind
 
 
 def _work(job: Job) -> Output:
-
     download(job.protocol.weights[str(job.place.model)])
     return Output()
 

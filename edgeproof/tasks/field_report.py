@@ -89,7 +89,6 @@ def _work(job: Job) -> Output:
 
 
 def _field(job: Job, file: ModelFile, photographs: Photographs, unreadable: dict[str, str]) -> Field:
-
     from edgeproof.metrics.outputs import Outputs
     from edgeproof.production.field import Field
     from edgeproof.stats.units import units_of
@@ -113,7 +112,6 @@ def _field(job: Job, file: ModelFile, photographs: Photographs, unreadable: dict
 
 
 def _rows(report: FieldReport, field: Field) -> dict[Table, Any]:
-
     parts = [
         {"position": at, "part": part.column, "value": part.name, "top1": part.top1.value}
         | part.model_dump(include={"n_images", "test_top1", "clearly_worse"})

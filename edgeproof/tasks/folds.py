@@ -22,7 +22,6 @@ def redirected(needed: Input, place: Place) -> Input:
 
 
 def _work(job: Job) -> Output:
-
     dataset, manifests = job.protocol.dataset, [Manifest.read(job.input(split)) for split in SPLITS]
     first, units = (
         Splits(*(manifest.images for manifest in manifests)),

@@ -15,7 +15,6 @@ from edgeproof.tasks.stage import Input, Output, StageKind
 
 
 def _work(job: Job) -> Output:
-
     from edgeproof.explain.marks import in_crop
 
     (file,), wanted, pack = job.protocol.production.values(), job.protocol.explained, job.pack("images")

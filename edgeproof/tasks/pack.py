@@ -56,7 +56,6 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-
     preprocessing = job.protocol.preprocessing(job.place.model, job.place.config)
     images = _images(job)
     unknown = job.protocol.dataset.unknown if job.place.split in UNKNOWN_PARTS else None

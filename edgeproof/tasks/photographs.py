@@ -16,7 +16,6 @@ from edgeproof.tasks.stage import Output, StageKind
 
 
 def _work(job: Job) -> Output:
-
     (file,) = job.protocol.production.values()
     dataset, explained = job.protocol.dataset, job.protocol.explained
     if explained and explained.on_validation:

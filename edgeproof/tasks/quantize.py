@@ -39,7 +39,6 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 
 
 def _work(job: Job) -> Output:
-
     from edgeproof.quantize.calibration import ActivationRanges
     from edgeproof.quantize.fidelity import choose_sample
     from edgeproof.quantize.int8 import Quantizer

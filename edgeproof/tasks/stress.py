@@ -54,7 +54,6 @@ def _params(protocol: ResolvedStudy, _: Place) -> dict[str, int]:
 
 
 def _work(job: Job) -> Output:
-
     from edgeproof.images.conditions import LEVELS, under_each_level
 
     crops = list(islice(job.pack("images").crops(), _params(job.protocol, job.place)["images"]))
