@@ -3,6 +3,10 @@
 from alembic import context
 
 from edgeproof.db.schema import VERSION_TABLE
+from edgeproof.db.tables import metadata
 
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+# With `metadata`, new constraints and indexes are named by its convention, as in a new database.
+context.configure(
+    context.config.attributes["connection"], version_table=VERSION_TABLE, target_metadata=metadata
+)
 context.run_migrations()
