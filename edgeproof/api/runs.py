@@ -185,9 +185,9 @@ def write_winner(run_id: int, study: Path) -> None:
     try:
         write_file(path, winner.study)
     except InputError as error:
-        err.print(f"The winner's study was not written. {error}", soft_wrap=True)
+        err.print(f"The winner's study was not written. {error}")
     else:
-        err.print(f"Wrote {path}, a plain study that reproduces {winner.label}.", soft_wrap=True)
+        err.print(f"Wrote {path}, a plain study that reproduces {winner.label}.")
 
 
 def _plain(value: Any) -> Any:

@@ -137,7 +137,7 @@ def _print_summary(result: "Audit", sentences: list[str]) -> None:
     if result.unknown:
         choose, judge = result.unknown_counts.values()
         sentences.append(f"Unknown objects: {choose:,} help to choose a threshold, and {judge:,} judge it.")
-    out.print("", *sentences, sep="\n", soft_wrap=True)
+    out.print("", *sentences, sep="\n")
     worst = sorted(result.leaks, key=_worst_first)
     if worst:
         out.print()
@@ -148,4 +148,4 @@ def _print_summary(result: "Audit", sentences: list[str]) -> None:
         out.print()
         print_table(("unreadable", "why"), [(finding.path, finding.detail) for finding in unreadable])
     if result.warnings:
-        out.print("", *(f"Note: {warning}" for warning in result.warnings), sep="\n", soft_wrap=True)
+        out.print("", *(f"Note: {warning}" for warning in result.warnings), sep="\n")

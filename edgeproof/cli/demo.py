@@ -17,11 +17,11 @@ def demo(*, json: JsonFlag = False) -> int:
     from edgeproof.system.writing import replace_file
 
     study = write_demo(settings.home() / "demo")
-    err.print(f"Two small networks, three seeds, FP32 and INT8. The study is {study}", soft_wrap=True)
+    err.print(f"Two small networks, three seeds, FP32 and INT8. The study is {study}")
     status, db = run(study, json=json), connect()
     if verdict := load_verdict(db, runs.find(db, "demo").run_id):
         page = study.with_name("report.html")
         replace_file(page, render(verdict, load_thumbnails(db, verdict.run_id)).encode())
-        err.print(f"\nThe report: {page.as_uri()}", soft_wrap=True)
-    err.print("Next, on your own images: edgeproof find FOLDER --top1 0.9 --p99-ms 30", soft_wrap=True)
+        err.print(f"\nThe report: {page.as_uri()}")
+    err.print("Next, on your own images: edgeproof find FOLDER --top1 0.9 --p99-ms 30")
     return status

@@ -33,4 +33,4 @@ def deploy(
     parameters = {"study": snapshot, "remeasure": remeasure, "git_commit": commit}
     page = deployments.deploy_on_schedule(url, run_study, parsed.name, parameters, schedule)
     when = f'on the schedule "{cron}" ({timezone})' if cron else "with no schedule"
-    out.print(f"Deployed {parsed.name} {when}: {page}", soft_wrap=True)
+    out.print(f"Deployed {parsed.name} {when}: {page}")

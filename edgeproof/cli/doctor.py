@@ -40,11 +40,11 @@ def doctor(*, ssh: str | None = None, json: JsonFlag = False) -> int:
         if not json:
             status = check.status.upper() if check.status == "failed" else check.status
             detail = textwrap.indent(check.detail, " " * (STATUS_WIDTH + NAME_WIDTH)).lstrip()
-            out.print(f"{status:{STATUS_WIDTH}}{check.name:{NAME_WIDTH}}{detail}", soft_wrap=True)
+            out.print(f"{status:{STATUS_WIDTH}}{check.name:{NAME_WIDTH}}{detail}")
     failed = list(dict.fromkeys(check.name for check in checks if check.status == "failed"))
     if json:
         print_json({"ok": not failed, "ssh": ssh, "checks": [check._asdict() for check in checks]})
     else:
         ending = f"To fix: {', '.join(failed)}." if failed else f"{ssh or 'This machine'} is ready."
-        out.print(f"\n{ending}", soft_wrap=True)
+        out.print(f"\n{ending}")
     return 1 if failed else 0

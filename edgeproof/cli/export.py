@@ -61,8 +61,7 @@ def export(
     origin = f"release {done.metrics['release']}, " if done.metrics["release"] else ""
     out.print(
         f"Wrote {done.description} ({origin}run {done.metrics['run_id']}), to {to}. "
-        "Its README.md says how to use it.",
-        soft_wrap=True,
+        "Its README.md says how to use it."
     )
 
 

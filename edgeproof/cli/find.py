@@ -43,5 +43,5 @@ def find(
 
     dataset = {"good": good, "region": region, "folds": folds}
     to, listed = write_search(data, dataset, flags.requirements(needs), minutes, ssh, name, to)
-    err.print(f"Wrote {to}.", soft_wrap=True)
+    err.print(f"Wrote {to}.")
     return run(to, dry_run=dry_run, gate=gate, json=json, listed=listed)

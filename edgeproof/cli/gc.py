@@ -67,7 +67,7 @@ def gc(
         return
     what = f"{len(blobs):,} artifacts ({decimal(size)})"
     what += f" and {decimal(cache_size)} of caches" if with_caches else ""
-    out.print(f"Freed {what}." if delete else f"Would free {what}. Add --delete to do it.", soft_wrap=True)
+    out.print(f"Freed {what}." if delete else f"Would free {what}. Add --delete to do it.")
     if not with_caches and (left := sum((disk.idle_cache_files() | disk.idle_dataset_caches()).values())):
         out.print(f"The caches hold {decimal(left)}. Add --caches to empty them too.")
 

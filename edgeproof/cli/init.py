@@ -21,4 +21,4 @@ def init(data: Path, /, *, to: Path = Path("study.yaml"), needs: flags.Requireme
     limits = flags.requirements(needs)
     found = outline(Dataset(path=data))
     write_file(to, starter_study(data, to, len(found.classes), found.counts, limits, found.aspect), "--to")
-    out.print(f"Wrote {to}. Edit it, then: edgeproof run {to}", soft_wrap=True)
+    out.print(f"Wrote {to}. Edit it, then: edgeproof run {to}")

@@ -37,6 +37,5 @@ def migrate(to: str, *, json: JsonFlag = False) -> None:
         f"{target} now holds the history of {source}.\n"
         f"Verified: all {sum(counts.values()):,} rows of {len(counts)} tables read back the same."
         f" Runs: {counts['ep_run']:,}.\n"
-        "To use it, set EDGEPROOF_DATABASE_URL to that address on every machine.",
-        soft_wrap=True,
+        "To use it, set EDGEPROOF_DATABASE_URL to that address on every machine."
     )

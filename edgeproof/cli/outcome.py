@@ -20,7 +20,7 @@ def conclude(run_id: int, json: bool, gate: bool = False) -> int:
         if verdict and (scored or verdict.search):
             out.print()
             terminal.show(verdict, out)
-        out.print(f"\n{tally(status)}", soft_wrap=True)
+        out.print(f"\n{tally(status)}")
         print_failures(status)
     if gate and not (verdict and verdict.qualifies):
         why = verdict.targets[0].decision.headline if verdict else "The run has no verdict."

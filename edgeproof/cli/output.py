@@ -32,7 +32,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         table.add_column(Text(_cell(name)), overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(_cell(cell)) for cell in row))
-    (out if out.is_terminal else PlainConsole(width=10_000)).print(table)
+    (out if out.is_terminal else PlainConsole(width=10_000)).print(table, soft_wrap=False)
 
 
 def _cell(value: Any) -> str:

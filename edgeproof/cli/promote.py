@@ -36,11 +36,11 @@ def promote(
     if json:
         print_json(file.model_dump(include=FACTS) | {"changed": file is not before, "warnings": warnings})
     elif file is before:
-        out.print(f"{what} is in production already, as release {file.release}.", soft_wrap=True)
+        out.print(f"{what} is in production already, as release {file.release}.")
     else:
-        out.print(f"Release {file.release} of {file.study} is in production: {what}.", soft_wrap=True)
+        out.print(f"Release {file.release} of {file.study} is in production: {what}.")
         which = f" --candidate {file.candidate}" * (file.target != shipment.verdict.targets[0].name)
-        out.print(f"To write its bundle: edgeproof export {file.run_id} --to DIR{which}", soft_wrap=True)
+        out.print(f"To write its bundle: edgeproof export {file.run_id} --to DIR{which}")
         if before and (before.run_id, before.candidate) != (file.run_id, file.candidate):
             back = f"edgeproof promote {before.run_id} --candidate {before.candidate}"
-            out.print(f"To roll back: {back}", soft_wrap=True)
+            out.print(f"To roll back: {back}")

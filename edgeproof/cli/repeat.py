@@ -21,8 +21,8 @@ def repeat(bundle: Path, data: Path, /, *, ssh: str | None = None, json: JsonFla
     if json:
         print_json(asdict(found))
     else:
-        out.print(f"\n{found.headline}", style="bold green" if found.same else "bold red", soft_wrap=True)
+        out.print(f"\n{found.headline}", style="bold green" if found.same else "bold red")
         for line in found.differences:
-            out.print(f"- {line}", soft_wrap=True)
+            out.print(f"- {line}")
         out.print(f"Its verdict: edgeproof report {found.run_id}")
     return int(not found.same)

@@ -37,7 +37,7 @@ def run(
 
 
 def _dry_run(study: Path, remeasure: bool, json: bool) -> int:
-    from edgeproof.scheduler.dry_run import dry_run
+    from edgeproof.scheduler.estimate import dry_run
 
     stages, expected, provable = dry_run(study, remeasure)
     if json:
@@ -51,7 +51,7 @@ def _dry_run(study: Path, remeasure: bool, json: bool) -> int:
         )
         return 0
     for line in provable:
-        out.print(line, soft_wrap=True)
+        out.print(line)
     if expected.n_bytes is None:
         out.print(f"The study has no mistakes. {expected.budget} It decides on its stages as it goes.")
         return 0

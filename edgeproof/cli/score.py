@@ -54,7 +54,7 @@ def score(
         from edgeproof.flows.scoring import deploy_scoring
 
         page = deploy_scoring(source, photographs, target, candidate, cron, timezone, every)
-        out.print(f'Scoring is deployed on the schedule "{cron}" ({timezone}): {page}', soft_wrap=True)
+        out.print(f'Scoring is deployed on the schedule "{cron}" ({timezone}): {page}')
         return 0
     if html:
         check_file(html, "--html")
@@ -88,7 +88,7 @@ def show_field_report(
 
     named, html = html, html or settings.home() / "scores" / f"run-{report.run_id}.html"
     if to_label and not report.to_label:
-        err.print(f"{to_label} is not written, because every photograph has a label already.", soft_wrap=True)
+        err.print(f"{to_label} is not written, because every photograph has a label already.")
     to_label = (to_label or html.with_name(f"run-{report.run_id}-to-label.csv")) if report.to_label else None
     thumbnails = load_thumbnails(db, report.run_id) if images else {}
     page = field_page.render(report, thumbnails, to_label)

@@ -37,7 +37,7 @@ def status(run: str | None = None, /, *, json: JsonFlag = False) -> None:
         print_json(found)
         return
     print_table(["id", "stage", "state", "tries", "seconds", "where"], map(_row, found["stages"]))
-    out.print(f"\n{tally(found)}", soft_wrap=True)
+    out.print(f"\n{tally(found)}")
     for pool in found["pools_without_worker"]:
         out.print(f'Pool "{pool}" has no worker. Start one with `edgeproof worker --pool {pool}`.')
     print_failures(found)
@@ -55,7 +55,7 @@ def print_failures(found: dict[str, Any]) -> None:
     for stage in found["stages"]:
         if stage["state"] == "failed":
             out.print(f"\nStage {stage['stage_id']}, {stage['name']}, failed:", style="red")
-            out.print(stage["error"], soft_wrap=True)
+            out.print(stage["error"])
             advice = "Once that is mended, run the study again. It keeps what has finished."
             if stage["retry_helps"] is None or stage["retry_helps"]:
                 advice = (

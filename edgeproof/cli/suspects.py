@@ -45,7 +45,7 @@ def find_suspects(audit: Audit, progress: Callable[[float, str], None]) -> list[
 
 
 def print_suspects(audit: Audit, suspects: Sequence[Suspect]) -> None:
-    out.print("", suspects_summary(audit, suspects), sep="\n", soft_wrap=True)
+    out.print("", suspects_summary(audit, suspects), sep="\n")
     if suspects:
         out.print()
         rows = [(*suspect[:3], f"{suspect.doubt:.2f}") for suspect in suspects[:SHOWN]]

@@ -25,19 +25,19 @@ def up(*, host: str = "127.0.0.1", port: int = 4200, slots: Slots = 1) -> None:
     from edgeproof.flows import up as hub
 
     def print_link(url: str) -> None:
-        out.print(f"To sign in, open this link. It works once: {access.sign_in_link(url)}", soft_wrap=True)
+        out.print(f"To sign in, open this link. It works once: {access.sign_in_link(url)}")
 
     if running := server.own_url():
-        out.print(f"edgeproof is already up: {running.removesuffix('/api')}", soft_wrap=True)
+        out.print(f"edgeproof is already up: {running.removesuffix('/api')}")
         if server.started_url():
             server.reach(running)  # it says so if `up` was given a password that this terminal lacks
             print_link(running)
         return
 
     def ready(url: str, form: str, is_ours: bool) -> None:
-        out.print(f"edgeproof is up: {url.removesuffix('/api')}", soft_wrap=True)
+        out.print(f"edgeproof is up: {url.removesuffix('/api')}")
         if is_ours:
             print_link(url)
-        out.print(f"Start a study: {form}\nCtrl-C stops it.", soft_wrap=True)
+        out.print(f"Start a study: {form}\nCtrl-C stops it.")
 
     hub.up(host, port, slots, ready)

@@ -34,5 +34,5 @@ def weights(name: str, /, *, json: JsonFlag = False) -> int:
         "licence": found.licence,
     }
     lines = [f"  {label:15}{value}" for label, value in facts.items() if value]
-    out.print("\n".join([found.name, *lines]), soft_wrap=True)
+    out.print("\n".join([found.name, *lines]))
     return 0

@@ -33,7 +33,7 @@ def worker(*, pool: str, slots: Slots = 1) -> None:
 
     def ready(facts: dict[str, Any]) -> None:
         devices = "; ".join(f"{runtime} on {device['name']}" for runtime, device in facts["devices"].items())
-        out.print(f'The worker of pool "{pool}" is ready, with {devices or "no runtime"}.', soft_wrap=True)
+        out.print(f'The worker of pool "{pool}" is ready, with {devices or "no runtime"}.')
 
     with server.session(server.required_url(), quiet=False):
         from edgeproof.flows.worker import serve

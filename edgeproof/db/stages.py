@@ -24,6 +24,7 @@ class ResolvedInput:
     result_id: int
     info: Mapping[str, Any]
     keyed: bool
+    device: str | None  # where it was made
     device_id: str | None  # set where the input is tied to a device, as an engine is
 
 
@@ -48,15 +49,18 @@ def in_states(connection: Connection, run_id: int, *states: str) -> list[StageRo
 
 
 def inputs(connection: Connection, stage_id: int) -> dict[str, ResolvedInput]:
+    made_on = attempt.c.device, attempt.c.device_id
     found = connection.execute(
-        select(stage_input, output.c.sha256, result.c.result_id, result.c.info, attempt.c.device_id)
+        select(stage_input, output.c.sha256, result.c.result_id, result.c.info, *made_on)
         .join(stage, stage.c.stage_id == stage_input.c.source_id)
         .join(result, result.c.result_id == stage.c.result_id)
         .join(attempt, attempt.c.attempt_id == result.c.attempt_id)
         .join(output, (output.c.result_id == result.c.result_id) & (output.c.name == stage_input.c.output))
         .where(stage_input.c.stage_id == stage_id)
     )
-    return {r.role: ResolvedInput(r.sha256, r.result_id, r.info, r.keyed, r.device_id) for r in found}
+    return {
+        r.role: ResolvedInput(r.sha256, r.result_id, r.info, r.keyed, r.device, r.device_id) for r in found
+    }
 
 
 def change(connection: Connection, stage_id: int, **values: Any) -> None:

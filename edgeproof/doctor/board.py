@@ -22,7 +22,7 @@ def checks(host: str) -> Iterator[Diagnosis]:
         f"edgeproof {__version__} on Python {platform.python_version()}, {platform.platform()}",
     )
     try:
-        with closing(SshRig("onnxruntime", host, log=_say)) as rig:
+        with closing(SshRig("onnxruntime", host, log=err.print)) as rig:
             there = rig.survey()
     except EdgeproofError as error:
         yield Diagnosis("failed", "ssh", str(error))
@@ -37,10 +37,6 @@ def checks(host: str) -> Iterator[Diagnosis]:
             continue
         with (
             tempfile.TemporaryDirectory() as folder,
-            closing(SshRig(name, host, Path(folder).joinpath, _say, alone=True)) as rig,
+            closing(SshRig(name, host, Path(folder).joinpath, err.print, alone=True)) as rig,
         ):
             yield from trial.checks(rig, Path(folder))
-
-
-def _say(text: str) -> None:
-    err.print(text, soft_wrap=True)

@@ -11,23 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from edgeproof.images.manifest import Item
 from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Preprocessing, Size
 
 SHARD_BYTES = 16 << 20  # on average; a shard holds at most four times as much
 
 
-class PackedImage(BaseModel):
-    path: str
-    label: str
-    sha256: str
-
-
 class PackIndex(BaseModel):
     """What a pack holds. The shards' rows, one after another, are `images` in order."""
 
     preprocessing: Preprocessing
-    images: list[PackedImage]
+    images: list[Item]
     shards: list[str]
 
 

@@ -86,9 +86,3 @@ def relative_error(found: NDArray[np.float32], expected: NDArray[np.float32]) ->
     if found.shape != expected.shape or not np.isfinite(found).all():
         return float("inf")
     return float(np.abs(found - expected).max() / max(np.abs(expected).max(), 1e-6))
-
-
-def largest_error(
-    model: onnx.ModelProto, images: NDArray[np.float32], expected: NDArray[np.float32]
-) -> float:
-    return relative_error(logits_of(model, images), expected)

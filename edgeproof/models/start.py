@@ -1,4 +1,4 @@
-"""The network that a training starts from: published weights, the user's own, or random ones."""
+"""The network that a training starts from: published weights, the user's, production's or random ones."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from edgeproof.models.checkpoint_file import read_checkpoint
 from edgeproof.models.checkpoint_fit import find_network
 from edgeproof.models.downloads import HUB, download
 from edgeproof.models.labels import outputs_for
-from edgeproof.models.networks import NetworkSpec, State, head_layers, load_into
+from edgeproof.models.networks import NetworkSpec, State, head_layers, load_into, load_network
 from edgeproof.study.model import Weights
 from edgeproof.system.hashing import hash_file
 
@@ -49,6 +49,32 @@ def starting_network(weights: Weights, spec: NetworkSpec, seed: int, *, will_tra
         taken |= {name: state[name][rows] for name in wanted if name.startswith(head)}
     load_into(network, taken)
     return Start(network, sha256, new_head=not rows)
+
+
+def warm_start(checkpoint: Path, spec: NetworkSpec, seed: int, *, will_train: bool) -> Start:
+    """Each class that production knows keeps its row of the last layer. Only the new classes' are drawn."""
+    earlier, earlier_spec = load_network(checkpoint)
+    place = {name: at for at, name in enumerate(earlier_spec.classes)}
+    new = [name for name in spec.classes if name not in place]
+    if new and not will_train:
+        raise InputError(
+            f"Production has no output for {', '.join(new[:10])}. Set `epochs` above 0 to add them."
+        )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        network = spec.build()
+        for layer in head_layers(network).values():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                layer.reset_parameters()
+    ours = [at for at, name in enumerate(spec.classes) if name in place]
+    theirs = [place[spec.classes[at]] for at in ours]
+    head, state = tuple(f"{name}." for name in head_layers(network)), earlier.state_dict()
+    for name, tensor in network.state_dict().items():
+        if name.startswith(head):
+            tensor[ours] = state[name][theirs]
+            state[name] = tensor
+    load_into(network, state)
+    return Start(network, hash_file(checkpoint), new_head=bool(new))
 
 
 def _own_state(weights: Weights, spec: NetworkSpec) -> tuple[State, str]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from edgeproof.errors import StageError
-from edgeproof.runtimes.device import Device
+from edgeproof.runtimes.interface import Device
 
 
 class Trainer(BaseModel):

@@ -10,7 +10,7 @@ from edgeproof.db.rows import StageDefinition, StageRow
 from edgeproof.db.stages import ResolvedInput
 from edgeproof.errors import InputError, StageError
 from edgeproof.planning.facts import Facts
-from edgeproof.runtimes.device import Device
+from edgeproof.runtimes.interface import Device
 from edgeproof.runtimes.onnxruntime import cpu
 from edgeproof.system.hashing import hash_json
 from edgeproof.tasks import stage_kind

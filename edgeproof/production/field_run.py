@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-from sqlalchemy import select
-
 from edgeproof.db.connect import Database
-from edgeproof.db.tables.core import attempt, result
 from edgeproof.errors import InputError
 from edgeproof.production.field_schema import FieldReport
 from edgeproof.queries.stored import load_json
@@ -49,11 +46,3 @@ def load_field_report(db: Database, run_id: int) -> FieldReport | None:
     """None for a study's run, and until the last stage has finished."""
     stored = load_json(db, run_id, "field_report", "report")
     return FieldReport.model_validate(stored) if stored else None
-
-
-def device_of(db: Database, result_id: int) -> str | None:
-    """The device on which a result was made."""
-    query = select(attempt.c.device).join(result, result.c.attempt_id == attempt.c.attempt_id)
-    with db.read() as connection:
-        device: str | None = connection.scalar(query.where(result.c.result_id == result_id))
-    return device

@@ -14,9 +14,8 @@ from pydantic_core import to_jsonable_python
 
 from edgeproof.errors import StageError, TransientError
 from edgeproof.remote.link import Link, last_answer
-from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Fetch
-from edgeproof.runtimes.interface import Built
+from edgeproof.runtimes.interface import Built, Device
 from edgeproof.runtimes.rig import Rig
 from edgeproof.system.hashing import hash_file
 

@@ -33,5 +33,5 @@ class PlainConsole(Console):
             yield segment if segment.control else Segment(printable(segment.text, encoding), segment.style)
 
 
-out = PlainConsole()
+out = PlainConsole(soft_wrap=True)  # so that a path or a command is never broken over two lines
 err = PlainConsole(stderr=True, soft_wrap=True)

@@ -81,7 +81,7 @@ def print_table(table: Table, console: Console) -> None:
     for row in table.rows:
         grid.add_row(*(_plain(cell, CELL_STYLES.get(cell, "")) for cell in row))
     if console.is_terminal:
-        console.print(grid)
+        console.print(grid, soft_wrap=False)
     else:
         width = _width(table) + len(table.header)
         Console(file=console.file, width=width, force_terminal=False, force_jupyter=False).print(grid)

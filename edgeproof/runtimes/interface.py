@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
 
 from edgeproof.errors import StageError
 from edgeproof.runtimes import engine_file
-from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Fetch, Header
 from edgeproof.study.application import PROBABILITIES
 
@@ -29,6 +29,21 @@ Floats = NDArray[np.float32]
 def as_logits(outputs: Floats, name: str) -> Floats:
     """A copy of the output of that name. Probabilities become logarithms, whose softmax gives them back."""
     return np.log(np.maximum(outputs, np.finfo(np.float32).tiny)) if name == PROBABILITIES else outputs.copy()
+
+
+class Device(BaseModel):
+    """The machine that an engine is built for and timed on."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    """For people."""
+
+    identity: dict[str, str]
+    """All that an engine is tied to: chip and library versions. It enters every key from `build` on."""
+
+    state: dict[str, str]
+    """Settings that change speed but not results: power mode, clock limits. They enter `benchmark`'s key."""
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,8 @@ import numpy as np
 from edgeproof import runtimes
 from edgeproof.images.packs import Pack, PackIndex
 from edgeproof.runtimes import engine_file
-from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Fetch
-from edgeproof.runtimes.interface import BuildOptions, Built, Engine, Floats
+from edgeproof.runtimes.interface import BuildOptions, Built, Device, Engine, Floats
 from edgeproof.runtimes.survey import Survey, survey
 from edgeproof.runtimes.tensorrt import trtexec
 from edgeproof.runtimes.timing.benchmark import Timed, time_engine

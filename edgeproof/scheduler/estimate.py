@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from rich.filesize import decimal
 
 from edgeproof.db import attempts, runs, workers
-from edgeproof.db.connect import Database
+from edgeproof.db.connect import Database, connect
 from edgeproof.db.plans import PlannedStage
 from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.db.tables.search import NetworkProfile
@@ -19,7 +21,9 @@ from edgeproof.planning.rounds import read_findings
 from edgeproof.planning.search import account
 from edgeproof.scheduler import shares
 from edgeproof.scheduler.clock import duration
+from edgeproof.scheduler.freeze import check_dataset, freeze
 from edgeproof.scheduler.machine import Machine
+from edgeproof.study.load import load_study
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system.file_cache import remembered
 from edgeproof.system.processes import this_boot
@@ -130,3 +134,22 @@ def at_the_start(db: Database, run_id: int, machine: Machine) -> str | None:
     known = stored_outputs(db, stages, known, machine, run.remeasure)
     missing = [stage for stage in stages if known[stage.name] is None and not stage.closing]
     return str(expect(protocol, missing, data.counts, machine)) if missing or protocol.search else None
+
+
+def dry_run(path: Path, remeasure: bool) -> tuple[list[dict[str, Any]], Expected, list[str]]:
+    """Each stage of the run's first round, what the missing ones should take, and what it can prove."""
+    study = load_study(path)
+    dataset = check_dataset(study, str(path))
+    with Machine() as machine:
+        protocol = freeze(study, str(path), machine, dataset)
+        stages = plan(protocol)
+        hashes, facts = machine.call("rehearse_audit", protocol.model_dump(mode="json"))
+        known = stored_outputs(connect(), stages, {"audit": hashes}, machine, remeasure)
+        known["audit"] = None  # it was only rehearsed, and a run does it again
+        missing = [stage for stage in stages if known[stage.name] is None]
+        expected = expect(protocol, missing, AuditInfo(**facts).counts, machine)
+    listing = [
+        {"name": stage.name, "kind": stage.kind, "pool": stage.pool, "reused": known[stage.name] is not None}
+        for stage in stages
+    ]
+    return listing, expected, AuditInfo(**facts).provable

@@ -15,7 +15,7 @@ from typing import Any
 from edgeproof import runtimes
 from edgeproof.errors import InputError, StageError
 from edgeproof.planning.facts import Facts, Trainer
-from edgeproof.runtimes.device import Device
+from edgeproof.runtimes.interface import Device
 from edgeproof.scheduler.child import Child, Listener
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.system.file_cache import remembered

@@ -42,6 +42,12 @@ class ResolvedStudy(Study):
         starts = {weights.sha256 for weights in self.weights.values() if weights.origin == "production"}
         return next((file for file in self.production.values() if file.checkpoint in starts), None)
 
+    @property
+    def field_file(self) -> ModelFile:
+        """The one file that a run of `score` or `explain` is about."""
+        (file,) = self.production.values()
+        return file
+
     def incumbent(self, target: str) -> ModelFile | None:
         """The file that the target's candidates must beat, under `baseline: production`."""
         return self.production.get(target) if self.baseline_is_production else None

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from edgeproof.stats.timings import FIRST_TIMING_RISK, p99_bounds
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.target import Timing
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, Place, StageKind, packed
 
 LAUNCH_BOUND = 0.8  # the share of the GPU's time from which trtexec gives the same warning
 
@@ -23,7 +22,7 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {
         "shape": Input("build", place, "shape"),
         "engine": Input("build", place, "engine", keyed=False),
-        "images": Input("pack", replace(place, split="sample"), "pack", keyed=False),
+        "images": packed(place, "sample", keyed=False),
     }
 
 

@@ -5,7 +5,6 @@ engine is kept if the device can still load it, and otherwise one is built from 
 """
 
 import hashlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.system.hashing import hash_json
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, Place, StageKind, packed
 from edgeproof.tasks.wrap import network_graph
 
 REBUILT = (
@@ -41,7 +40,7 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     # `export` has already checked the graph on the study's own ONNX Runtime.
     if target.runtime != "onnxruntime" or target.ssh or target.pool:
         # The sample only checks the engine, and does not shape it.
-        inputs["sample"] = Input("pack", replace(place, split="sample"), "pack", keyed=False)
+        inputs["sample"] = packed(place, "sample", keyed=False)
     return inputs
 
 

@@ -1,18 +1,16 @@
 """calibrate: the range of each activation, by every method, for every target to share."""
 
-from dataclasses import replace
-
 from edgeproof.db.tables import quantization
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, Place, StageKind, packed
 
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {
         "observed": Input("export", place, "observed"),
         "graph": Input("export", place, "onnx", keyed=False),
-        "calibration": Input("pack", replace(place, split="calibration"), "pack"),
+        "calibration": packed(place, "calibration"),
     }
 
 

@@ -24,14 +24,14 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
 
 def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
     assert protocol.explained
-    return {"images": protocol.explained.n_stressed, "rule": protocol.production[str(place.target)].rule}
+    return {"images": protocol.explained.n_stressed, "rule": protocol.field_file.rule}
 
 
 def _work(job: Job) -> Output:
     from edgeproof.explain import covering, truth
     from edgeproof.explain.robustness import Scorer
 
-    (file,), crops = job.protocol.production.values(), list(job.pack("images").crops())
+    file, crops = job.protocol.field_file, list(job.pack("images").crops())
     scorer, maps = Scorer(file.classes, file.rule, None), np.load(job.input("maps"))
     # Occlusion takes more runs for an image than all the conditions do, so it gets fewer images.
     n_occluded = 0 if len(maps) else min(len(crops), (_params(job.protocol, job.place)["images"] + 1) // 2)

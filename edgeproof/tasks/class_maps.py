@@ -7,17 +7,11 @@ import math
 
 import numpy as np
 
-from edgeproof.study.model_file import ModelFile
-from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, StageKind
 
 FEWEST_CELLS = 25
 """A small input leaves a coarser map than this. Occlusion does better there, and costs little."""
-
-
-def _file(protocol: ResolvedStudy, place: Place) -> ModelFile:
-    return protocol.production[str(place.target)]
 
 
 def _work(job: Job) -> Output:
@@ -26,7 +20,7 @@ def _work(job: Job) -> Output:
     from edgeproof.explain.class_maps import MAPS, grid_of, with_maps
     from edgeproof.quantize.session import batch_size, open_session
 
-    file, pack, maps = _file(job.protocol, job.place), job.pack("images"), []
+    file, pack, maps = job.protocol.field_file, job.pack("images"), []
     model = with_maps(onnx.load_from_string(job.artifacts.fetch(file.graph).read_bytes()))
     if model and math.prod(grid_of(model) or (0,)) >= FEWEST_CELLS:
         session = open_session(model, integer_kernels=file.runtime == "onnxruntime")
@@ -42,7 +36,7 @@ STAGE = StageKind(
     scope=("model", "config", "target", "split"),
     work=_work,
     inputs=lambda _, place: {"images": Input("pack", place, "pack")},
-    params=lambda protocol, place: _file(protocol, place).model_dump(include={"graph", "runtime"}),
+    params=lambda protocol, place: protocol.field_file.model_dump(include={"graph", "runtime"}),
     libraries=("onnx", "onnxruntime"),
     cores="all",
 )

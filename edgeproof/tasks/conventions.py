@@ -11,7 +11,7 @@ import numpy as np
 from edgeproof.db.info import Info
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, Place, StageKind, packed
 
 
 def applies(protocol: ResolvedStudy, place: Place) -> bool:
@@ -23,7 +23,7 @@ def applies(protocol: ResolvedStudy, place: Place) -> bool:
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {
         "graph": Input("export", replace(place, seed=protocol.seeds[0]), "onnx"),
-        "images": Input("pack", replace(place, split="trial"), "pack"),
+        "images": packed(place, "trial"),
     }
 
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
-    (file,) = protocol.production.values()
+    file = protocol.field_file
     place = place_of(file, FIELD)
     inputs = {
         "photographs": Input("photographs", place, FIELD),
@@ -52,10 +52,9 @@ def _work(job: Job) -> Output:
     from edgeproof.explain import robustness, truth
     from edgeproof.explain.gallery import MapGallery
     from edgeproof.images.conditions import CONDITIONS, LEVELS, UNCHANGED
-    from edgeproof.production.field_run import device_of
     from edgeproof.report import explanation as wording
 
-    (file,), wanted, pack = job.protocol.production.values(), job.protocol.explained, job.pack("images")
+    file, wanted, pack = job.protocol.field_file, job.protocol.explained, job.pack("images")
     assert wanted
     crops, checks, scorer = list(pack.crops()), dict(np.load(job.input("checks"))), _scorer(job, file)
     logits, maps = checks["logits"], checks.get("occlusion", np.load(job.input("maps")))
@@ -84,8 +83,8 @@ def _work(job: Job) -> Output:
         edgeproof_version=__version__,
         run_id=job.run_id,
         file_run_id=file.run_id,
-        device=device_of(job.db, job.inputs["stressed"].result_id),
-        maps_device=device_of(job.db, job.inputs["checks" if is_occlusion else "maps"].result_id),
+        device=job.inputs["stressed"].device,
+        maps_device=job.inputs["checks" if is_occlusion else "maps"].device,
         photographs=None if wanted.on_validation else str(job.protocol.dataset.path),
         inspects=bool(scorer.good),
         n_images=len(crops),

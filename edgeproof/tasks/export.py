@@ -1,6 +1,5 @@
 """export: the FP32 ONNX graph that every later stage starts from."""
 
-from dataclasses import replace
 from typing import Any
 
 from edgeproof.db.tables import training as tables
@@ -9,7 +8,7 @@ from edgeproof.study.pixels import sides
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.qat import final_weights
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, Place, StageKind, packed
 
 CHECKED_IMAGES = 4
 
@@ -27,7 +26,7 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     if protocol.adapted:  # The earlier run's result is taken over.
         return {}
     # The sample only checks the graph. Other images would pass or fail the same graph, so it is not keyed.
-    sample = Input("pack", replace(place, split="sample"), "pack", keyed=False)
+    sample = packed(place, "sample", keyed=False)
     if protocol.weights[str(place.model)].library == "onnx":
         return {"sample": sample, "classes": Input("audit", Place(), "train")}
     return {"sample": sample, "weights": final_weights(protocol, place)}

@@ -1,6 +1,5 @@
 """export_untrained: a network's graph with random weights, which a search times before it trains it."""
 
-from dataclasses import replace
 from typing import Any
 
 from edgeproof.images.manifest import Manifest
@@ -8,12 +7,12 @@ from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks import export
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, Place, StageKind, packed
 
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     # Other photographs would give other weights, and the same speed.
-    sample = Input("pack", replace(place, split="sample"), "pack", keyed=False)
+    sample = packed(place, "sample", keyed=False)
     return {"classes": Input("audit", Place(), "train"), "sample": sample}
 
 

@@ -31,8 +31,7 @@ if TYPE_CHECKING:
 
 
 def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
-    (file,) = protocol.production.values()
-    place = place_of(file, FIELD)
+    place = place_of(protocol.field_file, FIELD)
     return {
         "photographs": Input("photographs", place, FIELD),
         "engine": Input("build", place, "engine"),
@@ -44,10 +43,9 @@ def _inputs(protocol: ResolvedStudy, _: Place) -> dict[str, Input]:
 def _work(job: Job) -> Output:
     from edgeproof.production import field_page
     from edgeproof.production.field import judge_field
-    from edgeproof.production.field_run import device_of
     from edgeproof.production.field_schema import FieldReport
 
-    (file,), fetch = job.protocol.production.values(), job.artifacts.fetch
+    file, fetch = job.protocol.field_file, job.artifacts.fetch
     photographs = Photographs.model_validate_json(job.input("photographs").read_bytes())
     unreadable = photographs.unreadable | json.loads(job.input("unreadable").read_bytes())
     profile = Profile.model_validate_json(fetch(str(file.profile)).read_bytes())
@@ -73,7 +71,7 @@ def _work(job: Job) -> Output:
         photographs=str(job.protocol.dataset.path),
         folder=str(folder),
         file_run_id=file.run_id,
-        device=device_of(job.db, job.inputs["logits"].result_id),
+        device=job.inputs["logits"].device,
         headline=field_page.headline(findings),
         reason=field_page.reason(findings, left),
         notes=[*warnings, *field_page.notes(findings, profile, unreadable, n_learned)],

@@ -140,8 +140,7 @@ def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:
 def start_of(job: Job, classes: list[str]) -> tuple[Start, NetworkSpec]:
     """The job's network before any training."""
     from edgeproof.models.networks import NetworkSpec
-    from edgeproof.models.start import starting_network
-    from edgeproof.models.warm import warm_start
+    from edgeproof.models.start import starting_network, warm_start
 
     config, weights = job.protocol.config(job.place.config), job.protocol.weights[str(job.place.model)]
     spec = NetworkSpec.of(weights, config.training_view(weights).image_size, classes)

@@ -80,10 +80,6 @@ class Job:
             return closing(SshRig(target.runtime, target.ssh, fetch, self.log, self.progress, alone=alone))
         return nullcontext(Rig(target.runtime, fetch, settings.home() / target.runtime, self.progress))
 
-    def store(self, path: Path) -> str:
-        """Upload a file now, so that it can be deleted. List the hash in `Output.stored`."""
-        return self.artifacts.put(path)
-
     def save_checkpoint(self, path: Path) -> None:
         """Replace the file from which a later attempt at the same work resumes."""
         checkpoints.save(self.artifacts, self.attempt_id, path)

@@ -1,6 +1,5 @@
 """marks: the masks of the images that `explain` looks at, cut as those images are."""
 
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -8,16 +7,16 @@ import numpy as np
 from edgeproof.data.photographs import folder_of
 from edgeproof.data.readers.masks import Masks
 from edgeproof.db.info import Info
-from edgeproof.images.manifest import Item, Manifest
+from edgeproof.images.manifest import Manifest
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.pack import FIELD
-from edgeproof.tasks.stage import Input, Output, StageKind
+from edgeproof.tasks.stage import Output, StageKind, packed
 
 
 def _work(job: Job) -> Output:
     from edgeproof.explain.marks import in_crop
 
-    (file,), wanted, pack = job.protocol.production.values(), job.protocol.explained, job.pack("images")
+    file, wanted, pack = job.protocol.field_file, job.protocol.explained, job.pack("images")
     assert wanted and wanted.masks
     folder = folder_of(job.protocol.dataset.path)
     manifests = (Manifest.read(job.artifacts.fetch(sha256)) for sha256 in wanted.manifests.values())
@@ -33,7 +32,7 @@ def _work(job: Job) -> Output:
         elif PurePosixPath(image.path).stem.casefold() in taken:
             continue  # A mask of this name belongs to another picture.
         else:
-            mask = of_others.of(Item(**dict(image), camera=file.camera))
+            mask = of_others.of(image.model_copy(update={"camera": file.camera}))
         if mask is not None and mask.any() and image.label not in good:
             masks[row] = in_crop(mask, pack.preprocessing)
         else:
@@ -55,7 +54,7 @@ STAGE = StageKind(
     version=1,
     scope=("model", "config"),
     work=_work,
-    inputs=lambda _, place: {"images": Input("pack", replace(place, split=FIELD), "pack")},
+    inputs=lambda _, place: {"images": packed(place, FIELD)},
     reusable=False,
     reads_dataset=True,
 )

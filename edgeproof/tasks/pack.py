@@ -17,7 +17,7 @@ from edgeproof.db.info import Info
 from edgeproof.errors import EdgeproofError, InputError
 from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Item, Manifest
-from edgeproof.images.packs import PackedImage, PackIndex, shard_ranges
+from edgeproof.images.packs import PackIndex, shard_ranges
 from edgeproof.images.sampling import spread_over_classes
 from edgeproof.study.dataset import UNKNOWN_PARTS
 from edgeproof.study.resolved import ResolvedStudy
@@ -84,14 +84,12 @@ def _work(job: Job) -> Output:
         for rows in shard_ranges([image.path for image in images], preprocessing.image_size):
             if crops := [x for x in threads.map(crop, images[rows.start : rows.stop]) if x is not None]:
                 np.save(shard, np.stack(crops))
-                shards.append(job.store(shard))
+                shards.append(job.artifacts.put(shard))
             job.progress(rows.stop / len(images), f"{rows.stop} of {len(images)} images")
     if job.place.split == FIELD and not shards:
         example = "".join(f" {path}: {why}." for path, why in sorted(unreadable.items())[:1])
         raise InputError(f"No photograph in {job.protocol.dataset.path} can be read.{example}")
-    packed = [
-        PackedImage(path=x.path, label=x.label, sha256=x.sha256) for x in images if x.path not in unreadable
-    ]
+    packed = [image for image in images if image.path not in unreadable]
     index = PackIndex(preprocessing=preprocessing, images=packed, shards=shards)
     files = {"unreadable": json.dumps(unreadable, sort_keys=True).encode()} if in_field else {}
     return Output(

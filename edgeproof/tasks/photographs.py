@@ -4,19 +4,19 @@ For `explain` it is a draw of those, or of the file's validation images.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from edgeproof.data.photographs import read_photographs
 from edgeproof.db.info import Info
-from edgeproof.explain.sample import draw
-from edgeproof.images.manifest import Manifest, Photographs
+from edgeproof.images.manifest import Item, Manifest, Photographs
+from edgeproof.images.sampling import spread_over_classes
 from edgeproof.study.explained import Explained
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output, StageKind
 
 
 def _work(job: Job) -> Output:
-    (file,) = job.protocol.production.values()
+    file = job.protocol.field_file
     dataset, explained = job.protocol.dataset, job.protocol.explained
     if explained and explained.on_validation:
         found, warnings = _validation_images(job, explained), list[str]()
@@ -30,6 +30,18 @@ def _work(job: Job) -> Output:
         found.groups, found.slices = [groups[item.path] for item in found.images], {}
         warnings += _seen_before(job, explained, found)
     return Output(files={"field": found.model_dump_json().encode()}, info=Info(warnings=warnings))
+
+
+def draw(images: Sequence[Item], classes: Sequence[str], good: Sequence[int], count: int) -> list[Item]:
+    """A sample in random order, so its first few are a sample too. If any have labels, it takes those.
+
+    The classes keep their shares, as top-1 needs. But an inspection's good and defective parts take turns:
+    each has a rate of its own, and defects are rare.
+    """
+    known, good_names = set(classes), {classes[column] for column in good}
+    by_path = {item.path: item for item in [item for item in images if item.label in known] or images}
+    kinds = [item.model_copy(update={"label": str(item.label in good_names)}) for item in by_path.values()]
+    return [by_path[item.path] for item in spread_over_classes(kinds, count, 0)]
 
 
 def _validation_images(job: Job, explained: Explained) -> Photographs:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from edgeproof.db.tables import quantization
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, Place, StageKind, packed
 
 if TYPE_CHECKING:
     from edgeproof.quantize.search import Outcome
@@ -26,8 +25,8 @@ def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {
         "graph": Input("export", place, "onnx"),
         "ranges": Input("calibrate", place, "ranges"),
-        "calibration": Input("pack", replace(place, split="calibration"), "pack"),
-        "val": Input("pack", replace(place, split="val"), "pack"),
+        "calibration": packed(place, "calibration"),
+        "val": packed(place, "val"),
     }
 
 

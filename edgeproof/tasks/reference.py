@@ -7,13 +7,13 @@ from edgeproof.tasks.export import inference_params
 from edgeproof.tasks.job import Job
 from edgeproof.tasks.qat import final_weights
 from edgeproof.tasks.scoring import score
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, Place, StageKind, packed
 
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
     return {
         "weights": final_weights(protocol, place),
-        "pack": Input("pack", replace(place, split="test"), "pack"),
+        "pack": packed(place, "test"),
     }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -43,12 +43,17 @@ class Input:
     keyed: bool = True  # False where another input already stands for it in the key
 
 
+def packed(place: Place, split: str, keyed: bool = True) -> Input:
+    """The images of that split, preprocessed for the model and config at `place`."""
+    return Input("pack", replace(place, split=split), "pack", keyed)
+
+
 @dataclass
 class Output:
     """What a stage made. It is published whole, in one transaction, or not at all."""
 
     files: Mapping[str, Path | bytes] = field(default_factory=dict)
-    stored: Mapping[str, str] = field(default_factory=dict)  # hashes from `Job.store`, by output name
+    stored: Mapping[str, str] = field(default_factory=dict)  # hashes of files already stored, by name
     rows: Mapping[Table, Iterable[Mapping[str, Any]]] = field(default_factory=dict)  # without `result_id`
     info: Info = field(default_factory=Info)
     device: str | None = None  # only where it is not the target's device or this machine's CPU

@@ -1,7 +1,6 @@
 """wrap: the graph that an application loads, in one precision, with its temperature fitted and inside it."""
 
 import json
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from edgeproof.stats.temperature import fit_temperature
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.runtimes import RUNTIMES
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.stage import Input, Output, Place, StageKind
+from edgeproof.tasks.stage import Input, Output, Place, StageKind, packed
 
 MOST_IMAGES = 2000  # One number is fitted, and more images would hardly move it.
 
@@ -21,7 +20,7 @@ def network_graph(place: Place) -> Input:
 
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
-    return {"graph": network_graph(place), "val": Input("pack", replace(place, split="val"), "pack")}
+    return {"graph": network_graph(place), "val": packed(place, "val")}
 
 
 def _params(protocol: ResolvedStudy, place: Place) -> dict[str, Any]:

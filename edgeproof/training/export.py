@@ -15,16 +15,8 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from torch import nn
 
 from edgeproof.errors import StageError, first_line
-from edgeproof.models.graphs import (
-    BATCH,
-    INPUT,
-    OPSET,
-    OUTPUT,
-    TOLERANCE,
-    finished,
-    largest_error,
-    open_session,
-)
+from edgeproof.models import graphs
+from edgeproof.models.graphs import BATCH, INPUT, OPSET, OUTPUT, TOLERANCE
 from edgeproof.models.networks import LearnedRange, NetworkSpec
 from edgeproof.study.preprocessing import Preprocessing
 from edgeproof.training.inference import Inference
@@ -51,10 +43,10 @@ def export_network(
         try:
             model = _graph(inference, preprocessing, spec.learned_ranges, exporter)
             ranges = _take_out_marks(model, spec.learned_ranges)
-            model = finished(model, spec.classes, preprocessing)
+            model = graphs.finished(model, spec.classes, preprocessing)
             _name_weights(model)
             model = _with_resized_weights(model, images)
-            error = largest_error(model, images, expected)
+            error = graphs.relative_error(graphs.logits_of(model, images), expected)
         except Exception as fault:  # the exporters and ONNX Runtime raise many types
             faults.append(f"{exporter}: {first_line(fault)}")
             continue
@@ -138,7 +130,7 @@ def _with_resized_weights(model: onnx.ModelProto, images: NDArray[np.float32]) -
         return model
     names = [node.output[0] for node in nodes]
     model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
-    values = open_session(model).run(names, {INPUT: images[:1]})
+    values = graphs.open_session(model).run(names, {INPUT: images[:1]})
     del model.graph.output[1:]
     for node in nodes:
         model.graph.node.remove(node)

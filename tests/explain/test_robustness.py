@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from edgeproof.explain.robustness import Scorer, ranges, under_conditions
-from edgeproof.explain.sample import draw
 from edgeproof.images.conditions import CONDITIONS, LEVELS
 from edgeproof.images.manifest import Item
 from edgeproof.metrics.rule import DecisionRule
 from edgeproof.study.config import Config
 from edgeproof.study.recipe import ConditionName
 from edgeproof.study.requirements import Requirements
+from edgeproof.tasks.photographs import draw
 from tests.explain.spots import CLASSES, VIEW, part
 
 LABELS = np.arange(100) % 2

@@ -8,8 +8,7 @@ from pydantic import ValidationError
 from edgeproof.errors import InputError
 from edgeproof.explain.class_maps import grid_of, with_maps
 from edgeproof.models.networks import NetworkSpec, load_network, save_tensors
-from edgeproof.models.start import starting_network
-from edgeproof.models.warm import warm_start
+from edgeproof.models.start import starting_network, warm_start
 from edgeproof.models.weights import resolve
 from edgeproof.study.model import Model
 from tests.training.helpers import CLASSES, exported

@@ -12,7 +12,7 @@ from edgeproof.data.photographs import list_photographs, read_photographs
 from edgeproof.errors import InputError
 from edgeproof.images.appearance import MEASURES, appearance
 from edgeproof.models.networks import NetworkSpec, save_tensors
-from edgeproof.models.warm import warm_start
+from edgeproof.models.start import warm_start
 from edgeproof.production.field import Field, judge_field
 from edgeproof.report.spreadsheet import csv_line
 from edgeproof.study.model_file import Profile

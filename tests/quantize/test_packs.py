@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from edgeproof.images.packs import Pack, PackedImage, PackIndex
+from edgeproof.images.manifest import Item
+from edgeproof.images.packs import Pack, PackIndex
 from edgeproof.quantize.fidelity import choose_sample
 from tests.quantize import nets
 from tests.support import CLASSES
@@ -10,7 +11,7 @@ from tests.support import CLASSES
 def pack(folder, name, labels):
     """Each image's pixels are its class's index."""
     np.save(folder / name, np.array(labels, np.uint8).reshape(-1, 1, 1, 1) * np.ones((4, 4, 3), np.uint8))
-    images = [PackedImage(path=f"{at}", label=CLASSES[label], sha256="") for at, label in enumerate(labels)]
+    images = [Item(path=f"{at}", label=CLASSES[label], sha256="") for at, label in enumerate(labels)]
     index = PackIndex(preprocessing=nets.PREPROCESSING, images=images, shards=[f"{name}.npy"])
     return Pack(index, folder.joinpath)
 

@@ -7,7 +7,8 @@ import pytest
 
 from edgeproof.doctor.tiny_model import PREPROCESSING, crops, pictures, tiny_model
 from edgeproof.errors import StageError
-from edgeproof.images.packs import Pack, PackedImage, PackIndex
+from edgeproof.images.manifest import Item
+from edgeproof.images.packs import Pack, PackIndex
 from edgeproof.runtimes import agreement
 from edgeproof.runtimes.rig import Rig
 from edgeproof.runtimes.timing.benchmark import TimedLoop
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("gpu", "home")
 @pytest.fixture
 def built(tmp_path):
     np.save(tmp_path / "shard.npy", crops(6))
-    images = [PackedImage(path=f"{number}", label="class 0", sha256="") for number in range(6)]
+    images = [Item(path=f"{number}", label="class 0", sha256="") for number in range(6)]
     index = PackIndex(preprocessing=PREPROCESSING, images=images, shards=["shard.npy"])
     (tmp_path / "sample").write_text(index.model_dump_json())
 

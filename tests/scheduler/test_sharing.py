@@ -15,7 +15,7 @@ from edgeproof.db.connect import connect
 from edgeproof.planning import keys
 from edgeproof.planning.facts import Trainer
 from edgeproof.scheduler import estimate, shares
-from edgeproof.scheduler.dry_run import dry_run
+from edgeproof.scheduler.estimate import dry_run
 from edgeproof.scheduler.shares import Allocation
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.system import machine_lock as locks

@@ -5,6 +5,6 @@ from edgeproof.planning.policy import Policy, Round
 POLICY = Policy(
     "explain",
     suits=lambda protocol: protocol.explained is not None,
-    decide=lambda protocol, _: Round(f"Explain {next(iter(protocol.production.values())).name}.", []),
+    decide=lambda protocol, _: Round(f"Explain {protocol.field_file.name}.", []),
     closing="explanation",
 )

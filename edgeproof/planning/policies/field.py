@@ -1,14 +1,10 @@
 """Scoring field photographs with a shipped file: no training, no timing and no candidates."""
 
-from edgeproof.planning.policy import Findings, Policy, Round
-from edgeproof.study.resolved import ResolvedStudy
-
-
-def _decide(protocol: ResolvedStudy, findings: Findings) -> Round:
-    (file,) = protocol.production.values()
-    return Round(f"Score the photographs with {file.name}.", [])
-
+from edgeproof.planning.policy import Policy, Round
 
 POLICY = Policy(
-    "field", suits=lambda protocol: protocol.scores_the_field, decide=_decide, closing="field_report"
+    "field",
+    suits=lambda protocol: protocol.scores_the_field,
+    decide=lambda protocol, _: Round(f"Score the photographs with {protocol.field_file.name}.", []),
+    closing="field_report",
 )

@@ -11,9 +11,8 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from edgeproof.errors import StageError
-from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Header
-from edgeproof.runtimes.interface import INPUT, BuildOptions, Built, Engine, Floats, Pass, Runtime
+from edgeproof.runtimes.interface import INPUT, BuildOptions, Built, Device, Engine, Floats, Pass, Runtime
 from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.onnxruntime import cpu
 from edgeproof.system import resources

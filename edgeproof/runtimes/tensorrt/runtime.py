@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from edgeproof.runtimes.device import Device
 from edgeproof.runtimes.engine_file import Header
-from edgeproof.runtimes.interface import BuildOptions, Built, Runtime
+from edgeproof.runtimes.interface import BuildOptions, Built, Device, Runtime
 from edgeproof.runtimes.jetson.board import Board
 from edgeproof.runtimes.tensorrt import cuda, layers, library
 from edgeproof.runtimes.tensorrt.builder import build_plan
