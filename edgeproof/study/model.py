@@ -31,7 +31,7 @@ from edgeproof.study.preprocessing import (
 from edgeproof.study.section import Name, Precision, Section, UserPath, _absolute
 
 # The settings for `pooling: max`. This form of it is exported as one ReduceMax, at any input size.
-MAX_POOLING = {"global_pool": "fastmax"}
+MAX_POOLING: dict[str, Any] = {"global_pool": "fastmax"}
 
 
 def _three(value: Any) -> Any:
