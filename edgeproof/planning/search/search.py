@@ -343,7 +343,9 @@ class Search:
                 # Top-1 counts images, so frequent classes should keep some of their weight.
                 "balance_classes": "sqrt" if {need.metric for need in aims(protocol)} == {TOP1} else "auto",
             }
-            plenty = 2 * (self.enough_images if self._unfamiliarity() > 0.5 else PLENTY * n_train)
+            # The first layers are worth their cost the sooner, the less the pictures are like their own.
+            familiar = max(1 - 2 * self._unfamiliarity(), 0)
+            plenty = 2 * self.enough_images ** (1 - familiar) * (PLENTY * n_train) ** familiar
             if images > plenty or trial.workload().profile.is_on_gpu:
                 keys["frozen_layers"] = 0.0
         name = f"{trial.network.base.name[:40]}-{size_name(trial.size)}-{rung.name.lower()}"
