@@ -3,10 +3,6 @@
 from alembic import context
 
 from edgeproof.db.schema import VERSION_TABLE
-from edgeproof.db.tables import metadata
 
-# With `metadata`, new constraints and indexes are named by its convention, as in a new database.
-context.configure(
-    context.config.attributes["connection"], version_table=VERSION_TABLE, target_metadata=metadata
-)
+context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
 context.run_migrations()

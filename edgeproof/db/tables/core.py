@@ -184,13 +184,8 @@ worker = Table(
 
 def result_table(name: str, *own: Column[Any], **options: Any) -> Table:
     """A table that a stage fills through `Output.rows`. Its primary key begins with `result_id`."""
-    return Table(name, metadata, result_key(), *own, **options)
-
-
-def result_key() -> Column[int]:
-    return Column(
-        "result_id", Integer, ForeignKey("ep_result.result_id"), primary_key=True, autoincrement=False
-    )
+    first = Column[int]("result_id", ForeignKey(result.c.result_id), primary_key=True, autoincrement=False)
+    return Table(name, metadata, first, *own, **options)
 
 
 def columns(kind: type[TypeEngine[Any]], *names: str, **options: Any) -> list[Column[Any]]:
