@@ -20,9 +20,9 @@ import onnx
 from edgeproof.images.decode import decode
 from edgeproof.quantize.calibration import calibrate
 from edgeproof.quantize.graph import Array
-from edgeproof.quantize.session import batch_size
 from edgeproof.study.preprocessing import Preprocessing
 
+BATCH = 2  # as `calibrate` takes them at this size
 PREPROCESSING = Preprocessing(
     image_size=224, resize=256, interpolation="bilinear", mean=(0.5, 0.5, 0.5), std=(0.25, 0.25, 0.25)
 )
@@ -30,7 +30,7 @@ PREPROCESSING = Preprocessing(
 
 def batches(data: Path, count: int) -> Iterator[Array]:
     paths = islice(cycle(sorted(data.glob("train/*/*"))), count)
-    while some := list(islice(paths, batch_size(224, 224))):
+    while some := list(islice(paths, BATCH)):
         yield PREPROCESSING.normalize(np.stack([PREPROCESSING.crop(decode(p.read_bytes())) for p in some]))
 
 

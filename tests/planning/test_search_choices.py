@@ -81,6 +81,20 @@ def test_a_long_search_compares_short_trainings_first():
     )
 
 
+def test_ten_minutes_probe_each_network_once_and_go_to_one_training():
+    run = World({"a": Net(1, 0.12), "b": Net(1, 0.11)}, side=400, probes_are_blind=True).search(10, **FAST)
+    assert [place.model for place in run.places("linear_probe")] == ["a", "b"]
+    (training,) = run.places("fine_tune")
+    assert run.size(training) > 256
+
+
+@pytest.mark.parametrize(("are_unfamiliar", "frozen"), [(True, 0), (False, 0.3)])
+def test_the_first_layers_adapt_sooner_to_unfamiliar_pictures(are_unfamiliar, frozen):
+    world = World({"a": Net(2, 0.02), "b": Net(2, 0.03)}, side=224, probes_are_blind=are_unfamiliar)
+    run = world.search(10, **FAST)
+    assert run.protocol.config(run.finalists[0].config).frozen_layers == frozen
+
+
 def test_rivals_train_side_by_side_on_several_trainers():
     run = World(MODELS).search(10, trainers=3, **FAST)
     trainings = [[goal for goal in asked.goals if goal.place.seed is not None] for asked in run.rounds]

@@ -183,21 +183,22 @@ class Search:
     # Rungs
 
     def _probe(self) -> None:
+        """Once for each network, at its smaller size: between two sizes, a probe shows mostly noise."""
         if len(self.trials) < 2:
             return
-        self.doing = f"Comparing the frozen features of {', '.join(map(str, self.trials))}."
-        goals = [
-            Goal("objective", Place(trial.model, trial.network.at(trial.size).name)) for trial in self.trials
-        ]
+        probed = {trial.network: trial for trial in self.trials}.values()
+        self.doing = f"Comparing the frozen features of {', '.join(map(str, probed))}."
+        goals = [Goal("objective", Place(trial.model, trial.network.at(trial.size).name)) for trial in probed]
         self.budget.need(*goals)
-        for trial, goal in zip(self.trials, goals, strict=True):
-            trial.probe = self.budget.get(goal, ValidationScore)
-            if trial.probe:
+        for trial, goal in zip(probed, goals, strict=True):
+            if score := self.budget.get(goal, ValidationScore):
                 reason = "It was compared by a linear probe on its frozen features."
-                trial.network.note(trial.size, val_top1=trial.probe.top1, p99_ms=_timed(trial), reason=reason)
+                trial.network.note(trial.size, val_top1=score.top1, p99_ms=_timed(trial), reason=reason)
             else:
-                trial.has_failed = True
                 trial.network.note(trial.size, reason=f"Its probe failed: {self.budget.cause(goal)}")
+            for alike in self.trials:
+                if alike.network is trial.network:
+                    alike.probe, alike.has_failed = score, score is None
 
     def _forecast(self, trial: Trial) -> float:
         """Its errors after training, up to a factor that all trials share."""
@@ -224,11 +225,11 @@ class Search:
         return [*ranked([trial for trial in left if trial.trainings]), *sorted(untrained, key=self._forecast)]
 
     def _is_time_for_short_trainings(self) -> bool:
-        """Only if a short one shows something, and the long one has time to spare."""
+        """Only if a short one nearly adapts a network. Less than that favours whichever is fastest."""
         waiting = self.waiting()
         return (
             len(waiting) > self.budget.n_trainers
-            and SHORT_SHARE * self.images(waiting[0]) >= self.enough_images / 4
+            and SHORT_SHARE * self.images(waiting[0]) >= 0.75 * self.enough_images
         )
 
     def _train_briefly(self) -> None:
