@@ -8,12 +8,13 @@ import pytest
 from edgeproof.doctor.tiny_model import PREPROCESSING, crops, pictures, tiny_model
 from edgeproof.errors import StageError
 from edgeproof.images.manifest import Item
-from edgeproof.images.packs import Pack, PackIndex
+from edgeproof.images.packs import PackIndex
 from edgeproof.runtimes import agreement
 from edgeproof.runtimes.rig import Rig
 from edgeproof.runtimes.timing.benchmark import TimedLoop
 from edgeproof.study.target import Target
 from edgeproof.tasks import benchmark, build
+from edgeproof.tasks.job import Job
 from tests.runtimes import boards
 from tests.runtimes.support import fixed_batch
 
@@ -30,13 +31,16 @@ def built(tmp_path):
     def run(precision, model=None, **target):
         (tmp_path / "graph").write_bytes((model or tiny_model()).SerializeToString())
         target = Target(**{"name": "orin", "runtime": "tensorrt", "batch_sizes": [1, 4, 8]} | target)
-        job = SimpleNamespace(
+        job = Job(
+            db=None,
+            artifacts=SimpleNamespace(fetch=tmp_path.joinpath),
+            run_id=1,
+            attempt_id=1,
             protocol=SimpleNamespace(target=lambda _: target, application=None, released=lambda _: None),
             place=SimpleNamespace(target="orin", precision=precision, config="as-is"),
-            inputs={"graph", "sample"},
-            input=tmp_path.joinpath,
-            pack=lambda _: Pack(index, tmp_path.joinpath),
+            inputs={role: SimpleNamespace(sha256=role) for role in ("graph", "sample")},
             scratch=tmp_path,
+            log=print,
             progress=lambda *_: None,
         )
         return build.STAGE.work(job)
