@@ -134,7 +134,7 @@ def _described(file: Finalist) -> str:
 
 
 def _scored(score: ValidationScore) -> str:
-    return f"{score.value:.1%} ({score.label})"
+    return f"a score of {score.value:.1%} ({score.label})"
 
 
 def _listed(words: Sequence[str]) -> str:
