@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from edgeproof.errors import InputError, StageError, TransientError
+from edgeproof.system.memory import huge_pages
 from edgeproof.system.redact import redact
 
 _ERRORS = {"input": InputError, "stage": StageError, "passing": TransientError}
@@ -50,7 +51,7 @@ class Child:
             python_command("edgeproof.scheduler.child_main"),
             # OpenMP's threads spin while they wait for each other. Beside a busy program, one of them is
             # often off its core, and long spinning would make a training many times slower.
-            env={"GOMP_SPINCOUNT": "3000", **os.environ},
+            env={"GOMP_SPINCOUNT": "3000", **huge_pages(), **os.environ},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -5,6 +5,7 @@ import gc
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # of glibc's malloc.h
 
@@ -18,6 +19,14 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def huge_pages() -> dict[str, str]:
+    """The variable that has PyTorch put large tensors in huge pages, where the kernel offers them.
+
+    A training step on a CPU then takes up to a tenth less time.
+    """
+    return {"THP_MEM_ALLOC_ENABLE": "1"} if Path("/sys/kernel/mm/transparent_hugepage").is_dir() else {}
 
 
 def keep_freed_memory() -> None:
