@@ -142,6 +142,9 @@ def _figures(verdict: Verdict, target: TargetVerdict) -> Iterator[Row]:
 def _sections(verdict: Verdict, target: TargetVerdict) -> Iterator[Section]:
     for candidate in target.candidates:
         yield from _of_candidate(candidate)
+    if (test := verdict.test) and target.subject:
+        counts = {name: count for name, count in test if type(count) is int}
+        yield "test", target.subject.label, None, None, counts | {"earlier_files": target.earlier_files}
     for step in target.steps:
         label, changes = f"{step.label} {step.result}", {"top1": step.top1, "top5": step.top5}
         yield "step", label, None, step.source, changes | {"changed": step.changed_predictions}
@@ -157,6 +160,9 @@ def _sections(verdict: Verdict, target: TargetVerdict) -> Iterator[Section]:
             yield "ranking", standing.model, None, None, {"median_rank": standing.median_rank}
             for other, record in standing.against.items():
                 yield "ranking", standing.model, None, other, dict(record)
+        for reversal in verdict.ranking.reversals:
+            for config, lead in zip(reversal.configs, reversal.leads, strict=True):
+                yield "ranking", reversal.models[0], config, reversal.models[1], {"lead": lead}
 
 
 def _of_focus(focus: Focus) -> Iterator[Section]:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
-from sqlalchemy import Table
 
 from edgeproof.db import runs
 from edgeproof.db.info import Info
-from edgeproof.db.tables import explanation as tables
 from edgeproof.explain.remedy import hardened_study
 from edgeproof.explain.schema import Explanation
 from edgeproof.images.manifest import Photographs
+from edgeproof.report.explanation_rows import explanation_rows
 from edgeproof.report.pictures import as_base64
 from edgeproof.study.model_file import ModelFile
 from edgeproof.study.pixels import sides
@@ -112,7 +111,7 @@ def _work(job: Job) -> Output:
         (pictures[f"{name}/{level:g}"],) = CONDITIONS[name].applied(crops[:1], level)
     encoded = {key: as_base64(Image.fromarray(pixels)) for key, pixels in pictures.items()}
     files = {"explanation": found.model_dump_json().encode(), "pictures": json.dumps(encoded).encode()}
-    return Output(files=files, rows=_rows(found))
+    return Output(files=files, rows=explanation_rows(found))
 
 
 def _scorer(job: Job, file: ModelFile) -> Scorer:
@@ -135,30 +134,6 @@ def _suggest_a_study(job: Job, file: ModelFile, found: Explanation) -> None:
     if file.lessons and (weak := [found.name for found in found.ranges if found.is_weak]):
         made_by = ResolvedStudy.model_validate(runs.read(job.db, file.run_id).protocol)
         found.next_study = hardened_study(made_by, file, weak)
-
-
-def _rows(found: Explanation) -> dict[Table, Any]:
-    summary = dict(found) | dict(found.deletion) | {"maps_are_true": found.deletion.passed}
-    summary["pointing_by_chance"] = found.marked and found.marked.near_by_chance
-    summary |= {
-        name: getattr(found.marked, name, None) for name in ("n_right", "n_survived", "ignores_marks")
-    }
-    conditions = []
-    for level in found.conditions:
-        for precision, scored in ((found.precision, level), ("fp32", level.fp32)):
-            if scored:
-                rates = {
-                    limit.requirement: figure and figure.value
-                    for limit, figure in zip(found.limits, scored.figures, strict=True)
-                    if limit.class_name is None
-                }
-                conditions.append(
-                    {"precision": precision, "name": level.name, "level": level.level}
-                    | {name: rates.get(f"max_{name}") for name in ("missed", "false_rejects")}
-                    | scored.model_dump(include={"top1", "same_answers", "holds"})
-                )
-    own = {name: summary[name] for name in tables.explanation.c.keys() if name in summary}  # noqa: SIM118
-    return {tables.explanation: [own], tables.condition: conditions}
 
 
 STAGE = StageKind(

@@ -111,20 +111,33 @@ def test_its_page_takes_its_figures_from_the_views_that_it_names(found, tmp_path
         cards = [" ".join(card.locator("p").all_inner_texts()) for card in page.locator(".card").all()]
         holds = page.locator(".card").evaluate_all("cards => cards.map(card => card.matches('.met'))")
         sentences = " ".join(page.locator(".decision li").all_inner_texts()[: len(found.findings)])
-    (summary,), conditions = (rows(f"SELECT * FROM {view} WHERE run_id = {found.run_id}") for view in views)
+        limits = page.locator("#range .lead").inner_text()
+        classes, pictures = (
+            page.locator(parent).evaluate_all(
+                f"all => all.map(one => [...one.querySelectorAll('{parts}')].map(part => part.textContent))"
+            )
+            for parent, parts in (("#maps h3", "bdi, span"), ("figcaption:has(.path)", ":scope > span"))
+        )
+    (summary,), conditions, figures = (
+        rows(f"SELECT * FROM {view} WHERE run_id = {found.run_id}") for view in views
+    )
+
+    def of(section, *items):
+        wanted = [(section, item) for item in items or [None]]
+        return [(row["value"],) for row in figures if (row["section"], row["item"]) in wanted]
+
     by_level = {(row["precision"], row["name"], row["level"]): row for row in conditions}
     for level, card, is_met in zip(found.conditions, cards, holds, strict=True):
         own, fp32 = (by_level[precision, level.name, level.level] for precision in ("int8", "fp32"))
         stored = [f"{row[name]:.1%}" for name in ("missed", "false_rejects") for row in (own, fp32)]
         assert (re.findall(r"[\d.]+%", card), is_met) == (stored, own["holds"])
-    # No view has these four, and --json does.
-    rest = (
-        found.deletion.hottest_wins.value,
-        found.marked.on,
-        found.marked.on_by_chance,
-        found.marked.survive_by_chance,
-    )
-    assert not_in([summary.values(), rest], sentences) == [] and len(not_in([rest], sentences)) >= 5
+        item = f"int8/{level.name}/{level.level:g}"
+        assert not_in(of("condition", item) + of("condition", item.replace("int8", "fp32")), card) == []
+    assert not_in([summary.values(), *of("deletion"), *of("marked")], sentences) == []
+    assert len(not_in([(0,)], sentences)) >= 9
+    assert not_in(of("images") + of("limit", *(own.label for own in found.limits)), limits) == []
+    assert [not_in(of("class", name), counts) for name, counts in classes] == [[], []]
+    assert pictures and not any(not_in(of("picture", path), answer) for answer, path in pictures)
 
 
 def test_the_bundle_has_the_map_and_the_range_and_score_holds_the_field_to_it(found, machine, tmp_path):

@@ -250,6 +250,22 @@ def test_every_figure_is_in_the_view_that_the_page_names_in_a_row_of_the_same_na
         assert missing("verdict_classes", "class0", "100") and not missing("verdict_classes", "class0", "88")
 
 
+def test_the_notes_and_the_rankings_sentence_take_their_figures_from_a_view(show):
+    holdout = make_holdout(2100, 3, leaked=range(0, 2100, 9))
+    trials = [
+        make_trial(holdout, f"{model}/{config}/orin/fp32", [right_on(top1, 2100, s) for s in range(3)])
+        for model, scores in {"a": (0.93, 0.81), "b": (0.85, 0.92)}.items()
+        for config, top1 in zip("xy", scores, strict=True)
+    ]
+    configs = [{"name": "x"}, {"name": "y", "augment": "strong"}]
+    verdict = build_verdict(make_evidence(holdout, trials, configs=configs))
+    page, query = show(verdict), in_sql(verdict)
+    for place, which in (("#notes li", "section = 'test'"), ("#ranking .lead", "figure = 'lead'")):
+        text = " ".join(page.locator(place).all_inner_texts())
+        assert len(not_in([(0,)], text)) >= 2
+        assert not_in(query(f"SELECT value FROM verdict_figures WHERE {which}"), text) == []
+
+
 @pytest.mark.parametrize(("included", "p99"), [(True, "14 ms"), (False, "10 ms")])
 def test_with_no_limit_on_p99_the_tile_the_sentence_and_the_charts_give_one_figure(
     drawn, monkeypatch, included, p99

@@ -24,3 +24,11 @@ condition = result_table(
     Column("same_answers", Double, nullable=False),
     Column("holds", Boolean, nullable=False),
 )
+
+figure = result_table(
+    "ep_explanation_figure",
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    *columns(Text, "section", "figure", nullable=False),
+    Column("item", Text),
+    Column("value", Double, nullable=False),
+)

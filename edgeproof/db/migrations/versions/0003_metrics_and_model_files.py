@@ -66,6 +66,12 @@ def _explanations() -> None:
         {sa.Text: "precision name", sa.Double: "level same_answers", sa.Boolean: "holds"},
         {sa.Double: "top1 missed false_rejects"},
     )
+    create(
+        "ep_explanation_figure",
+        ["position"],
+        {sa.Integer: "position", sa.Text: "section figure", sa.Double: "value"},
+        {sa.Text: "item"},
+    )
 
 
 def _decisions_in_the_field() -> None:
