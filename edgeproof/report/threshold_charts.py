@@ -64,7 +64,7 @@ def error_against_answered(threshold: Threshold, checks: Sequence[Check]) -> Cha
             if ANSWERED in limits:
                 panel.axvline(limits[ANSWERED], **LIMIT_LINE)
             panel.set(xlim=(0, 100), ylim=(0, None), xlabel="images answered, %", ylabel=f"{label}, %")
-            panel.legend(loc="upper left")
+            panel.legend(loc="best")
 
     return render(draw, 3.2, 5.2 if threshold.test and threshold.test.n_unknown else 3.0)
 
