@@ -46,7 +46,11 @@ def what_it_can_prove(
     units: Mapping[str, int],
 ) -> Iterator[str]:
     """A sentence for each limit that even a perfect file could not establish. `splits` has no leaks."""
-    every_fold = [*splits["test"], *splits["train"], *(() if study.spares_validation else splits["val"])]
+    spared = {units.get(item.path, item.path) for item in splits["val"] if study.spares_validation}
+    others = (
+        item for item in (*splits["train"], *splits["val"]) if units.get(item.path, item.path) not in spared
+    )
+    every_fold = [*splits["test"], *others]
     if not splits["test"]:
         return
     tested = _perfect(study, classes, every_fold if study.dataset.folds else splits["test"], units)

@@ -191,7 +191,7 @@ def test_a_file_with_half_the_allowed_miss_rate_and_600_defects_is_met_nine_time
     assert simulation.established(20, 0.1, 0.1, validation=300, fitted=True) >= 0.9
 
 
-def proof(needs, models=("net",), **dataset):
+def proof(needs, models=("net",), moved=0, **dataset):
     def parts(split, defects):
         labels = ["crack"] * defects + ["free"] * 300
         return [
@@ -202,6 +202,7 @@ def proof(needs, models=("net",), **dataset):
 
     splits = {"train": parts("train", 49), "val": parts("val", 7), "test": parts("test", 14)}
     paths = [item.path for items in splits.values() for item in items]
+    splits["val"] += [splits["train"].pop(0) for _ in range(moved)]
     study = make_protocol(models, dataset={"path": "/tiles", "good": "free", **dataset}, requirements=needs)
     provable.require_fitting(study, TILES)
     return " ".join(
@@ -224,6 +225,8 @@ def test_before_training_it_says_what_the_parts_can_prove():
         == "You have 70 defective parts and 900 good parts in the 5 folds."
     )
     assert "63 defective parts" in proof({"max_missed": 0.05}, folds=5, min_val_images=200)
+    # No fold tests a part that has a photograph among the validation images.
+    assert "62 defective parts" in proof({"max_missed": 0.05}, moved=1, folds=5, min_val_images=200)
 
 
 def test_what_the_parts_can_prove_allows_for_the_number_of_candidates():
