@@ -66,6 +66,7 @@ def false_rejects_at(missed: float, scores: Array, is_good: Array, parts: Array)
 
 def compare(homes: Path, good: str, limit: float) -> None:
     outputs = {name: tested(homes / name, good) for name in ("top-1", "inspection")}
+    os.environ["EDGEPROOF_HOME"] = str(homes / "inspection")
     rates = dict(edgeproof.query(RATES).to_numpy())
     missed = rates["max_missed"]
     print(f"The inspection's rule misses {missed:.1%} and rejects {rates['max_false_rejects']:.1%}.")
