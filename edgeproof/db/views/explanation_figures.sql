@@ -1,4 +1,5 @@
--- Every figure on the page of `edgeproof explain`, one in a row. Each has the name that it has in --json.
+-- The measured figures on the page of `edgeproof explain`, one in a row. Those under a condition are named by
+-- their limit's label, and the others as in --json.
 --
 --   section    item                     figures
 --   images                              how many were read, mapped and tried under each condition
