@@ -1,5 +1,6 @@
 """linear_probe: the validation logits of a head that is fitted on a network's frozen features."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from edgeproof.images.manifest import Manifest
@@ -27,8 +28,8 @@ def _work(job: Job) -> Output:
     from edgeproof.models.spots import SpotHead
     from edgeproof.training import hardware
     from edgeproof.training.feeds import ImageFeed, evenly
-    from edgeproof.training.head import head_inputs, logistic_regression, n_head_images
-    from edgeproof.training.spots import fit_spot_head, spot_logits
+    from edgeproof.training.head import head_inputs, logistic_regression, n_head_images, pooled
+    from edgeproof.training.spots import fit_spot_head
     from edgeproof.training.trainer import TrainingData, image_feed, seeing
 
     params, device = _params(job.protocol, job.place), hardware.training_device()
@@ -45,17 +46,19 @@ def _work(job: Job) -> Output:
         feed.images.keep_decoded(hardware.decoding_threads(device))
         return part, feed
 
-    def features(feed: ImageFeed) -> torch.Tensor:
-        return head_inputs(model, head, feed, list(range(len(feed.labels))), dtype)
+    def features(feed: ImageFeed) -> Iterator[torch.Tensor]:
+        return head_inputs(model, head, feed, range(len(feed.labels)), dtype)
 
     _, known = sample(train, n_head_images(len(train.classes)))
     scored, unknown = sample(val, max(VALIDATION_IMAGES, 4 * len(val.classes)))
     if isinstance(head, SpotHead):
         fit_spot_head(model, head, known, dtype)
-        logits = spot_logits(model, head, unknown, dtype)
+        with torch.no_grad():
+            logits = torch.cat([head(batch.float()).cpu() for batch in features(unknown)])
     else:
-        fitted = logistic_regression(features(known), torch.from_numpy(known.labels), len(train.classes))
-        logits = torch.nn.functional.linear(features(unknown), *fitted)
+        labels = torch.from_numpy(known.labels)
+        fitted = logistic_regression(pooled(features(known)), labels, len(train.classes))
+        logits = torch.nn.functional.linear(pooled(features(unknown)), *fitted)
     return Output(files={"logits": fine_tune.validation_logits(job, scored, logits.numpy())})
 
 

@@ -5,6 +5,8 @@ Fine-tuning from a random head first damages the features with that head's gradi
 network's features suit a dataset.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
+
 import torch
 from torch import nn
 from torch.nn import functional
@@ -21,20 +23,23 @@ def n_head_images(n_classes: int) -> int:
     return min(max(400, 8 * n_classes), 4000)
 
 
-def head_inputs(
-    model: nn.Module, head: nn.Module, feed: Feed, indices: list[int], dtype: torch.dtype
-) -> torch.Tensor:
-    """One row for each of those images, on the CPU."""
-    draws = [Draw(indices[start : start + BATCH]) for start in range(0, len(indices), BATCH)]
-    return torch.cat([pooled_features(model, head, pixels, dtype) for pixels, _ in feed.batches(draws)])
-
-
-def pooled_features(
-    model: nn.Module, head: nn.Module, pixels: torch.Tensor, dtype: torch.dtype
-) -> torch.Tensor:
+def head_input(model: nn.Module, head: nn.Module, pixels: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32):
-        features = features_and_logits(model, head, pixels)[0].float().cpu()
-    return features.flatten(2).mean(2) if features.ndim > 2 else features
+        return features_and_logits(model, head, pixels)[0]
+
+
+def head_inputs(
+    model: nn.Module, head: nn.Module, feed: Feed, indices: Sequence[int], dtype: torch.dtype
+) -> Iterator[torch.Tensor]:
+    """For those images, a batch at a time."""
+    draws = [Draw(list(indices[start : start + BATCH])) for start in range(0, len(indices), BATCH)]
+    return (head_input(model, head, pixels, dtype) for pixels, _ in feed.batches(draws))
+
+
+def pooled(batches: Iterable[torch.Tensor]) -> torch.Tensor:
+    """One row for each image, on the CPU."""
+    on_cpu = (features.float().cpu() for features in batches)
+    return torch.cat([features.flatten(2).mean(2) if features.ndim > 2 else features for features in on_cpu])
 
 
 def logistic_regression(
@@ -83,7 +88,7 @@ def offsets_for_rare_classes(logits: torch.Tensor, labels: torch.Tensor, sizes: 
 
 def fit_head(model: nn.Module, head: nn.Linear, feed: Feed, dtype: torch.dtype) -> None:
     chosen = evenly(feed.labels, n_head_images(head.out_features))
-    features = head_inputs(model, head, feed, chosen, dtype)
+    features = pooled(head_inputs(model, head, feed, chosen, dtype))
     weights, biases = logistic_regression(features, torch.from_numpy(feed.labels[chosen]), head.out_features)
     with torch.no_grad():
         head.weight.copy_(weights)

@@ -5,9 +5,8 @@ from torch import nn
 from torch.nn import functional
 
 from edgeproof.models.spots import SpotHead
-from edgeproof.training.features import features_and_logits
-from edgeproof.training.feeds import Draw, Feed, evenly
-from edgeproof.training.head import BATCH, n_head_images
+from edgeproof.training.feeds import Feed, evenly
+from edgeproof.training.head import BATCH, head_inputs, n_head_images
 from edgeproof.training.norms import measure_norms
 
 STEPS, LR, WEIGHT_DECAY, DROPOUT, SMOOTHING = 300, 3e-3, 0.1, 0.3, 0.1
@@ -16,9 +15,10 @@ MOST_BYTES = 1 << 29  # of features that are kept in memory
 
 def fit_spot_head(model: nn.Module, head: SpotHead, feed: Feed, dtype: torch.dtype) -> None:
     """By gradient descent. Each class is drawn as often as any other."""
-    fitting = MOST_BYTES // _features(model, head, feed, [0], dtype).nbytes
+    fitting = MOST_BYTES // next(head_inputs(model, head, feed, [0], dtype)).to(dtype).nbytes
     chosen = evenly(feed.labels, min(n_head_images(head.fc.out_channels), fitting))
-    features, labels = _features(model, head, feed, chosen, dtype), torch.from_numpy(feed.labels[chosen])
+    features = torch.cat([batch.to(dtype) for batch in head_inputs(model, head, feed, chosen, dtype)])
+    labels = torch.from_numpy(feed.labels[chosen])
     measure_norms(head, (batch.float() for batch in features.split(4 * BATCH)))
     means = head.norm.get_buffer("running_mean")[:, None, None]
     chances, generator = 1 / labels.bincount()[labels], torch.Generator().manual_seed(0)
@@ -32,20 +32,3 @@ def fit_spot_head(model: nn.Module, head: SpotHead, feed: Feed, dtype: torch.dty
         functional.cross_entropy(logits, labels[drawn].to(means.device), label_smoothing=SMOOTHING).backward()
         optimizer.step()
         optimizer.zero_grad()
-
-
-@torch.no_grad()
-def spot_logits(model: nn.Module, head: SpotHead, feed: Feed, dtype: torch.dtype) -> torch.Tensor:
-    batches = torch.arange(len(feed.labels)).split(BATCH)
-    return torch.cat([head(_features(model, head, feed, at.tolist(), dtype).float()).cpu() for at in batches])
-
-
-def _features(
-    model: nn.Module, head: SpotHead, feed: Feed, indices: list[int], dtype: torch.dtype
-) -> torch.Tensor:
-    draws = [Draw(indices[start : start + BATCH]) for start in range(0, len(indices), BATCH)]
-    found = []
-    for pixels, _ in feed.batches(draws):
-        with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32):
-            found.append(features_and_logits(model, head, pixels)[0].to(dtype))
-    return torch.cat(found)

@@ -20,7 +20,7 @@ from edgeproof.training import hardware, optimize, symmetry
 from edgeproof.training.features import FeatureFeed, last_step
 from edgeproof.training.feeds import Draw, Feed, ImageFeed, evenly, in_order, shuffled
 from edgeproof.training.gradients import speed_up_gradients
-from edgeproof.training.head import fit_head, pooled_features
+from edgeproof.training.head import fit_head, head_input, pooled
 from edgeproof.training.images import Images
 from edgeproof.training.loop import Loop
 from edgeproof.training.qat import QuantizationAware
@@ -166,7 +166,7 @@ def _moves_that_keep_labels(
         pixels = torch.cat([symmetry.reduced(pixels, view.shape) for pixels, _ in batches])
         samples.append((pixels, torch.from_numpy(feed.labels[chosen])))
     harmless = symmetry.harmless_moves(
-        wanted, lambda batch: pooled_features(model, head, batch, dtype), *samples
+        wanted, lambda batch: pooled([head_input(model, head, batch, dtype)]), *samples
     )
     return answers | dict.fromkeys(harmless, True)
 

@@ -19,8 +19,8 @@ from edgeproof.study.model import Model
 from edgeproof.study.recipe import Augmentation
 from edgeproof.study.search import CATALOGUE, in_catalogue
 from edgeproof.training import hardware
+from edgeproof.training.feeds import Draw
 from edgeproof.training.optimize import automatic_lr
-from edgeproof.training.spots import spot_logits
 from edgeproof.training.trainer import TrainingData, image_feed, training_loop
 from tests.training.helpers import (
     CLASSES,
@@ -110,7 +110,8 @@ def test_on_a_frozen_backbone_its_head_is_fitted_first_and_only_once(tmp_path):
     network = spotter()[0]
     loop, data = loop_of(tmp_path / "first", network, freeze_backbone=True)
     val = image_feed(data, data.val, Augmentation(), hardware.training_device())
-    assert spot_logits(loop.model, network.head, val, torch.float32).argmax(1).tolist() == list(val.labels)
+    ((pixels, labels),) = val.batches([Draw(list(range(len(val.labels))))])
+    assert loop.model.eval()(pixels).argmax(1).tolist() == labels.tolist()
 
     fitted = as_bytes(finish(loop).model[1])
     loop_of(tmp_path / "second", network, freeze_backbone=True)
