@@ -7,6 +7,7 @@ from PIL import Image, ImageFilter, ImageOps
 from edgeproof.data.readers import list_dataset, outline
 from edgeproof.data.readers.masks import Masks
 from edgeproof.errors import InputError
+from edgeproof.images.manifest import Item
 from edgeproof.study.dataset import Dataset
 from tests.data.images import audited, encoded, scene, write
 
@@ -83,6 +84,33 @@ def test_masks_are_left_out_and_the_folder_that_is_offered_gives_each_image_its_
 def test_masks_of_another_size_or_tone_are_left_out(tmp_path, photo_name, mask_name, change):
     listing = list_dataset(Dataset(path=dataset(tmp_path, photo_name, mask_name, change)))
     assert {entry.path for entry in listing.entries} == {photo_name.format(*key) for key in PHOTOS}
+
+
+@pytest.mark.parametrize(
+    ("ground", "mark", "kind"),
+    [
+        ("black", "white", "PNG"),
+        ("white", "black", "PNG"),
+        ("white", "black", "JPEG"),
+        ("white", "red", "PNG"),
+        ("white", "grey", "PNG"),
+        ("#010101", "black", "PNG"),
+    ],
+)
+def test_the_ground_is_never_taken_for_the_defect(tmp_path, ground, mark, kind):
+    drawn = {number: mask(number) for label, number in PHOTOS if label == "crack"}
+    first, *_ = drawn
+    drawn[first] = ImageOps.invert(drawn[first])  # a defect that covers nearly all of its picture
+    files = {"photos/{}/{}.png".format(*key): photo for key, photo in PHOTOS.items()}
+    for label, number in PHOTOS:
+        marked = drawn[number] if label == "crack" else Image.new("L", (48, 40))
+        files[f"masks/{label}/{number}.png"] = encoded(ImageOps.colorize(marked, ground, mark), kind)
+    root = write(tmp_path, files)
+
+    masks = Masks(root / "masks", root / "photos")
+    for label, number in PHOTOS:
+        found = masks.of(Item(path=f"{label}/{number}.png", label=label, sha256="0" * 64))
+        np.testing.assert_array_equal(found, np.asarray(drawn[number]) * (label == "crack") > 0)
 
 
 def test_photographs_of_masks_and_drawings_are_classes(tmp_path):

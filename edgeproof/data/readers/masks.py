@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from enum import IntEnum
 from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from edgeproof.study.camera import Camera
 
 SAMPLES = 5
 """Of the files that are named alike in one folder, this many are looked at."""
+VOTING_MASKS = 15
 MOST_COLOURS = 32
 MOST_FOLDERS = 200
 """In a dataset with more, names that recur in other folders are no reason to look at each folder's pixels."""
@@ -115,15 +118,26 @@ class Masks:
         marked = np.zeros(size[::-1], bool)
         for file in files:
             try:
-                values = _values(file).max(axis=2)
+                values = _values(file)
             except UnreadableImageError as error:
                 raise InputError(f"The mask {file} cannot be read: {error}. Repair or remove it.") from None
+            values = (values.max() - values if self._are_on_white else values).max(axis=2)
             if values.min() >= MOST_COLOURS and np.ptp(values):  # on a coloured ground
                 values = (values != np.median([values[0], values[-1]])).astype(np.uint8)
             # Small values number the kinds of defect. Large ones may be smoothed or compressed at the edges.
             found = Image.fromarray(values > (0 if values.max() < MOST_COLOURS else values.max() // 4))
             marked |= np.asarray(found.resize(size, Image.Resampling.NEAREST))
         return np.asarray(picture.cut_region(marked, vars(item.camera)))
+
+    @cached_property
+    def _are_on_white(self) -> bool:
+        """One mask alone cannot tell, since a defect may reach all of its edges."""
+        paths = sorted({path for named in self._by_stem.values() for _, path in named})
+        rims = (
+            _has_a_white_rim(self._folder / on_disk(path)) for path in Random(0).sample(paths, len(paths))
+        )
+        votes = list(islice((is_white for is_white in rims if is_white is not None), VOTING_MASKS))
+        return sum(votes) > len(votes) / 2
 
     @cached_property
     def _by_stem(self) -> dict[str, list[tuple[set[str], str]]]:
@@ -177,6 +191,17 @@ def _values(file: Path) -> NDArray[Any]:
     colours = frame[..., : 3 if frame.shape[2] > 2 else 1]
     is_in_alpha = frame.shape[2] in (2, 4) and np.ptp(frame[..., -1]) and (colours == colours[0, 0]).all()
     return frame[..., -1:] if is_in_alpha else colours
+
+
+def _has_a_white_rim(file: Path) -> bool | None:
+    """None if it cannot be read, or is all white: that may mean no defect, or nothing else."""
+    try:
+        values = _values(file)
+    except UnreadableImageError:
+        return None
+    is_white = (values > 0.75 * values.max()).all(axis=2)
+    rim = np.concatenate([is_white[0], is_white[-1], is_white[:, 0], is_white[:, -1]])
+    return bool(rim.mean() > 0.75) if not is_white.all() else None
 
 
 def _look(file: Path) -> tuple[_Look, tuple[int, ...]]:
