@@ -45,6 +45,10 @@ def ms(value: float) -> str:
     return f"{number(value)} ms"
 
 
+def minutes(seconds: float) -> str:
+    return f"{number(round(seconds / 60, 1) or 0.1)} minutes"
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
 

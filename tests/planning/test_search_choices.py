@@ -1,5 +1,7 @@
 """A search's strategy, in a made-up world with noisy scores and timings."""
 
+import re
+
 import pytest
 from ruamel.yaml import YAML
 
@@ -95,6 +97,13 @@ def test_a_long_search_compares_short_trainings_first():
     assert any(
         asked.summary.startswith("Best so far") and "Training" in asked.summary for asked in run.rounds
     )
+
+
+def test_a_search_of_hours_says_how_long_each_training_takes_in_plain_figures():
+    run = World({"a": Net(30, 0.12), "b": Net(30, 0.11), "c": Net(30, 0.11)}, side=224).search(600)
+    said = " ".join(asked.summary for asked in run.rounds)
+    assert re.search(r"Training \w at \d+ px, \w at \d+ px and \w at \d+ px for [\d.]+ minutes each", said)
+    assert re.search(r"for \d{3} minutes\.", said) and re.search(r"epochs in \d{3} minutes", said)
 
 
 def test_ten_minutes_probe_each_network_once_and_go_to_one_training():

@@ -10,6 +10,7 @@ from edgeproof.planning.search.budget import START_SECONDS
 from edgeproof.planning.search.finals import Finalist
 from edgeproof.planning.search.search import PLENTY, Search
 from edgeproof.planning.search.trials import Rung, ranked
+from edgeproof.report import words
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import costs
 from edgeproof.tasks.objective import aims
@@ -96,15 +97,16 @@ def _without_a_file(search: Search) -> str:
 def _why(search: Search, best: Finalist) -> Iterator[str]:
     rivals = [trial for trial in search.trials if trial.network is not best.trial.network and trial.probe]
     if beaten := [trial for trial in rivals if trial.trainings and not trial.has_failed]:
-        yield f"After fine-tuning, it did better there than {_listed(list(map(str, beaten)))}."
+        yield f"After fine-tuning, it did better there than {words.listed(beaten)}."
     elif others := [trial for trial in rivals if not trial.has_failed]:
         yield (
             "Going by their frozen features and their speed of training, it promised more than"
-            f" {_listed(list(map(str, others)))}."
+            f" {words.listed(others, len(others))}."
         )
     info = best.training.info
-    moves = f", also on pictures that were {_listed([MOVES[move] for move in info.moves])}" * bool(info.moves)
-    yield f"It trained for {info.epochs:.3g} epochs in {info.epoch_seconds / 60:.2g} minutes{moves}."
+    moves = words.listed([MOVES[move] for move in info.moves])
+    also = f", also on pictures that were {moves}" * bool(moves)
+    yield f"It trained for {words.number(info.epochs)} epochs in {words.minutes(info.epoch_seconds)}{also}."
 
 
 def _advice(search: Search, best: Finalist, more_time: bool) -> Iterator[str]:
@@ -114,7 +116,7 @@ def _advice(search: Search, best: Finalist, more_time: bool) -> Iterator[str]:
         key=score.recalls.__getitem__,
     )
     if scarce := [name for name in weak if score.training_parts.get(name, 0) < FEW_PARTS][:MOST_CLASSES]:
-        counts = _listed([f"{name} (at most {score.training_parts.get(name, 0)})" for name in scarce])
+        counts = words.listed([f"{name} (at most {score.training_parts.get(name, 0)})" for name in scarce])
         yield f"Photographs of more parts would help. It is weak on classes with few to learn from: {counts}."
     if (shrunk := best.trial.reduction) >= 2:
         cure = " A looser limit on speed would also allow a larger input." * best.trial.is_held_back
@@ -129,13 +131,9 @@ def _advice(search: Search, best: Finalist, more_time: bool) -> Iterator[str]:
 def _described(file: Finalist) -> str:
     return (
         f"{file.trial} in {str(file.place.precision).upper()}, with {_scored(file.score)} on the validation"
-        f" images and a p99 of {file.p99_ms:.3g} ms"
+        f" images and a p99 of {words.ms(file.p99_ms)}"
     )
 
 
 def _scored(score: ValidationScore) -> str:
     return f"a score of {score.value:.1%} ({score.label})"
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

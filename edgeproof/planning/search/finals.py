@@ -11,6 +11,7 @@ from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.search import SIDES, Search
 from edgeproof.planning.search.speed import n_pixels
 from edgeproof.planning.search.trials import Rung, Training, Trial
+from edgeproof.report import words
 from edgeproof.study.requirements import COLLAPSE_BELOW
 from edgeproof.tasks.stage import Place
 
@@ -101,7 +102,7 @@ def _finished(search: Search, trial: Trial, precisions: Sequence[str]) -> list[F
         elif place.precision != "fp32" and score.top1 < COLLAPSE_BELOW * trial.training.score.top1:
             reason = f"It has collapsed in this precision, from a top-1 of {trial.training.score.top1:.1%}."
         elif status == "missed":
-            reason = f"Timed in full, its p99 of {p99_ms:.3g} ms is over the limit."
+            reason = f"Timed in full, its p99 of {words.ms(p99_ms)} is over the limit."
         else:
             files.append(Finalist(trial, trial.training, place, score, p99_ms))
         _note(search, place, val_top1=score and score.top1, p99_ms=p99_ms, reason=reason)

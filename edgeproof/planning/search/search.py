@@ -19,6 +19,7 @@ from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.budget import Budget
 from edgeproof.planning.search.speed import Network, n_pixels, size_name
 from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly, errors, ranked, usual_side
+from edgeproof.report import words
 from edgeproof.study.config import Config
 from edgeproof.study.preprocessing import Size, times
 from edgeproof.study.search import in_catalogue, is_open
@@ -186,8 +187,8 @@ class Search:
         """Once for each network, at its smaller size: between two sizes, a probe shows mostly noise."""
         if len(self.trials) < 2:
             return
-        probed = {trial.network: trial for trial in self.trials}.values()
-        self.doing = f"Comparing the frozen features of {', '.join(map(str, probed))}."
+        probed = list({trial.network: trial for trial in self.trials}.values())
+        self.doing = f"Comparing the frozen features of {words.listed(probed, len(probed))}."
         goals = [Goal("objective", Place(trial.model, trial.network.at(trial.size).name)) for trial in probed]
         self.budget.need(*goals)
         for trial, goal in zip(probed, goals, strict=True):
@@ -315,7 +316,8 @@ class Search:
         ]
         for trial, config in zip(trials, configs, strict=True):
             budget.note(trial.model, config.name, trial.network.precision, p99_ms=_timed(trial))
-        self.doing = f"Training {' and '.join(map(str, trials))} for {configs[0].minutes:.2g} minutes."
+        length = words.minutes(60 * (configs[0].minutes or 0)) + " each" * (len(trials) > 1)
+        self.doing = f"Training {words.listed(trials)} for {length}."
         if rung == Rung.FULL and not changes and self.images(trials[0]) < self.enough_images / 4:
             self.doing += " That is too short to learn much: give the search more `minutes`."
         budget.need(*(Goal("objective", place) for place in places))

@@ -12,6 +12,7 @@ from edgeproof.db.tables.search import NetworkProfile, QuickTiming
 from edgeproof.metrics.declared.device import LATENCY, SIZE, THROUGHPUT
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.budget import Budget
+from edgeproof.report import words
 from edgeproof.study.config import Config
 from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Size, in_pixels
@@ -40,11 +41,11 @@ class Speed:
     def fault(self, needs: Requirements) -> str | None:
         """The limit that it misses."""
         if (limit := needs.limit(LATENCY)) and self.p99_ms > limit:
-            return f"its p99 would be about {self.p99_ms:.3g} ms, over the limit of {limit:g}"
+            return f"its p99 would be about {words.ms(self.p99_ms)}, over the limit of {limit:g}"
         if (limit := needs.limit(THROUGHPUT)) and self.images_per_s < 1.1 * limit:
             return f"its {self.images_per_s:.0f} images a second are not safely above {limit:g}"
         if (limit := needs.limit(SIZE)) and self.engine_bytes > limit * 1e6:
-            return f"its {self.engine_bytes / 1e6:.3g} MB are over {limit:g} MB"
+            return f"its {words.number(self.engine_bytes / 1e6)} MB are over {limit:g} MB"
         return None
 
 
