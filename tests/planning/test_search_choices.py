@@ -99,6 +99,20 @@ def test_a_long_search_compares_short_trainings_first():
     )
 
 
+@pytest.mark.parametrize("minutes", [20, 60])
+def test_a_leader_that_its_timing_forces_to_a_smaller_size_must_win_again_at_that_size(minutes):
+    models = {"heavy": Net(20, 0.04, fixed=0.6), "light": Net(2, 0.09), "other": Net(2, 0.1)}
+    runs = [World(models, seed, side=224, detail=160).search(minutes, **FAST) for seed in range(5)]
+    for run in runs:
+        (winner,) = run.finalists
+        probed, trained = (
+            {run.size(place) for place in run.places(kind) if place.model == winner.model}
+            for kind in ("linear_probe", "fine_tune")
+        )
+        assert trained == {run.size(winner)} and min(probed) <= run.size(winner)
+    assert any(len(run.places("linear_probe")) > len(models) for run in runs)
+
+
 def test_a_search_of_hours_says_how_long_each_training_takes_in_plain_figures():
     run = World({"a": Net(30, 0.12), "b": Net(30, 0.11), "c": Net(30, 0.11)}, side=224).search(600)
     said = " ".join(asked.summary for asked in run.rounds)

@@ -33,6 +33,7 @@ def side_of(config):
 class Net(NamedTuple):
     ms: float  # in FP32 on the CPU, at 100 px. INT8 takes half of that, and the board a tenth.
     error: float  # the share of mistakes that it tends to
+    fixed: float = 0.1  # the share of `ms` that does not change with the size
 
 
 @dataclass
@@ -139,7 +140,8 @@ class World:
         if kind == "objective":
             return 0.1, self.score(run, place, rng)
         config, luck = run.protocol.config(place.config.partition("@")[0]), rng.lognormal(0, 0.1)
-        cpu_ms = self.models[place.model].ms * (0.1 + 0.9 * (side_of(config) / 100) ** 2)
+        net = self.models[place.model]
+        cpu_ms = net.ms * (net.fixed + (1 - net.fixed) * (side_of(config) / 100) ** 2)
         ms = cpu_ms / (10 if place.target == "orin" else 1) / (2 if place.precision == "int8" else 1)
         if kind == "profile":
             costs = {"infer": cpu_ms / 500, "train": cpu_ms * luck / 600, "macs": int(cpu_ms * 6e7)}

@@ -31,6 +31,7 @@ from edgeproof.tasks.stage import Place
 SIDES = (*range(32, 320, 16), *range(320, 641, 32))
 FIRST_SIDE, USUAL_SIDE, SMALL_SIDE = 128, 224, 64
 MOST_ENLARGED = 4
+NEAR = 0.7  # a timing or a probe also holds for an input with this share of its pixels
 SECONDS_PER_MODEL = 240  # of the budget, for each model that is compared. Comparing one takes some 15.
 FEWEST_MODELS = 3  # the catalogue's first three each suit another kind of picture
 SHORT_SHARE, MOST_SHORT = 0.06, 3  # of the time for training, for each turn of short trainings
@@ -185,9 +186,10 @@ class Search:
 
     def _probe(self) -> None:
         """Once for each network, at its smaller size: between two sizes, a probe shows mostly noise."""
-        if len(self.trials) < 2:
+        left = [trial for trial in self.trials if not trial.has_failed]
+        if len(left) < 2:
             return
-        probed = list({trial.network: trial for trial in self.trials}.values())
+        probed = list({trial.network: trial for trial in left}.values())
         self.doing = f"Comparing the frozen features of {words.listed(probed, len(probed))}."
         goals = [Goal("objective", Place(trial.model, trial.network.at(trial.size).name)) for trial in probed]
         self.budget.need(*goals)
@@ -197,7 +199,7 @@ class Search:
                 trial.network.note(trial.size, val_top1=score.top1, p99_ms=_timed(trial), reason=reason)
             else:
                 trial.network.note(trial.size, reason=f"Its probe failed: {self.budget.cause(goal)}")
-            for alike in self.trials:
+            for alike in left:
                 if alike.network is trial.network:
                     alike.probe, alike.has_failed = score, score is None
 
@@ -237,11 +239,15 @@ class Search:
         )
 
     def _train_briefly(self) -> None:
-        waiting, n_trainers = self.waiting(), self.budget.n_trainers
-        hopeful = [trial for trial in waiting if self._forecast(trial) < 1.5 * self._forecast(waiting[0])]
-        if len(hopeful) > n_trainers:
-            seconds = SHORT_SHARE * self.seconds_for(waiting[0])
-            self.train(hopeful[: MOST_SHORT * n_trainers], Rung.SHORT, seconds)
+        n_trainers = self.budget.n_trainers
+        while len(hopeful := self._hopeful()[: MOST_SHORT * n_trainers]) > n_trainers:
+            if self._confirm(hopeful):
+                self.train(hopeful, Rung.SHORT, SHORT_SHARE * self.seconds_for(hopeful[0]))
+                return
+
+    def _hopeful(self) -> list[Trial]:
+        waiting = self.waiting()
+        return [trial for trial in waiting if self._forecast(trial) < 1.5 * self._forecast(waiting[0])]
 
     def _train_in_full(self) -> None:
         """The best on each trainer. If they reach their last epoch early, the next get what is left."""
@@ -257,10 +263,10 @@ class Search:
             if not trained and self._wants_speed:
                 seconds = (seconds - self._closing_seconds(self._lightest())) / 2
             rivals = waiting[: self.budget.n_trainers]
-            if confirmed := [trial for trial in rivals if self._confirm_speed(trial)]:
+            if self._confirm(rivals):
                 if not self._wants_speed:
-                    seconds = min(map(self.seconds_for, [*confirmed, *trained[:1]]))
-                self.train(confirmed, Rung.FULL, seconds)
+                    seconds = min(map(self.seconds_for, [*rivals, *trained[:1]]))
+                self.train(rivals, Rung.FULL, seconds)
                 if self._wants_speed:
                     break
         if self._wants_speed and self.trained():
@@ -290,22 +296,30 @@ class Search:
             [trial for trial in self.trials if Rung.FULL in trial.trainings and not trial.has_failed]
         )
 
-    def _confirm_speed(self, trial: Trial) -> bool:
-        """Time a trial that is near a limit. Its size may then change. Returns whether any size will do."""
+    def _confirm(self, trials: Sequence[Trial]) -> bool:
+        """Settle their sizes before their first training. Returns whether their ranking still holds."""
+        planned = {trial: n_pixels(trial.size) for trial in trials if not trial.trainings}
+        for trial in planned:
+            self._confirm_speed(trial)
+        has_shrunk = any(n_pixels(trial.size) < NEAR * pixels for trial, pixels in planned.items())
+        if has_shrunk:
+            self._probe()
+        return not (has_shrunk or any(trial.has_failed for trial in trials))
+
+    def _confirm_speed(self, trial: Trial) -> None:
+        """Time a trial that is near a limit. Its size may then change. It fails if no size will do."""
         network = trial.network
-        is_near = any(0.7 < n_pixels(trial.size) / timed < 1.3 for timed in network.timings)
+        is_near = any(NEAR < n_pixels(trial.size) / timed < 2 - NEAR for timed in network.timings)
         near_limit = network.speed(times(trial.size, 1.3)).fault(self.needs)
         in_doubt = trial.is_held_back or (near_limit and not builds_slowly(network))
         can_wait = costs.build_seconds(self.budget.target) <= 0.07 * self.budget.seconds
         if is_near or not in_doubt or not can_wait or not self._has_limits:
-            return True
+            return
         self.doing = f"Timing {trial} before it is trained."
         if not network.time(trial.size) or (largest := self._largest(network)) is None:
             trial.has_failed = True
-            return False
-        if trial.is_held_back or n_pixels(largest.size) < n_pixels(trial.size):
+        elif trial.is_held_back or n_pixels(largest.size) < n_pixels(trial.size):
             trial.size, trial.is_held_back = largest.size, largest.is_held_back
-        return True
 
     def train(self, trials: Sequence[Trial], rung: Rung, seconds: float, **changes: Any) -> None:
         """Side by side, as far as there are trainers. Each gets that many seconds, all told."""
