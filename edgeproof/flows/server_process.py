@@ -79,6 +79,8 @@ def temporary_server() -> Iterator[tuple[str, Path]]:
 
 
 def main() -> None:
+    # systemd and Slurm signal every process at once, and a run that has lost its server retries for minutes.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     threading.Thread(target=_die_with_parent, daemon=True).start()
     listener, is_temporary = socket.socket(fileno=int(sys.argv[1])), sys.argv[2] == "temporary"
     with collector_paused():

@@ -76,6 +76,20 @@ def test_ctrl_c_stops_a_run_cleanly(home, traps, shared_dataset, tmp_path):
     assert rows("SELECT state FROM runs") == [{"state": "interrupted"}]
 
 
+def test_a_run_ends_when_a_service_manager_signals_all_of_its_processes(
+    home, traps, shared_dataset, tmp_path
+):
+    hold = traps.set("audit")
+    with edgeproof(tmp_path / "run.log", "run", write_study(tmp_path, shared_dataset)) as running:
+        hold.caught()
+        family = running.family()
+        for member in family:
+            member.terminate()
+        wait_for(lambda: all(map(has_ended, family)), seconds=45)
+        assert "Traceback" not in running.output()
+    assert "interrupted" in command("status").stdout
+
+
 def test_a_pool_needs_a_server(home, shared_dataset, tmp_path):
     refused = subprocess.run(
         [sys.executable, "-m", "edgeproof", "run", write_study(tmp_path, shared_dataset, pool="gpu")],
