@@ -198,6 +198,14 @@ def test_a_file_that_its_full_timing_rules_out_goes_on_at_a_smaller_size_and_its
     assert plain.configs[1].continue_from == plain.configs[0].name
 
 
+def test_the_account_of_a_shrunk_winner_counts_its_long_training():
+    run = World({"mid": Net(2, 0.3)}, tail=3, side=640).search(40, requirements={"p99_ms": 15})
+    long, brief = (run.ended[goal].info for goal in run.ended if goal.kind == "fine_tune")
+    assert brief["epochs"] < 30 < long["epochs"]
+    assert f"trained for {long['epochs']:.3g} epochs" in run.last.summary and "too slow" in run.last.summary
+    assert not run.last.ran_out and "More time" not in run.last.summary
+
+
 def test_int8_is_planned_where_nothing_else_is_fast_enough_and_never_ships_collapsed():
     needs = {"requirements": {"p99_ms": 1.5}}
     assert [candidate.precision for candidate in World(MODELS).search(10, **needs).finalists] == ["int8"]

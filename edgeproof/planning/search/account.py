@@ -11,6 +11,7 @@ from edgeproof.planning.search.finals import Finalist
 from edgeproof.planning.search.search import PLENTY, Search
 from edgeproof.planning.search.trials import Rung, ranked
 from edgeproof.report import words
+from edgeproof.study.preprocessing import in_pixels
 from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.tasks import costs
 from edgeproof.tasks.objective import aims
@@ -45,7 +46,7 @@ def so_far(search: Search) -> str:
 def needs_more_time(search: Search, finalists: Sequence[Finalist]) -> bool:
     """Whether the clock ended the best training while it still had much to learn."""
     trials = [finalist.trial for finalist in finalists] or search.trained()
-    return any(trial.training.info.ran_out and trial.training.info.epochs < PLENTY for trial in trials[:1])
+    return any(trial.main_training.ran_out and trial.main_training.epochs < PLENTY for trial in trials[:1])
 
 
 def at_the_end(search: Search, finalists: Sequence[Finalist]) -> str:
@@ -103,10 +104,15 @@ def _why(search: Search, best: Finalist) -> Iterator[str]:
             "Going by their frozen features and their speed of training, it promised more than"
             f" {words.listed(others, len(others))}."
         )
-    info = best.training.info
+    info = best.trial.main_training
     moves = words.listed([MOVES[move] for move in info.moves])
     also = f", also on pictures that were {moves}" * bool(moves)
     yield f"It trained for {words.number(info.epochs)} epochs in {words.minutes(info.epoch_seconds)}{also}."
+    if larger := best.trial.shrunk_from:
+        yield (
+            f"That was at {in_pixels(larger.size)}, which proved too slow, so it trained at the smaller size"
+            f" for another {words.minutes(best.training.info.epoch_seconds)}."
+        )
 
 
 def _advice(search: Search, best: Finalist, more_time: bool) -> Iterator[str]:

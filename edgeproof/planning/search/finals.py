@@ -74,7 +74,7 @@ def _shrunk(search: Search, trial: Trial) -> Trial | None:
     size = weights.input_size(max([SIDES[0], *(fitting for fitting in SIDES if fitting <= side)]))
     if n_pixels(size) >= n_pixels(trial.size) or network.base.train_size or network.base.resize:
         return None
-    smaller = Trial(network, size, trial.data, is_held_back=True)
+    smaller = Trial(network, size, trial.data, is_held_back=True, shrunk_from=trial)
     search.trials.append(smaller)
     gently = {"continue_from": trial.training.config.name, "lr": (trial.training.info.lr or 1e-4) / 4}
     search.train([smaller], Rung.FULL, ADAPTING_SHARE * search.budget.seconds, **gently)

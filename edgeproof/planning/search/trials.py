@@ -35,6 +35,7 @@ class Trial:
     size: Size
     data: AuditInfo
     is_held_back: bool = False  # a limit on speed keeps it below the size that the pictures call for
+    shrunk_from: "Trial | None" = None  # which proved too slow, and whose training this one continues
     probe: ValidationScore | None = None
     trainings: dict[Rung, Training] = field(default_factory=dict)
     has_failed: bool = False
@@ -59,6 +60,11 @@ class Trial:
     def training(self) -> Training:
         """Its longest so far."""
         return self.trainings[max(self.trainings)]
+
+    @property
+    def main_training(self) -> TrainingInfo:
+        """The one in which it learned the task."""
+        return (self.shrunk_from or self).training.info
 
     def workload(self, precision: str | None = None) -> costs.Workload:
         budget, network = self.network.budget, self.network
