@@ -198,9 +198,34 @@ def test_a_file_that_its_full_timing_rules_out_goes_on_at_a_smaller_size_and_its
     assert plain.configs[1].continue_from == plain.configs[0].name
 
 
+def test_a_size_that_grew_after_its_timing_is_timed_again_before_it_is_trained():
+    for seed in range(6):
+        run = World({"a": Net(9, 0.05, fixed=0.8)}, seed, side=600).search(120, **FAST)
+        timed, (trained, *_) = map(run.places, ("quick_benchmark", "fine_tune"))
+        assert min(abs(run.size(trained) / run.size(place) - 1) for place in timed) < 0.17
+        assert run.size(trained) > 1.3 * run.size(timed[0])
+
+
+def test_a_slow_minute_of_the_machine_costs_the_winner_little_of_its_size():
+    for seed in SEEDS:
+        run = World({"a": Net(5, 0.05)}, seed, tail=1.5, slow_spell=1.9).search(60, **FAST)
+        first, last = map(run.size, run.places("fine_tune"))
+        assert 0.7 * first < last == run.size(run.finalists[0]) < first
+        assert run.finalists[0].p99_ms <= 30 and run.seconds < 1.05 * 3600
+
+
+def test_a_tail_that_stays_long_shrinks_the_winner_again_within_the_budget():
+    run = World({"a": Net(5, 0.05)}, tail=4).search(60, **FAST)
+    (winner,), trainings = run.finalists, [place.config for place in run.places("fine_tune")]
+    assert len(trainings) == 3 and winner.p99_ms <= 30 and run.seconds < 1.1 * 3600
+    text = winner_study(run.protocol, winner.model, winner.config, winner.precision)
+    assert [config["name"] for config in YAML(typ="safe").load(text)["configs"]] == trainings
+    assert f"That was at {run.size(run.places('fine_tune')[0])} px" in run.last.summary
+
+
 def test_the_account_of_a_shrunk_winner_counts_its_long_training():
     run = World({"mid": Net(2, 0.3)}, tail=3, side=640).search(40, requirements={"p99_ms": 15})
-    long, brief = (run.ended[goal].info for goal in run.ended if goal.kind == "fine_tune")
+    long, *_, brief = (run.ended[goal].info for goal in run.ended if goal.kind == "fine_tune")
     assert brief["epochs"] < 30 < long["epochs"]
     assert f"trained for {long['epochs']:.3g} epochs" in run.last.summary and "too slow" in run.last.summary
     assert not run.last.ran_out and "More time" not in run.last.summary

@@ -47,6 +47,9 @@ class World:
     broken: tuple = ()  # pairs of a kind of stage and a model
     int8_keeps: float = 1.0
     tail: float = 1.2  # a full timing's p99 over its p50
+    slow_spell: float = (
+        1  # how many times slower the machine is while it times the first long training's file
+    )
     build_seconds: float = 2
     store: dict = field(default_factory=dict)
     now: float = 0
@@ -148,6 +151,7 @@ class World:
             return 2, costs | {"threads": 2, "is_on_gpu": False, "weights_bytes": 2e7}
         if kind in ("quick_benchmark", "benchmark", "retime"):
             is_quick = kind == "quick_benchmark"
+            ms *= self.slow_spell if place.config.endswith("-full") else 1
             p50, p99 = (ms * luck**0.5, 1.2 * ms * luck) if is_quick else (ms, ms * self.tail)
             timing = {"p50_ms": p50, "p99_ms": p99, "p99_low_ms": 0.99 * p99, "p99_high_ms": 1.01 * p99}
             rest = {"preprocess_p99_ms": 1, "images_per_s": 1000 / ms, "engine_bytes": 10**6}

@@ -108,10 +108,10 @@ def _why(search: Search, best: Finalist) -> Iterator[str]:
     moves = words.listed([MOVES[move] for move in info.moves])
     also = f", also on pictures that were {moves}" * bool(moves)
     yield f"It trained for {words.number(info.epochs)} epochs in {words.minutes(info.epoch_seconds)}{also}."
-    if larger := best.trial.shrunk_from:
+    if best.trial.shrunk_from:
         yield (
-            f"That was at {in_pixels(larger.size)}, which proved too slow, so it trained at the smaller size"
-            f" for another {words.minutes(best.training.info.epoch_seconds)}."
+            f"That was at {in_pixels(best.trial.original.size)}, which proved too slow, so it trained at the"
+            f" smaller size for another {words.minutes(best.training.info.epoch_seconds)}."
         )
 
 

@@ -5,19 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edgeproof.db.tables.search import ValidationScore
+from edgeproof.db.tables.timing import BenchmarkInfo
 from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.planning.latency import p99_status
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.search import SIDES, Search
 from edgeproof.planning.search.speed import n_pixels
-from edgeproof.planning.search.trials import Rung, Training, Trial
+from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly
 from edgeproof.report import words
+from edgeproof.study.preprocessing import Size
 from edgeproof.study.requirements import COLLAPSE_BELOW
 from edgeproof.tasks.stage import Place
 
 MOST_FINALISTS = 3
 MOST_TRIALS = 3  # to fall back on, where better ones give no file
-ADAPTING_SHARE = 0.05  # of the budget, to go on training at a smaller size
+MOST_SHRINKS = 2
+ADAPTING_SHARE, LONGEST_ADAPTING = 0.05, 100.0  # of the budget, and in seconds: to train on at a smaller size
 
 
 @dataclass(frozen=True)
@@ -54,31 +57,50 @@ def _files_of(search: Search, trial: Trial) -> list[Finalist]:
     planned = search.precisions(trial)
     if files := _finished(search, trial, planned):
         return files
-    if (smaller := _shrunk(search, trial)) and (files := _finished(search, smaller, planned[:1])):
-        return files
-    if smaller:
-        smaller.has_failed = True
+    too_slow = trial
+    for _ in range(MOST_SHRINKS):
+        if not (smaller := _shrunk(search, too_slow)):
+            break
+        if files := _finished(search, smaller, planned[:1]):
+            return files
+        smaller.has_failed, too_slow = True, smaller
     others = [name for name in ("int8", "fp16", "fp32") if name in search.budget.target.precisions]
     return _finished(search, trial, [name for name in others if name not in planned][:1])
 
 
 def _shrunk(search: Search, trial: Trial) -> Trial | None:
     """A trial that its full timing found too slow, trained on for a little at a size that should do."""
-    protocol, network = search.budget.protocol, trial.network
-    weights, limit = protocol.weights[trial.model], search.needs.limit(LATENCY)
-    status, p99_ms = p99_status(protocol, search.budget.findings, _place(search, trial, network.precision))
-    if status != "missed" or not (p99_ms and limit) or weights.sizes != "any" or network.base.image_size:
+    if (size := _size_after_a_miss(search, trial)) is None:
         return None
-    # Not all of the time shrinks with the input, hence the power.
-    side = 0.95 * math.sqrt(n_pixels(trial.size)) * (limit / p99_ms) ** 0.7
-    size = weights.input_size(max([SIDES[0], *(fitting for fitting in SIDES if fitting <= side)]))
-    if n_pixels(size) >= n_pixels(trial.size) or network.base.train_size or network.base.resize:
-        return None
-    smaller = Trial(network, size, trial.data, is_held_back=True, shrunk_from=trial)
+    smaller = Trial(trial.network, size, trial.data, is_held_back=True, shrunk_from=trial)
     search.trials.append(smaller)
-    gently = {"continue_from": trial.training.config.name, "lr": (trial.training.info.lr or 1e-4) / 4}
-    search.train([smaller], Rung.FULL, ADAPTING_SHARE * search.budget.seconds, **gently)
+    gently = {"continue_from": trial.training.config.name, "lr": (trial.main_training.lr or 1e-4) / 4}
+    seconds = min(ADAPTING_SHARE * search.budget.seconds, LONGEST_ADAPTING)
+    search.train([smaller], Rung.FULL, seconds, **gently)
     return None if smaller.has_failed else smaller
+
+
+def _size_after_a_miss(search: Search, trial: Trial) -> Size | None:
+    budget, network, limit = search.budget, trial.network, search.needs.limit(LATENCY)
+    weights, place = budget.protocol.weights[trial.model], _place(search, trial, network.precision)
+    status, p99_ms = p99_status(budget.protocol, budget.findings, place)
+    timing = budget.get(Goal("benchmark", place), BenchmarkInfo)
+    if status != "missed" or not (timing and timing.p50_ms and p99_ms and limit):
+        return None
+    if weights.sizes != "any" or network.sets_size:
+        return None
+    if trial.shrunk_from or builds_slowly(network):
+        p99_ms *= 1.08  # there may be no further try, so it must do
+    else:
+        # A shared CPU can be half as fast for a minute, and its tail longer still. A size that is cut to fit
+        # such a minute loses much accuracy. So at first only the median is believed, and only halfway.
+        planned = trial.speed
+        p99_ms = min(p99_ms, planned.p99_ms * math.sqrt(timing.p50_ms / planned.p50_ms))
+    # Not all of the time shrinks with the input, hence the power.
+    most = n_pixels(trial.size) * (limit / p99_ms) ** 1.4
+    smaller = [size for size in map(weights.input_size, SIDES) if n_pixels(size) < n_pixels(trial.size)]
+    fitting = [size for size in smaller if n_pixels(size) <= most] or smaller[:1]
+    return fitting[-1] if fitting else None
 
 
 def _finished(search: Search, trial: Trial, precisions: Sequence[str]) -> list[Finalist]:

@@ -307,19 +307,25 @@ class Search:
         return not (has_shrunk or any(trial.has_failed for trial in trials))
 
     def _confirm_speed(self, trial: Trial) -> None:
-        """Time a trial that is near a limit. Its size may then change. It fails if no size will do."""
+        """Time a trial that is near a limit, until its size is settled. It fails if no size will do."""
+        network, build_seconds = trial.network, costs.build_seconds(self.budget.target)
+        patience = 0.07 * self.budget.seconds
+        while self._is_speed_in_doubt(trial) and (patience := patience - build_seconds) >= 0:
+            self.doing = f"Timing {trial} before it is trained."
+            if not network.time(trial.size) or (largest := self._largest(network)) is None:
+                trial.has_failed = True
+                return
+            if trial.is_held_back or n_pixels(largest.size) < n_pixels(trial.size):
+                trial.size, trial.is_held_back = largest.size, largest.is_held_back
+
+    def _is_speed_in_doubt(self, trial: Trial) -> bool:
         network = trial.network
-        is_near = any(NEAR < n_pixels(trial.size) / timed < 2 - NEAR for timed in network.timings)
-        near_limit = network.speed(times(trial.size, 1.3)).fault(self.needs)
-        in_doubt = trial.is_held_back or (near_limit and not builds_slowly(network))
-        can_wait = costs.build_seconds(self.budget.target) <= 0.07 * self.budget.seconds
-        if is_near or not in_doubt or not can_wait or not self._has_limits:
-            return
-        self.doing = f"Timing {trial} before it is trained."
-        if not network.time(trial.size) or (largest := self._largest(network)) is None:
-            trial.has_failed = True
-        elif trial.is_held_back or n_pixels(largest.size) < n_pixels(trial.size):
-            trial.size, trial.is_held_back = largest.size, largest.is_held_back
+        if not self._has_limits or any(
+            NEAR < n_pixels(trial.size) / timed < 2 - NEAR for timed in network.timings
+        ):
+            return False
+        is_near_limit = bool(network.speed(times(trial.size, 1.3)).fault(self.needs))
+        return trial.is_held_back or (is_near_limit and not builds_slowly(network))
 
     def train(self, trials: Sequence[Trial], rung: Rung, seconds: float, **changes: Any) -> None:
         """Side by side, as far as there are trainers. Each gets that many seconds, all told."""

@@ -69,10 +69,14 @@ class Network:
     profile: NetworkProfile | None = None
     timings: dict[int, QuickTiming] = field(default_factory=dict)  # by the number of pixels
 
+    @property
+    def sets_size(self) -> bool:
+        """The study's config does, so the search may not."""
+        return bool(self.base.image_size or self.base.train_size or self.base.resize)
+
     def at(self, size: Size) -> Config:
         """Its config for an input of that size, untrained."""
-        is_set = self.base.image_size or self.base.train_size or self.base.resize
-        changes = {} if is_set else {"image_size": size}
+        changes = {} if self.sets_size else {"image_size": size}
         return self.budget.add_config(self.base, f"{self.base.name[:40]}-{size_name(size)}", **changes)
 
     def profiling(self) -> Goal:

@@ -62,9 +62,14 @@ class Trial:
         return self.trainings[max(self.trainings)]
 
     @property
+    def original(self) -> "Trial":
+        """Itself, before any shrinking."""
+        return self.shrunk_from.original if self.shrunk_from else self
+
+    @property
     def main_training(self) -> TrainingInfo:
         """The one in which it learned the task."""
-        return (self.shrunk_from or self).training.info
+        return self.original.training.info
 
     def workload(self, precision: str | None = None) -> costs.Workload:
         budget, network = self.network.budget, self.network
