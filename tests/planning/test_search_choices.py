@@ -212,6 +212,8 @@ def test_a_slow_minute_of_the_machine_costs_the_winner_little_of_its_size():
         first, last = map(run.size, run.places("fine_tune"))
         assert 0.7 * first < last == run.size(run.finalists[0]) < first
         assert run.finalists[0].p99_ms <= 30 and run.seconds < 1.05 * 3600
+        said = [asked.summary for asked in run.rounds if f"a at {last} px" in asked.summary]
+        assert len(said) > 1 and not any(f"Best so far: a at {first} px" in summary for summary in said)
 
 
 def test_a_tail_that_stays_long_shrinks_the_winner_again_within_the_budget():

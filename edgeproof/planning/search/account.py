@@ -38,8 +38,10 @@ def at_the_start(protocol: ResolvedStudy) -> str:
 
 
 def so_far(search: Search) -> str:
+    too_slow = [trial.shrunk_from for trial in search.trials]
     trained = ranked([trial for trial in search.trials if trial.trainings and not trial.has_failed])
-    best = [f"Best so far: {trial}, with {_scored(trial.training.score)}." for trial in trained[:1]]
+    usable = [trial for trial in trained if trial not in too_slow]
+    best = [f"Best so far: {trial}, with {_scored(trial.training.score)}." for trial in usable[:1]]
     return " ".join([*best, search.doing])
 
 
