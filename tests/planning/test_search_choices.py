@@ -225,6 +225,19 @@ def test_a_tail_that_stays_long_shrinks_the_winner_again_within_the_budget():
     assert f"That was at {run.size(run.places('fine_tune')[0])} px" in run.last.summary
 
 
+def test_a_winner_that_two_timings_leave_in_doubt_shrinks_until_it_is_surely_fast_enough():
+    run = World({"a": Net(5, 0.05)}, tail=1.8, doubt=1.4).search(60, **FAST)
+    (winner,) = run.finalists
+    assert run.places("retime") and "too near the limit" in run.reasons("a")
+    assert 1.4 * (winner.p99_ms - 1) + 1 <= 30 and run.seconds < 1.1 * 3600
+
+
+def test_a_winner_in_doubt_is_still_judged_where_it_cannot_shrink():
+    configs = [{"name": "fixed", "image_size": 176}]
+    run = World({"a": Net(5, 0.05)}, tail=1.8, doubt=1.25).search(20, configs=configs, **FAST)
+    assert run.places("retime") and [run.size(file) for file in run.finalists] == [176]
+
+
 def test_the_account_of_a_shrunk_winner_counts_its_long_training():
     run = World({"mid": Net(2, 0.3)}, tail=3, side=640).search(40, requirements={"p99_ms": 15})
     long, *_, brief = (run.ended[goal].info for goal in run.ended if goal.kind == "fine_tune")

@@ -50,6 +50,7 @@ class World:
     slow_spell: float = (
         1  # how many times slower the machine is while it times the first long training's file
     )
+    doubt: float = 1.01  # the factor between a p99 and each of its bounds
     build_seconds: float = 2
     store: dict = field(default_factory=dict)
     now: float = 0
@@ -153,7 +154,8 @@ class World:
             is_quick = kind == "quick_benchmark"
             ms *= self.slow_spell if place.config.endswith("-full") else 1
             p50, p99 = (ms * luck**0.5, 1.2 * ms * luck) if is_quick else (ms, ms * self.tail)
-            timing = {"p50_ms": p50, "p99_ms": p99, "p99_low_ms": 0.99 * p99, "p99_high_ms": 1.01 * p99}
+            timing = {"p50_ms": p50, "p99_ms": p99}
+            timing |= {"p99_low_ms": p99 / self.doubt, "p99_high_ms": p99 * self.doubt}
             rest = {"preprocess_p99_ms": 1, "images_per_s": 1000 / ms, "engine_bytes": 10**6}
             return 2 + ms * (0.1 if is_quick else 1.1), timing | rest
         if kind == "fine_tune":

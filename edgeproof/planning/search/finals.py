@@ -20,7 +20,7 @@ from edgeproof.tasks.stage import Place
 MOST_FINALISTS = 3
 MOST_TRIALS = 3  # to fall back on, where better ones give no file
 MOST_SHRINKS = 2
-ADAPTING_SHARE, LONGEST_ADAPTING = 0.05, 100.0  # of the budget, and in seconds: to train on at a smaller size
+ADAPTING_SHARE, LONGEST_ADAPTING = 0.05, 60.0  # of the budget, and in seconds: to train on at a smaller size
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Finalist:
     place: Place
     score: ValidationScore  # in its own precision
     p99_ms: float
+    is_fast_enough: bool  # False where even two timings leave that open
 
 
 def choose_finalists(search: Search, room: int) -> list[Finalist]:
@@ -53,24 +54,26 @@ def choose_finalists(search: Search, room: int) -> list[Finalist]:
 
 
 def _files_of(search: Search, trial: Trial) -> list[Finalist]:
-    """In the planned precision. If that gives no file, at a smaller size, or else in another precision."""
+    """In the planned precision, at a smaller size if need be. If that gives no file, in another precision."""
     planned = search.precisions(trial)
-    if files := _finished(search, trial, planned):
-        return files
-    too_slow = trial
+    files, last = _finished(search, trial, planned), trial
     for _ in range(MOST_SHRINKS):
-        if not (smaller := _shrunk(search, too_slow)):
+        if any(file.is_fast_enough for file in files) or not (smaller := _shrunk(search, last)):
             break
-        if files := _finished(search, smaller, planned[:1]):
-            return files
-        smaller.has_failed, too_slow = True, smaller
+        if better := _finished(search, smaller, planned[:1]):
+            for file in files:
+                _note(search, file.place, reason="Timed twice, its p99 is too near the limit to be sure of.")
+            files = better
+        smaller.has_failed, last = not better, smaller
+    if files:
+        return files
     others = [name for name in ("int8", "fp16", "fp32") if name in search.budget.target.precisions]
     return _finished(search, trial, [name for name in others if name not in planned][:1])
 
 
 def _shrunk(search: Search, trial: Trial) -> Trial | None:
-    """A trial that its full timing found too slow, trained on for a little at a size that should do."""
-    if (size := _size_after_a_miss(search, trial)) is None:
+    """A trial that is not shown to be fast enough, trained on for a little at a size that should do."""
+    if (size := _smaller_size(search, trial)) is None:
         return None
     smaller = Trial(trial.network, size, trial.data, is_held_back=True, shrunk_from=trial)
     search.trials.append(smaller)
@@ -80,12 +83,12 @@ def _shrunk(search: Search, trial: Trial) -> Trial | None:
     return None if smaller.has_failed else smaller
 
 
-def _size_after_a_miss(search: Search, trial: Trial) -> Size | None:
+def _smaller_size(search: Search, trial: Trial) -> Size | None:
     budget, network, limit = search.budget, trial.network, search.needs.limit(LATENCY)
     weights, place = budget.protocol.weights[trial.model], _place(search, trial, network.precision)
     status, p99_ms = p99_status(budget.protocol, budget.findings, place)
     timing = budget.get(Goal("benchmark", place), BenchmarkInfo)
-    if status != "missed" or not (timing and timing.p50_ms and p99_ms and limit):
+    if status not in ("missed", "open") or not (timing and timing.p50_ms and p99_ms and limit):
         return None
     if weights.sizes != "any" or network.sets_size:
         return None
@@ -126,7 +129,7 @@ def _finished(search: Search, trial: Trial, precisions: Sequence[str]) -> list[F
         elif status == "missed":
             reason = f"Timed in full, its p99 of {words.ms(p99_ms)} is over the limit."
         else:
-            files.append(Finalist(trial, trial.training, place, score, p99_ms))
+            files.append(Finalist(trial, trial.training, place, score, p99_ms, status != "open"))
         _note(search, place, val_top1=score and score.top1, p99_ms=p99_ms, reason=reason)
     return files
 
