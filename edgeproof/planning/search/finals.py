@@ -10,7 +10,7 @@ from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.planning.latency import p99_status
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.search import SIDES, Search
-from edgeproof.planning.search.speed import n_pixels
+from edgeproof.planning.search.speed import n_pixels, sets_size
 from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly
 from edgeproof.report import words
 from edgeproof.study.preprocessing import Size
@@ -90,7 +90,7 @@ def _smaller_size(search: Search, trial: Trial) -> Size | None:
     timing = budget.get(Goal("benchmark", place), BenchmarkInfo)
     if status not in ("missed", "open") or not (timing and timing.p50_ms and p99_ms and limit):
         return None
-    if weights.sizes != "any" or network.sets_size:
+    if weights.sizes != "any" or sets_size(network.base):
         return None
     if trial.shrunk_from or builds_slowly(network):
         p99_ms *= 1.08  # there may be no further try, so it must do

@@ -17,7 +17,7 @@ from edgeproof.db.tables.training import TrainingInfo
 from edgeproof.metrics.declared.accuracy import TOP1
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.budget import Budget
-from edgeproof.planning.search.speed import Network, n_pixels, size_name
+from edgeproof.planning.search.speed import Network, n_pixels, sets_size, size_name
 from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly, errors, ranked, usual_side
 from edgeproof.report import words
 from edgeproof.study.config import Config
@@ -138,7 +138,7 @@ class Search:
     def _sizes(self, model: str, base: Config) -> list[Size]:
         """Those that the pictures can fill, smallest first. A config that sets its size keeps it."""
         weights = self.budget.protocol.weights[model]
-        if base.image_size or base.train_size or base.resize:
+        if sets_size(base):
             return [base.preprocessing(weights).image_size]
         own = usual_side(self.data)
         most = max(own, min(MOST_ENLARGED * own, USUAL_SIDE), SMALL_SIDE)

@@ -57,6 +57,11 @@ def size_name(size: Size) -> str:
     return in_pixels(size).replace(" ", "")
 
 
+def sets_size(config: Config) -> bool:
+    """Whether the study's config fixes the input's size, so that the search may not choose it."""
+    return bool(config.image_size or config.train_size or config.resize)
+
+
 @dataclass(eq=False)
 class Network:
     """One model with one of the study's configs, in the precision that the search plans for."""
@@ -69,14 +74,9 @@ class Network:
     profile: NetworkProfile | None = None
     timings: dict[int, QuickTiming] = field(default_factory=dict)  # by the number of pixels
 
-    @property
-    def sets_size(self) -> bool:
-        """The study's config does, so the search may not."""
-        return bool(self.base.image_size or self.base.train_size or self.base.resize)
-
     def at(self, size: Size) -> Config:
         """Its config for an input of that size, untrained."""
-        changes = {} if self.sets_size else {"image_size": size}
+        changes = {} if sets_size(self.base) else {"image_size": size}
         return self.budget.add_config(self.base, f"{self.base.name[:40]}-{size_name(size)}", **changes)
 
     def profiling(self) -> Goal:
