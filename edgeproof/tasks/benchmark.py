@@ -19,9 +19,11 @@ LAUNCH_BOUND = 0.8  # the share of the GPU's time from which trtexec gives the s
 
 
 def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
+    """A place with no seed is an untrained network's."""
+    build = "build_untrained" if place.seed is None else "build"
     return {
-        "shape": Input("build", place, "shape"),
-        "engine": Input("build", place, "engine", keyed=False),
+        "shape": Input(build, place, "shape"),
+        "engine": Input(build, place, "engine", keyed=False),
         "images": packed(place, "sample", keyed=False),
     }
 

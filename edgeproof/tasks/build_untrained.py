@@ -1,4 +1,4 @@
-"""build_untrained: an engine with random weights, for `quick_benchmark` to time."""
+"""build_untrained: an engine with random weights, which a search times before it trains the network."""
 
 from dataclasses import replace
 

@@ -9,20 +9,13 @@ from edgeproof.study.resolved import ResolvedStudy
 from edgeproof.study.target import Timing
 from edgeproof.tasks import benchmark
 from edgeproof.tasks.job import Job
-from edgeproof.tasks.stage import Input, Output, Place
+from edgeproof.tasks.stage import Output, Place
 
 
 def _timing(protocol: ResolvedStudy, place: Place) -> Timing:
     frame_size = protocol.target(place.target).timing.frame_size
     # A shared CPU can be half as fast for some tenths of a second, which must not decide the median.
     return Timing(timings=40, min_seconds=1.2, max_warmup_seconds=1, frame_size=frame_size)
-
-
-def _inputs(protocol: ResolvedStudy, place: Place) -> dict[str, Input]:
-    inputs = benchmark.STAGE.inputs(protocol, place).items()
-    return {
-        role: replace(source, kind=source.kind.replace("build", "build_untrained")) for role, source in inputs
-    }
 
 
 def _params(protocol: ResolvedStudy, place: Place) -> Any:
@@ -39,6 +32,5 @@ STAGE = replace(
     benchmark.STAGE,
     scope=("model", "config", "target", "precision"),
     work=_work,
-    inputs=_inputs,
     params=_params,
 )

@@ -5,6 +5,8 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
+from edgeproof.planning.latency import p99_status
+from edgeproof.planning.policy import Findings
 from edgeproof.scheduler.preflight import find_mistakes
 from edgeproof.study.load import validate_study
 from edgeproof.study.writer import winner_study
@@ -14,6 +16,7 @@ from tests.planning.world import BOARD, Net, World
 
 MODELS = {"large": Net(12, 0.06), "mid": Net(2, 0.12), "small": Net(1, 0.2)}
 FAST = {"requirements": {"p99_ms": 30}}
+TIGHT_BOARD = {"targets": BOARD, "requirements": {"p99_ms": 10}}
 SEEDS = range(3)
 
 
@@ -185,10 +188,10 @@ def test_the_search_goes_on_without_a_model_that_fails(kind):
     assert {goal for goal, ended in run.ended.items() if ended.state != "done"} == set(run.last.forgiven)
 
 
-def test_a_file_that_its_full_timing_rules_out_goes_on_at_a_smaller_size_and_its_study_repeats_that():
-    run = World(MODELS, tail=2).search(20, **FAST)
+def test_a_boards_file_that_its_full_timing_rules_out_goes_on_at_a_smaller_size_and_its_study_repeats_that():
+    run = World({"a": Net(20, 0.05)}, tail=2).search(60, **TIGHT_BOARD)
     (winner,) = run.finalists
-    assert winner.p99_ms <= 30 and "Timed in full" in run.reasons(winner.model)
+    assert winner.p99_ms <= 10 and "Timed in full" in run.reasons(winner.model)
     text = winner_study(run.protocol, winner.model, winner.config, winner.precision)
     plain = validate_study(YAML(typ="safe").load(text), "winner", None)
     assert plain.search is None and plain.only == [f"{winner.model}/{winner.config}"]
@@ -206,30 +209,78 @@ def test_a_size_that_grew_after_its_timing_is_timed_again_before_it_is_trained()
         assert run.size(trained) > 1.3 * run.size(timed[0])
 
 
-def test_a_slow_minute_of_the_machine_costs_the_winner_little_of_its_size():
+def timed_in_full(run):
+    """The sizes at which a timing was computed, and whether the network had been trained."""
+    return [
+        (run.size(goal.place), goal.place.seed is not None)
+        for goal in run.computed
+        if goal.kind == "benchmark"
+    ]
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [{}, {"tail": 2.3}, {"tail": 1.6, "doubt": 1.3}, {"slow_spell": 1.9}, {"slow_start": 1.6}],
+    ids=str,
+)
+def test_on_a_noisy_cpu_the_size_is_proven_before_the_one_training_and_the_search_ends_on_time(noise):
     for seed in SEEDS:
-        run = World({"a": Net(5, 0.05)}, seed, tail=1.5, slow_spell=1.9).search(60, **FAST)
-        first, last = map(run.size, run.places("fine_tune"))
-        assert 0.7 * first < last == run.size(run.finalists[0]) < first
-        assert run.finalists[0].p99_ms <= 30 and run.seconds < 1.05 * 3600
-        said = [asked.summary for asked in run.rounds if f"a at {last} px" in asked.summary]
-        assert len(said) > 1 and not any(f"Best so far: a at {first} px" in summary for summary in said)
+        run = World({"a": Net(7, 0.05)}, seed, **noise).search(10, **FAST)
+        (winner,), (training,) = run.finalists, run.places("fine_tune")
+        assert p99_status(run.protocol, Findings(run.ended), run.places("validate")[0])[0] == "met"
+        assert (run.size(training), False) in timed_in_full(run) and winner.config == training.config
+        assert not any(was_trained for _, was_trained in timed_in_full(run))
+        assert run.seconds == pytest.approx(600, rel=0.05) and run.training_seconds > 350
 
 
-def test_a_tail_that_stays_long_shrinks_the_winner_again_within_the_budget():
-    run = World({"a": Net(5, 0.05)}, tail=4).search(60, **FAST)
+def test_a_slow_minute_of_the_machine_rules_out_only_the_size_that_was_timed_in_it():
+    for seed in SEEDS:
+        run = World({"a": Net(7, 0.05)}, seed, slow_spell=1.9).search(20, **FAST)
+        missed, cautious, last = (size for size, _ in timed_in_full(run))
+        assert cautious < last == run.size(run.finalists[0]) == missed - 16
+        assert "is over the limit" in run.reasons("a")
+
+
+def test_brief_timings_that_were_too_slow_do_not_keep_the_winner_small():
+    for seed in SEEDS:
+        quiet, run = (World({"a": Net(7, 0.05)}, seed, slow_start=by).search(20, **FAST) for by in (1, 1.6))
+        assert timed_in_full(run)[0][0] < run.size(run.finalists[0]) == quiet.size(quiet.finalists[0])
+
+
+@pytest.mark.parametrize(("tail", "timed_twice"), [(1.4, [160]), (1.6, [])])
+def test_a_p99_that_is_almost_at_the_limit_is_not_worth_a_second_timing(tail, timed_twice):
+    run = World({"a": Net(7, 0.05)}, tail=tail, doubt=1.3).search(20, **FAST)
+    assert timed_in_full(run) == [(160, False), (144, False)] and "too near the limit" in run.reasons("a")
+    assert [run.size(place) for place in run.places("retime")] == timed_twice
+
+
+def test_a_cpu_on_which_no_size_passes_still_gets_to_train():
+    run = World({"a": Net(14, 0.05, fixed=0.9)}, tail=3).search(10, **FAST)
+    assert run.size(run.places("fine_tune")[0]) >= 64 and run.training_seconds > 300 and run.finalists
+
+
+def test_a_network_that_is_far_from_the_limit_is_timed_in_full_only_once_it_is_trained():
+    run = World({"a": Net(0.5, 0.05)}, side=224).search(10, **FAST)
+    assert timed_in_full(run) == [(224, True)]
+
+
+def test_a_tail_that_stays_long_shrinks_a_boards_winner_again_within_the_budget():
+    run = World({"a": Net(20, 0.05, fixed=0.9)}, tail=3.5).search(60, **TIGHT_BOARD)
     (winner,), trainings = run.finalists, [place.config for place in run.places("fine_tune")]
-    assert len(trainings) == 3 and winner.p99_ms <= 30 and run.seconds < 1.1 * 3600
+    assert len(trainings) == 3 and winner.p99_ms <= 10 and run.seconds < 1.1 * 3600
     text = winner_study(run.protocol, winner.model, winner.config, winner.precision)
     assert [config["name"] for config in YAML(typ="safe").load(text)["configs"]] == trainings
-    assert f"That was at {run.size(run.places('fine_tune')[0])} px" in run.last.summary
+    first, *_, last = map(run.size, run.places("fine_tune"))
+    assert f"That was at {first} px" in run.last.summary
+    said = [asked.summary for asked in run.rounds if f"a at {last} px" in asked.summary]
+    assert len(said) > 1 and not any(f"Best so far: a at {first} px" in summary for summary in said)
 
 
 def test_a_winner_that_two_timings_leave_in_doubt_shrinks_until_it_is_surely_fast_enough():
-    run = World({"a": Net(5, 0.05)}, tail=1.8, doubt=1.4).search(60, **FAST)
+    run = World({"a": Net(20, 0.05)}, doubt=1.3).search(60, **TIGHT_BOARD)
     (winner,) = run.finalists
-    assert run.places("retime") and "too near the limit" in run.reasons("a")
-    assert 1.4 * (winner.p99_ms - 1) + 1 <= 30 and run.seconds < 1.1 * 3600
+    assert run.places("retime") and "Timed twice" in run.reasons("a")
+    assert 1.3 * (winner.p99_ms - 1) + 1 <= 10 and run.seconds < 1.1 * 3600
 
 
 def test_a_winner_in_doubt_is_still_judged_where_it_cannot_shrink():
@@ -239,7 +290,7 @@ def test_a_winner_in_doubt_is_still_judged_where_it_cannot_shrink():
 
 
 def test_the_account_of_a_shrunk_winner_counts_its_long_training():
-    run = World({"mid": Net(2, 0.3)}, tail=3, side=640).search(40, requirements={"p99_ms": 15})
+    run = World({"mid": Net(2, 0.3)}, tail=3, side=640).search(40, targets=BOARD, requirements={"p99_ms": 3})
     long, *_, brief = (run.ended[goal].info for goal in run.ended if goal.kind == "fine_tune")
     assert brief["epochs"] < 30 < long["epochs"]
     assert f"trained for {long['epochs']:.3g} epochs" in run.last.summary and "too slow" in run.last.summary

@@ -47,9 +47,8 @@ class World:
     broken: tuple = ()  # pairs of a kind of stage and a model
     int8_keeps: float = 1.0
     tail: float = 1.2  # a full timing's p99 over its p50
-    slow_spell: float = (
-        1  # how many times slower the machine is while it times the first long training's file
-    )
+    slow_spell: float = 1  # how many times slower the machine is during the first full timing
+    slow_start: float = 1  # and during the brief timings before it
     doubt: float = 1.01  # the factor between a p99 and each of its bounds
     build_seconds: float = 2
     store: dict = field(default_factory=dict)
@@ -93,7 +92,9 @@ class World:
             for stage in new:
                 sources = [keys[edge.source] for edge in stage.inputs.values()]
                 goal = Goal(stage.kind, Place.of(stage))
-                key = keys[stage.name] = all(sources) and hash_json([stage.kind, stage.params, sources])
+                is_by_shape = stage.kind in ("benchmark", "retime") and stage.runtime == "onnxruntime"
+                made_of = self.shape(run, stage) if is_by_shape else sources
+                key = keys[stage.name] = all(sources) and hash_json([stage.kind, stage.params, made_of])
                 if not key or (stage.kind, stage.model) in self.broken:
                     run.ended[goal] = Ended(0, "failed" if key else "blocked", error=key and "It broke.")
                     keys[stage.name] = None
@@ -112,6 +113,9 @@ class World:
                     run.computed.append(goal)
                 run.ended[goal] = self.store[key]
         raise AssertionError("The search does not end.")
+
+    def shape(self, run, stage):
+        return stage.model, side_of(run.protocol.config(stage.config.partition("@")[0])), stage.precision
 
     def score(self, run, place, rng):
         config = run.protocol.config(place.config)
@@ -152,7 +156,8 @@ class World:
             return 2, costs | {"threads": 2, "is_on_gpu": False, "weights_bytes": 2e7}
         if kind in ("quick_benchmark", "benchmark", "retime"):
             is_quick = kind == "quick_benchmark"
-            ms *= self.slow_spell if place.config.endswith("-full") else 1
+            if not run.places("benchmark"):
+                ms *= self.slow_start if is_quick else self.slow_spell
             p50, p99 = (ms * luck**0.5, 1.2 * ms * luck) if is_quick else (ms, ms * self.tail)
             timing = {"p50_ms": p50, "p99_ms": p99}
             timing |= {"p99_low_ms": p99 / self.doubt, "p99_high_ms": p99 * self.doubt}

@@ -29,4 +29,4 @@ SELECT s.run_id, s.stage_id, b.result_id AS benchmark_id, s.model, s.config, s.s
 FROM ep_stage s
 JOIN ep_benchmark b ON b.result_id = s.result_id
 JOIN ep_timing t ON t.result_id = b.result_id
-WHERE s.kind = 'benchmark'
+WHERE s.kind = 'benchmark' AND s.seed IS NOT NULL

@@ -5,4 +5,4 @@ SELECT s.run_id, m.result_id AS benchmark_id, s.model, s.config, s.seed, s.targe
        m.gpu_mhz, m.cpu_mhz, m.temperature_c, m.watts, m.joules_per_image, m.enqueue_p50_ms
 FROM ep_stage s
 JOIN ep_mode_timing m ON m.result_id = s.result_id
-WHERE s.kind = 'benchmark'
+WHERE s.kind = 'benchmark' AND s.seed IS NOT NULL

@@ -1,17 +1,15 @@
 """From the best trainings to the few files that are scored on the test split."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edgeproof.db.tables.search import ValidationScore
-from edgeproof.db.tables.timing import BenchmarkInfo
 from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.planning.latency import p99_status
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.search import SIDES, Search
 from edgeproof.planning.search.speed import n_pixels, sets_size
-from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly
+from edgeproof.planning.search.trials import Rung, Training, Trial
 from edgeproof.report import words
 from edgeproof.study.preprocessing import Size
 from edgeproof.study.requirements import COLLAPSE_BELOW
@@ -87,20 +85,12 @@ def _smaller_size(search: Search, trial: Trial) -> Size | None:
     budget, network, limit = search.budget, trial.network, search.needs.limit(LATENCY)
     weights, place = budget.protocol.weights[trial.model], _place(search, trial, network.precision)
     status, p99_ms = p99_status(budget.protocol, budget.findings, place)
-    timing = budget.get(Goal("benchmark", place), BenchmarkInfo)
-    if status not in ("missed", "open") or not (timing and timing.p50_ms and p99_ms and limit):
+    if status not in ("missed", "open") or not (p99_ms and limit):
         return None
     if weights.sizes != "any" or sets_size(network.base):
         return None
-    if trial.shrunk_from or builds_slowly(network):
-        p99_ms *= 1.08  # there may be no further try, so it must do
-    else:
-        # A shared CPU can be half as fast for a minute, and its tail longer still. A size that is cut to fit
-        # such a minute loses much accuracy. So at first only the median is believed, and only halfway.
-        planned = trial.speed
-        p99_ms = min(p99_ms, planned.p99_ms * math.sqrt(timing.p50_ms / planned.p50_ms))
-    # Not all of the time shrinks with the input, hence the power.
-    most = n_pixels(trial.size) * (limit / p99_ms) ** 1.4
+    # A margin, as there may be no further try. The power, as not all of the time shrinks with the input.
+    most = n_pixels(trial.size) * (limit / (1.08 * p99_ms)) ** 1.4
     smaller = [size for size in map(weights.input_size, SIDES) if n_pixels(size) < n_pixels(trial.size)]
     fitting = [size for size in smaller if n_pixels(size) <= most] or smaller[:1]
     return fitting[-1] if fitting else None

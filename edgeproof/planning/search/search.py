@@ -15,8 +15,10 @@ from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.db.tables.search import NetworkProfile, ValidationScore
 from edgeproof.db.tables.training import TrainingInfo
 from edgeproof.metrics.declared.accuracy import TOP1
+from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.budget import Budget
+from edgeproof.planning.search.sizing import settle_size
 from edgeproof.planning.search.speed import Network, n_pixels, sets_size, size_name
 from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly, errors, ranked, usual_side
 from edgeproof.report import words
@@ -148,20 +150,20 @@ class Search:
         sizes = self._sizes(model, base)
         return min(sizes, key=lambda size: abs(n_pixels(size) - FIRST_SIDE**2))
 
-    def _largest(self, network: Network) -> Trial | None:
-        """At the largest size that meets the limits, and at which it can be trained for long enough."""
+    def _affordable(self, network: Network) -> list[Size]:
+        """The sizes at which it can be trained for long enough."""
         sizes = self._sizes(network.model, network.base)
-        trials = [Trial(network, size, self.data) for size in sizes]
-        affordable = [
-            trial
-            for trial in trials
-            if trial.size in _small(sizes) or self.images(trial) >= self.enough_images
+        return [
+            size
+            for size in sizes
+            if size in _small(sizes) or self.images(Trial(network, size, self.data)) >= self.enough_images
         ]
-        fast = [trial for trial in affordable if not trial.speed.fault(self.needs)]
-        if not fast:
-            return None
-        fast[-1].is_held_back = fast[-1] is not affordable[-1]
-        return fast[-1]
+
+    def _largest(self, network: Network) -> Trial | None:
+        """At the largest affordable size that meets the limits."""
+        sizes = self._affordable(network)
+        fast = [size for size in sizes if not network.speed(size).fault(self.needs)]
+        return Trial(network, fast[-1], self.data, is_held_back=fast[-1] != sizes[-1]) if fast else None
 
     # Time
 
@@ -177,7 +179,10 @@ class Search:
         return (self.budget.left - closing) / (1 + turns)
 
     def _closing_seconds(self, trial: Trial, is_timed: bool = True) -> float:
-        return costs.closing_seconds([trial.workload(name) for name in self.precisions(trial)], is_timed)
+        seconds = costs.closing_seconds([trial.workload(name) for name in self.precisions(trial)], is_timed)
+        if is_timed and trial.is_timed_in_full:
+            seconds -= costs.COSTS["benchmark"](trial.workload()).core_seconds
+        return seconds
 
     def images(self, trial: Trial) -> float:
         return trial.images_in(self.seconds_for(trial))
@@ -300,7 +305,9 @@ class Search:
         """Settle their sizes before their first training. Returns whether their ranking still holds."""
         planned = {trial: n_pixels(trial.size) for trial in trials if not trial.trainings}
         for trial in planned:
-            self._confirm_speed(trial)
+            if not trial.is_timed_in_full:
+                self._confirm_speed(trial)
+                self._time_in_full(trial)
         has_shrunk = any(n_pixels(trial.size) < NEAR * pixels for trial, pixels in planned.items())
         if has_shrunk:
             self._probe()
@@ -326,6 +333,20 @@ class Search:
             return False
         is_near_limit = bool(network.speed(times(trial.size, 1.3)).fault(self.needs))
         return trial.is_held_back or (is_near_limit and not builds_slowly(network))
+
+    def _time_in_full(self, trial: Trial) -> None:
+        """Where the limit on p99 is near, and builds are quick."""
+        limit = self.needs.limit(LATENCY) or math.inf
+        if trial.has_failed or builds_slowly(trial.network):
+            return
+        # It never becomes tiny, and grows only if it is the limit on speed that keeps it small.
+        sizes, planned = self._sizes(trial.model, trial.network.base), n_pixels(trial.size)
+        least = min(n_pixels(_small(sizes)[-1]), planned)
+        most = max(n_pixels(self._affordable(trial.network)[-1]) * trial.is_held_back, planned)
+        sizes = [size for size in sizes if least <= n_pixels(size) <= most]
+        if len(sizes) > 1 and trial.speed.p99_ms > limit / 2:
+            self.doing = f"Timing {trial.model} in full, to settle its size before it is trained."
+            settle_size(trial, sizes)
 
     def train(self, trials: Sequence[Trial], rung: Rung, seconds: float, **changes: Any) -> None:
         """Side by side, as far as there are trainers. Each gets that many seconds, all told."""

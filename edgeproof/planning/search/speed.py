@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field
 
 from edgeproof.db.tables.search import NetworkProfile, QuickTiming
+from edgeproof.db.tables.timing import BenchmarkInfo
 from edgeproof.metrics.declared.device import LATENCY, SIZE, THROUGHPUT
 from edgeproof.planning.policy import Goal
 from edgeproof.planning.search.budget import Budget
@@ -96,6 +97,11 @@ class Network:
         else:
             self.note(size, reason=f"It could not be built or timed: {self.budget.cause(self.timing(size))}")
         return found is not None
+
+    def go_by(self, size: Size, timing: BenchmarkInfo) -> None:
+        """A full timing replaces the earlier ones, which may have caught the machine at a slow moment."""
+        figures = timing.model_dump(exclude={"warnings", "p99_low_ms", "p99_high_ms"})
+        self.timings = {n_pixels(size): QuickTiming(**figures, engine_bytes=self.speed(size).engine_bytes)}
 
     def note(self, size: Size, **facts: object) -> None:
         self.budget.note(self.model, self.at(size).name, self.precision, **facts)

@@ -35,6 +35,7 @@ class Trial:
     size: Size
     data: AuditInfo
     is_held_back: bool = False  # a limit on speed keeps it below the size that the pictures call for
+    is_timed_in_full: bool = False  # and met the limit on p99, so its trained file needs no timing of its own
     shrunk_from: "Trial | None" = None  # which proved too slow, and whose training this one continues
     probe: ValidationScore | None = None
     trainings: dict[Rung, Training] = field(default_factory=dict)
