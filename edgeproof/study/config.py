@@ -68,6 +68,8 @@ class Config(PreprocessingKeys):
     """Train the last layer alone."""
     frozen_layers: Fraction = 0
     """The share of the layers, from the input on, that keep their weights. 0.3 halves a training's time."""
+    drop_path: Annotated[float, Field(ge=0, lt=1), _true_means(0.2)] = 0
+    """The chance that an image skips the network's last block in training. Earlier blocks have less."""
     fit_head: bool = False
     """Start a new last layer from a logistic regression on the pretrained features."""
     balance_classes: Balance = "auto"
@@ -191,7 +193,7 @@ class Config(PreprocessingKeys):
             "mixed_precision": False,
             "ema": 0.0,
         }
-        second |= {"minutes": None, "fit_head": False, "frozen_layers": 0.0}
+        second |= {"minutes": None, "fit_head": False, "frozen_layers": 0.0, "drop_path": 0.0}
         rates = {"optimizer": "adamw", "lr": "auto", "schedule": "cosine", "weight_decay": 0.0}
         return self.recipe(model).model_copy(
             update={**second, **rates, "warmup_epochs": self.qat_epochs / 10}

@@ -58,6 +58,7 @@ class Recipe(BaseModel):
     early_stopping: int | None
     freeze_backbone: bool
     frozen_layers: float
+    drop_path: float
     fit_head: bool
     balance_classes: Balance
     mixed_precision: bool | Literal["auto"]

@@ -18,14 +18,16 @@ class CatalogueModel:
     # these on pictures like those of their pretraining, and by the second on pictures that are not.
     probe_factors: tuple[float, float] = (1.0, 1.0)
     pooling: Pooling | None = None
+    learns_by_heart: bool = False  # within a few epochs, unless it is held back
 
 
+_CONVNEXT = "timm:convnext_tiny.in12k_ft_in1k"
 # In the order in which they are tried. The first is strong on objects even at a small size. The second finds
 # defects from few examples. The third is light enough to look for tiny ones at a large size. Each one's
 # licence allows commercial use.
 CATALOGUE = {
-    "convnext-t": CatalogueModel("timm:convnext_tiny.in12k_ft_in1k", 2e-4, (0.58, 1.0)),
-    "convnext-t-spots": CatalogueModel("timm:convnext_tiny.in12k_ft_in1k", 2e-4, (0.7, 0.55), "spots"),
+    "convnext-t": CatalogueModel(_CONVNEXT, 2e-4, (0.58, 1.0), learns_by_heart=True),
+    "convnext-t-spots": CatalogueModel(_CONVNEXT, 2e-4, (0.7, 0.55), "spots", learns_by_heart=True),
     "mobilenetv3-l": CatalogueModel("timm:mobilenetv3_large_100.ra_in1k", 7e-4, pooling="max"),
     "efficientnet-b0": CatalogueModel("timm:efficientnet_b0.ra_in1k", 1e-3, (0.95, 1.0)),
     "dinov2-s": CatalogueModel("timm:vit_small_patch14_dinov2.lvd142m", 4e-5, (1.2, 1.0)),

@@ -17,6 +17,7 @@ from edgeproof.models.spots import SpotHead
 from edgeproof.study.preprocessing import Preprocessing, times
 from edgeproof.study.recipe import Augmentation, Recipe
 from edgeproof.training import hardware, optimize, symmetry
+from edgeproof.training.drop_path import skip_blocks_at_random
 from edgeproof.training.features import FeatureFeed, last_step
 from edgeproof.training.feeds import Draw, Feed, ImageFeed, evenly, in_order, shuffled
 from edgeproof.training.gradients import speed_up_gradients
@@ -63,6 +64,8 @@ def training_loop(
         nn.ModuleList(heads).requires_grad_(True)
     elif not from_scratch:
         optimize.freeze_first_layers(network, recipe.frozen_layers)
+    if recipe.drop_path:
+        skip_blocks_at_random(network, recipe.drop_path)
     if device.type == "cpu" and not (recipe.freeze_backbone or recipe.quantization_aware):
         speed_up_gradients(network)
 

@@ -80,6 +80,26 @@ def test_each_of_the_catalogues_first_three_wins_where_it_suits(are_unfamiliar, 
         assert world.search(10, requirements={"p99_ms": p99_ms}).finalists[0].model == winner
 
 
+@pytest.mark.parametrize(
+    ("by_spots", "minutes", "keys", "is_held_back", "is_mixed"),
+    [
+        (Net(6, 0.12), 10, {}, True, True),
+        (Net(6, 0.12), 1.5, {}, False, False),
+        (Net(6, 0.12), 10, {"dataset": {"path": "/data", "good": ["good"]}}, True, False),
+        (Net(6, 0.03), 10, {}, True, False),
+        (None, 10, {}, True, False),
+    ],
+)
+def test_a_large_network_is_kept_from_learning_by_heart_and_only_whole_objects_are_mixed(
+    by_spots, minutes, keys, is_held_back, is_mixed
+):
+    models = {"convnext-t": Net(9, 0.05)} | ({"convnext-t-spots": by_spots} if by_spots else {})
+    run = World(models).search(minutes, **FAST, **keys)
+    config = run.protocol.config(run.finalists[0].config)
+    assert (config.lr, config.drop_path) == ((1e-4, 0.2) if is_held_back else (2e-4, 0))
+    assert bool(config.mixup) == bool(config.cutmix) == is_mixed
+
+
 def test_oblong_pictures_and_little_time_are_no_reason_for_int8():
     run = World({"large": Net(40, 0.1)}, aspect=1.41).search(3, requirements={"p99_ms": 900})
     assert {candidate.precision for candidate in run.candidates.values()} == {"fp32"} and run.finalists

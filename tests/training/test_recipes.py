@@ -2,14 +2,17 @@
 
 import numpy as np
 import pytest
+import timm
 import torch
 from pydantic import ValidationError
+from torchvision.models import get_model
 
 from edgeproof.errors import InputError
 from edgeproof.images.decode import open_image
 from edgeproof.images.manifest import Manifest
 from edgeproof.study.config import Config
 from edgeproof.training.augment import ImageAugmenter
+from edgeproof.training.drop_path import skip_blocks_at_random
 from edgeproof.training.loop import adjusted_loss
 from edgeproof.training.optimize import automatic_lr, follow_schedule, make_optimizer
 from edgeproof.training.qat import QuantizationAware, fake_quantize
@@ -221,6 +224,32 @@ def test_frozen_layers_keep_their_weights_and_statistics_and_a_fitted_head_start
     finish(loop)
     changed = {name.split(".")[0] for name, data in as_bytes(network).items() if data != before[name]}
     assert {"layer4", "fc"} <= changed and not changed & {"conv1", "bn1", "layer1"}
+
+
+@pytest.mark.parametrize(
+    ("library", "name"),
+    [
+        *(("timm", name) for name in ("test_convnext", "test_resnet", "mobilenetv3_small_050", "test_vit")),
+        ("torchvision", "efficientnet_b0"),
+    ],
+)
+def test_drop_path_makes_training_vary_and_leaves_weights_and_inference_alone(library, name):
+    torch.manual_seed(0)
+    quiet = {"dropout": 0.0, "stochastic_depth_prob": 0.0}
+    network = timm.create_model(name) if library == "timm" else get_model(name, **quiet)
+    for parameter in network.parameters():  # some blocks start with an output of zero
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    images = torch.randn(8, 3, 160, 160)
+    assert torch.equal(network(images), network(images))
+    weights, logits = as_bytes(network), network.eval()(images)
+    skip_blocks_at_random(network, 0.5)
+    assert as_bytes(network) == weights and torch.equal(network.eval()(images), logits)
+    assert not torch.equal(network.train()(images), network(images))
+
+
+def test_drop_path_is_refused_for_a_network_with_no_block_to_skip(colours):
+    with pytest.raises(InputError, match="Remove `drop_path`"):
+        new_loop(colours, network=get_model("squeezenet1_1", num_classes=len(CLASSES)), drop_path=True)
 
 
 @pytest.mark.parametrize(("setting", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])

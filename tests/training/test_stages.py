@@ -72,6 +72,7 @@ def test_every_other_key_of_a_config_changes_the_training():
         "image_size": 64, "train_size": 48, "crop_mode": "squash", "interpolation": "nearest",
         "minutes": 1, "frozen_layers": 0.5, "fit_head": True, "vertical_flip": False, "turns": False,
         "mean": 0, "std": 1, "color_jitter": 0.3, "epoch_images": 8, "train_fraction": 0.5,
+        "drop_path": 0.2,
     }  # fmt: skip
     keys = [key_of("fine_tune", config) for config in ({}, *({key: value} for key, value in changes.items()))]
     assert len({json.dumps(key) for key in keys}) == len(changes) + 1

@@ -40,6 +40,7 @@ SHORT_SHARE, MOST_SHORT = 0.06, 3  # of the time for training, for each turn of 
 SHORTEST_TRAINING = 10.0
 # A training's errors fall as this power of its length, until it has had PLENTY of epochs.
 LEARNING_POWER, PLENTY = 0.15, 30
+REPEATS = 4  # of each image, from which a large network starts to learn it by heart
 DETAIL_POWER = 0.5  # at most, errors grow as this power of how much the pictures are reduced
 
 
@@ -390,6 +391,9 @@ class Search:
                 # Top-1 counts images, so frequent classes should keep some of their weight.
                 "balance_classes": "sqrt" if {need.metric for need in aims(protocol)} == {TOP1} else "auto",
             }
+            if listed and listed.learns_by_heart and images >= REPEATS * n_train:
+                keys |= {"lr": listed.lr / 2, "drop_path": 0.2}
+                keys |= {"mixup": 0.4, "cutmix": 1.0} if self._may_mix(trial) else {}
             # The first layers are worth their cost the sooner, the less the pictures are like their own.
             familiar = max(1 - 2 * self._unfamiliarity(), 0)
             plenty = 2 * self.enough_images ** (1 - familiar) * (PLENTY * n_train) ** familiar
@@ -397,6 +401,18 @@ class Search:
                 keys["frozen_layers"] = 0.0
         name = f"{trial.network.base.name[:40]}-{size_name(trial.size)}-{rung.name.lower()}"
         return self.budget.add_config(base, name + "-more" * bool(changes), **keys | changes)
+
+    def _may_mix(self, trial: Trial) -> bool:
+        """Mixing pictures can hide a small defect, so probes must show that labels lie in whole objects."""
+        protocol = self.budget.protocol
+        by_spots = [
+            errors(other.probe)
+            for other in self.trials
+            if other.probe and protocol.weights[other.model].pooling == "spots"
+        ]
+        if protocol.dataset.good or self._unfamiliarity() > 0.5 or not trial.probe:
+            return False
+        return errors(trial.probe) < 0.9 * min(by_spots, default=0)
 
 
 def _small(sizes: list[Size]) -> list[Size]:
