@@ -11,7 +11,7 @@ from edgeproof.tasks.stage import Place
 LONGER, FEWEST_TIMINGS = 5, 3000
 
 
-def _timing(protocol: ResolvedStudy, place: Place) -> Timing:
+def second_timing(protocol: ResolvedStudy, place: Place) -> Timing:
     first = protocol.target(place.target).timing
     count = max(LONGER * first.timings, FEWEST_TIMINGS)
     return first.model_copy(update={"timings": count, "camera_fps": None, "sustained_minutes": None})
@@ -19,8 +19,8 @@ def _timing(protocol: ResolvedStudy, place: Place) -> Timing:
 
 STAGE = replace(
     benchmark.STAGE,
-    work=lambda job: benchmark.time_engine(job, _timing(job.protocol, job.place), SECOND_TIMING_RISK),
+    work=lambda job: benchmark.time_engine(job, second_timing(job.protocol, job.place), SECOND_TIMING_RISK),
     params=lambda protocol, place: (
-        benchmark.STAGE.params(protocol, place) | {"timing": _timing(protocol, place)}
+        benchmark.STAGE.params(protocol, place) | {"timing": second_timing(protocol, place)}
     ),
 )

@@ -1,6 +1,6 @@
 """Stochastic depth (Huang et al., 2016). It keeps a large network from learning few images by heart."""
 
-from timm.layers import DropPath
+from timm.layers.drop import DropPath
 from torch import nn
 from torchvision.ops import StochasticDepth
 

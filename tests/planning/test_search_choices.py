@@ -267,9 +267,9 @@ def test_brief_timings_that_were_too_slow_do_not_keep_the_winner_small():
         assert timed_in_full(run)[0][0] < run.size(run.finalists[0]) == quiet.size(quiet.finalists[0])
 
 
-@pytest.mark.parametrize(("tail", "timed_twice"), [(1.4, [160]), (1.6, [])])
-def test_a_p99_that_is_almost_at_the_limit_is_not_worth_a_second_timing(tail, timed_twice):
-    run = World({"a": Net(7, 0.05)}, tail=tail, doubt=1.3).search(20, **FAST)
+@pytest.mark.parametrize(("tail", "minutes", "timed_twice"), [(1.4, 40, [160]), (1.6, 40, []), (1.4, 20, [])])
+def test_a_size_is_timed_twice_only_where_that_is_cheap_and_likely_to_settle_it(tail, minutes, timed_twice):
+    run = World({"a": Net(7, 0.05)}, tail=tail, doubt=1.3).search(minutes, **FAST)
     assert timed_in_full(run) == [(160, False), (144, False)] and "too near the limit" in run.reasons("a")
     assert [run.size(place) for place in run.places("retime")] == timed_twice
 

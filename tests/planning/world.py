@@ -162,7 +162,7 @@ class World:
             timing = {"p50_ms": p50, "p99_ms": p99}
             timing |= {"p99_low_ms": p99 / self.doubt, "p99_high_ms": p99 * self.doubt}
             rest = {"preprocess_p99_ms": 1, "images_per_s": 1000 / ms, "engine_bytes": 10**6}
-            return 2 + ms * (0.1 if is_quick else 1.1), timing | rest
+            return 2 + ms * {"quick_benchmark": 0.1, "benchmark": 1.1, "retime": 5.1}[kind], timing | rest
         if kind == "fine_tune":
             per_epoch = COUNTS["train"] * cpu_ms * luck / 550
             seconds = min(config.epochs * per_epoch, 60 * (config.minutes or math.inf))

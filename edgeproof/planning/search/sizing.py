@@ -14,8 +14,10 @@ from edgeproof.planning.search.speed import Network, n_pixels
 from edgeproof.planning.search.trials import Trial
 from edgeproof.report import words
 from edgeproof.study.preprocessing import Size
+from edgeproof.tasks.retime import second_timing
 
-PATIENCE = 1 / 3  # of the budget: once that is spent, the next size goes on without a timing
+PATIENCE = 0.5  # of the budget: once that is spent, the next size goes on without a timing
+SECOND_TIMING_SHARE = 0.05  # of the budget, at most. Trying the next size is quicker.
 HOPEFUL = 0.9  # of the limit: a p99 above this is seldom settled by a second timing
 
 
@@ -48,9 +50,11 @@ def _passes(network: Network, size: Size, may_repeat: bool) -> bool | None:
     limit = budget.protocol.requirements.limit(LATENCY)
     timing = budget.get(Goal("benchmark", place), BenchmarkInfo)
     status, p99_ms = p99_status(budget.protocol, budget.findings, place, "benchmark")
-    if not (timing and p99_ms and limit):
+    if not (timing and timing.p50_ms and p99_ms and limit):
         return None
-    if status == "open" and may_repeat and p99_ms < HOPEFUL * limit:
+    seconds = second_timing(budget.protocol, place).timings * timing.p50_ms / 1000
+    is_worth_it = p99_ms < HOPEFUL * limit and seconds < SECOND_TIMING_SHARE * budget.seconds
+    if status == "open" and may_repeat and is_worth_it:
         timing = budget.get(Goal("retime", place), BenchmarkInfo) or timing
         status, p99_ms = p99_status(budget.protocol, budget.findings, place)
     assert p99_ms
