@@ -66,15 +66,20 @@ def command(capsys):
     return run
 
 
+def pause_schedules(url):
+    for found in prefect_api(url, "deployments/filter"):
+        if found["schedules"]:
+            patch_api(url, f"deployments/{found['id']}", {"paused": True})
+
+
 def on_a_schedule(url, study, *arguments):
     """Deploy with these arguments, and return the id of the first run that the schedule starts."""
     latest = rows("SELECT max(run_id) AS n FROM runs")[0]["n"]
     assert main([*map(str, arguments), "--cron", "* * * * *"]) == 0
     wait_for(lambda: rows(f"SELECT 1 FROM runs WHERE run_id > {latest}"), seconds=600)
-    for found in prefect_api(url, "deployments/filter"):
-        if found["schedules"]:
-            patch_api(url, f"deployments/{found['id']}", {"paused": True})
+    pause_schedules(url)
     run_id, state = ended_run(study)
+    pause_schedules(url)  # which deletes any run that Prefect's scheduler added during the first pause
     assert state == "done"
     return run_id
 
