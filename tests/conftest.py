@@ -25,6 +25,14 @@ def _nothing_of_the_users(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _nothing_of_other_files(tmp_path_factory):
+    """Which files share a process changes from run to run, so each file starts with an empty home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EDGEPROOF_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     """A fresh EDGEPROOF_HOME."""

@@ -53,9 +53,8 @@ def commands():
 
 
 @pytest.fixture(scope="module")
-def machine(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch, Machine() as machine:
-        patch.setenv("EDGEPROOF_HOME", str(tmp_path_factory.mktemp("home")))
+def machine():
+    with Machine() as machine:
         yield machine
 
 

@@ -14,7 +14,6 @@ HOW = "Then record it: python -m tests.planning.outputs"
 @pytest.fixture(scope="module")
 def found(tmp_path_factory, shared_dataset):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("EDGEPROOF_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("OMP_NUM_THREADS", "1")
         return fingerprints(tmp_path_factory.mktemp("study"), shared_dataset)
 

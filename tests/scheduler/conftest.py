@@ -8,7 +8,6 @@ from tests.trapping import Traps
 def bench(tmp_path_factory):
     """One home, one set of traps and one warm child for a whole module, so that torch is imported once."""
     with pytest.MonkeyPatch.context() as patch, Machine() as machine:
-        patch.setenv("EDGEPROOF_HOME", str(tmp_path_factory.mktemp("home")))
         yield machine, Traps(tmp_path_factory.mktemp("traps"), patch)
 
 
