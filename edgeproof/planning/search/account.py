@@ -8,7 +8,8 @@ from edgeproof.db.plans import PlannedCandidate
 from edgeproof.db.tables.search import ValidationScore
 from edgeproof.planning.search.budget import START_SECONDS
 from edgeproof.planning.search.finals import Finalist
-from edgeproof.planning.search.search import PLENTY, Search
+from edgeproof.planning.search.forecast import PLENTY
+from edgeproof.planning.search.search import Search
 from edgeproof.planning.search.trials import Rung, ranked
 from edgeproof.report import words
 from edgeproof.study.preprocessing import in_pixels

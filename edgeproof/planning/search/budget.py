@@ -52,6 +52,13 @@ class Budget:
     def left(self) -> float:
         return self.seconds - self.spent
 
+    @property
+    def has_limits(self) -> bool:
+        """Whether a file's speed or size matters."""
+        return (
+            bool(self.protocol.requirements.topics & {"speed", "size"}) or self.protocol.prefer != "accuracy"
+        )
+
     def add_config(self, base: Config, name: str, **changes: Any) -> Config:
         config = base.model_copy(update={"name": name, **changes})
         if name not in [added.name for added in self.protocol.added_configs]:

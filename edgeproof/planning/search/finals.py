@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edgeproof.db.tables.search import ValidationScore
-from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.planning.latency import p99_status
 from edgeproof.planning.policy import Goal
-from edgeproof.planning.search.search import SIDES, Search
-from edgeproof.planning.search.speed import n_pixels, sets_size
+from edgeproof.planning.search.search import Search
+from edgeproof.planning.search.sizing import smaller_size
 from edgeproof.planning.search.trials import Rung, Training, Trial
 from edgeproof.report import words
-from edgeproof.study.preprocessing import Size
 from edgeproof.study.requirements import COLLAPSE_BELOW
 from edgeproof.tasks.stage import Place
 
@@ -36,13 +34,13 @@ def choose_finalists(search: Search, room: int) -> list[Finalist]:
     finalists: list[Finalist] = []
     for _ in range(MOST_TRIALS):
         if not search.trained() and (waiting := search.waiting()):
-            search.train(waiting[:1], Rung.FULL, search.seconds_for(waiting[0]))
+            search.train(waiting[:1], Rung.FULL, waiting[0].seconds)
         if not (trained := search.trained()):
             continue
         best, lightest = trained[0], min(trained, key=search.price)
         if finalists := _files_of(search, best):
             if search.budget.protocol.prefer != "accuracy" and lightest is not best:
-                lighter = _finished(search, lightest, search.precisions(lightest))
+                lighter = _finished(search, lightest, lightest.precisions)
                 finalists = [finalists[0], *lighter, *finalists[1:]]
             break
         best.has_failed = True
@@ -53,7 +51,7 @@ def choose_finalists(search: Search, room: int) -> list[Finalist]:
 
 def _files_of(search: Search, trial: Trial) -> list[Finalist]:
     """In the planned precision, at a smaller size if need be. If that gives no file, in another precision."""
-    planned = search.precisions(trial)
+    planned = trial.precisions
     files, last = _finished(search, trial, planned), trial
     for _ in range(MOST_SHRINKS):
         if any(file.is_fast_enough for file in files) or not (smaller := _shrunk(search, last)):
@@ -71,7 +69,7 @@ def _files_of(search: Search, trial: Trial) -> list[Finalist]:
 
 def _shrunk(search: Search, trial: Trial) -> Trial | None:
     """A trial that is not shown to be fast enough, trained on for a little at a size that should do."""
-    if (size := _smaller_size(search, trial)) is None:
+    if (size := smaller_size(trial, _place(search, trial, trial.network.precision))) is None:
         return None
     smaller = Trial(trial.network, size, trial.data, is_held_back=True, shrunk_from=trial)
     search.trials.append(smaller)
@@ -79,21 +77,6 @@ def _shrunk(search: Search, trial: Trial) -> Trial | None:
     seconds = min(ADAPTING_SHARE * search.budget.seconds, LONGEST_ADAPTING)
     search.train([smaller], Rung.FULL, seconds, **gently)
     return None if smaller.has_failed else smaller
-
-
-def _smaller_size(search: Search, trial: Trial) -> Size | None:
-    budget, network, limit = search.budget, trial.network, search.needs.limit(LATENCY)
-    weights, place = budget.protocol.weights[trial.model], _place(search, trial, network.precision)
-    status, p99_ms = p99_status(budget.protocol, budget.findings, place)
-    if status not in ("missed", "open") or not (p99_ms and limit):
-        return None
-    if weights.sizes != "any" or sets_size(network.base):
-        return None
-    # A margin, as there may be no further try. The power, as not all of the time shrinks with the input.
-    most = n_pixels(trial.size) * (limit / (1.08 * p99_ms)) ** 1.4
-    smaller = [size for size in map(weights.input_size, SIDES) if n_pixels(size) < n_pixels(trial.size)]
-    fitting = [size for size in smaller if n_pixels(size) <= most] or smaller[:1]
-    return fitting[-1] if fitting else None
 
 
 def _finished(search: Search, trial: Trial, precisions: Sequence[str]) -> list[Finalist]:

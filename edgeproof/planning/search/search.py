@@ -1,11 +1,10 @@
-"""Which models are tried, at which sizes, and which of them gets the time.
+"""Which models are tried, and which of them gets the time.
 
 This is successive halving (Li et al., "A System for Massively Parallel Hyperparameter Tuning", 2020) with a
 first rung that costs seconds. A few hundred validation images cannot rank many short trainings, and a long
 training gains more than a luckier choice would. So most of the budget goes into one training on each trainer.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
@@ -14,34 +13,21 @@ from edgeproof.db.info import Info
 from edgeproof.db.tables.audit import AuditInfo
 from edgeproof.db.tables.search import NetworkProfile, ValidationScore
 from edgeproof.db.tables.training import TrainingInfo
-from edgeproof.metrics.declared.accuracy import TOP1
-from edgeproof.metrics.declared.device import LATENCY
 from edgeproof.planning.policy import Goal
+from edgeproof.planning.search import sizing
 from edgeproof.planning.search.budget import Budget
-from edgeproof.planning.search.sizing import settle_size
-from edgeproof.planning.search.speed import Network, n_pixels, sets_size, size_name
-from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly, errors, ranked, usual_side
+from edgeproof.planning.search.forecast import forecast, unfamiliarity
+from edgeproof.planning.search.recipes import config_for
+from edgeproof.planning.search.speed import Network, n_pixels
+from edgeproof.planning.search.trials import Rung, Training, Trial, builds_slowly, enough_images, ranked
 from edgeproof.report import words
 from edgeproof.study.config import Config
-from edgeproof.study.preprocessing import Size, times
-from edgeproof.study.search import in_catalogue, is_open
-from edgeproof.tasks import costs
-from edgeproof.tasks.objective import aims
+from edgeproof.study.preprocessing import Size
 from edgeproof.tasks.stage import Place
 
-# Of a square with the input's area.
-SIDES = (*range(32, 320, 16), *range(320, 641, 32))
-FIRST_SIDE, USUAL_SIDE, SMALL_SIDE = 128, 224, 64
-MOST_ENLARGED = 4
-NEAR = 0.7  # a timing or a probe also holds for an input with this share of its pixels
 SECONDS_PER_MODEL = 240  # of the budget, for each model that is compared. Comparing one takes some 15.
 FEWEST_MODELS = 3  # the catalogue's first three each suit another kind of picture
 SHORT_SHARE, MOST_SHORT = 0.06, 3  # of the time for training, for each turn of short trainings
-SHORTEST_TRAINING = 10.0
-# A training's errors fall as this power of its length, until it has had PLENTY of epochs.
-LEARNING_POWER, PLENTY = 0.15, 30
-REPEATS = 4  # of each image, from which a large network starts to learn it by heart
-DETAIL_POWER = 0.5  # at most, errors grow as this power of how much the pictures are reduced
 
 
 class Search:
@@ -49,10 +35,7 @@ class Search:
         self.budget, self.data, self.needs = budget, data, budget.protocol.requirements
         self.trials: list[Trial] = []
         self.doing = "Measuring what the first models cost."
-        # A network needs about this many images, repeats included, to adapt at all.
-        self.enough_images = min(max(6 * data.counts["train"], 4000), 12_000)
         self._wants_speed = budget.protocol.prefer != "accuracy"
-        self._has_limits = bool(self.needs.topics & {"speed", "size"}) or self._wants_speed
 
     def run(self) -> None:
         self._open()
@@ -76,7 +59,9 @@ class Search:
     def _open_in(self, precision: str, may_be_tiny: bool) -> None:
         protocol = self.budget.protocol
         waiting = [
-            Network(self.budget, model.name, config, precision, self._first_size(model.name, config))
+            Network(
+                self.budget, model.name, config, precision, sizing.first_size(self._sizes(model.name, config))
+            )
             for model, config in product(protocol.models, protocol.configs)
             if config.epochs and protocol.weights[model.name].library != "onnx"
             if protocol.only is None or f"{model.name}/{config.name}" in protocol.only
@@ -93,7 +78,7 @@ class Search:
     def _profiled(self, networks: list[Network]) -> list[Network]:
         """Those that can be downloaded and built. Where builds are quick, they are timed as well."""
         budget, able = self.budget, []
-        are_timed = self._has_limits and not builds_slowly(networks[0])
+        are_timed = budget.has_limits and not builds_slowly(networks[0])
         fetches = {
             network: Goal("fetch", Place(network.model))
             for network in networks
@@ -115,13 +100,13 @@ class Search:
 
     def _add_trials(self, network: Network, may_be_tiny: bool) -> None:
         sizes = self._sizes(network.model, network.base)
-        least = 0 if may_be_tiny else n_pixels(_small(sizes)[-1])
-        trial = self._largest(network)
+        least = 0 if may_be_tiny else n_pixels(sizing.small(sizes)[-1])
+        trial = sizing.largest(network, self.data)
         if builds_slowly(network) and not (self.trials or (trial and n_pixels(trial.size) >= least)):
             # The rule of thumb is cautious, so only a timing may rule a model out.
             if not network.time(network.first_size):
                 return
-            trial = self._largest(network)
+            trial = sizing.largest(network, self.data)
         if trial is None or n_pixels(trial.size) < least:
             size = next(size for size in sizes if n_pixels(size) >= least)
             speed = network.speed(size)
@@ -133,60 +118,13 @@ class Search:
             return
         self.trials.append(trial)
         # Pixels beyond the usual help where details are small. Elsewhere they only cost epochs.
-        usual = [size for size in sizes if n_pixels(size) <= 1.1 * USUAL_SIDE**2][-1:]
+        usual = [size for size in sizes if n_pixels(size) <= 1.1 * sizing.USUAL_SIDE**2][-1:]
         self.trials += [
             Trial(network, size, self.data) for size in usual if 1.6 * n_pixels(size) < n_pixels(trial.size)
         ]
 
     def _sizes(self, model: str, base: Config) -> list[Size]:
-        """Those that the pictures can fill, smallest first. A config that sets its size keeps it."""
-        weights = self.budget.protocol.weights[model]
-        if sets_size(base):
-            return [base.preprocessing(weights).image_size]
-        own = usual_side(self.data)
-        most = max(own, min(MOST_ENLARGED * own, USUAL_SIDE), SMALL_SIDE)
-        return list(dict.fromkeys(weights.input_size(side) for side in SIDES if side <= most))
-
-    def _first_size(self, model: str, base: Config) -> Size:
-        sizes = self._sizes(model, base)
-        return min(sizes, key=lambda size: abs(n_pixels(size) - FIRST_SIDE**2))
-
-    def _affordable(self, network: Network) -> list[Size]:
-        """The sizes at which it can be trained for long enough."""
-        sizes = self._sizes(network.model, network.base)
-        return [
-            size
-            for size in sizes
-            if size in _small(sizes) or self.images(Trial(network, size, self.data)) >= self.enough_images
-        ]
-
-    def _largest(self, network: Network) -> Trial | None:
-        """At the largest affordable size that meets the limits."""
-        sizes = self._affordable(network)
-        fast = [size for size in sizes if not network.speed(size).fault(self.needs)]
-        return Trial(network, fast[-1], self.data, is_held_back=fast[-1] != sizes[-1]) if fast else None
-
-    # Time
-
-    def precisions(self, trial: Trial) -> list[str]:
-        """The files to make of it. A lower precision is only ever faster or smaller."""
-        lower = self._wants_speed and "int8" in self.budget.target.precisions
-        return list(dict.fromkeys([trial.network.precision, *["int8"] * lower]))
-
-    def seconds_for(self, trial: Trial) -> float:
-        """For its training, if it were the only one left on its trainer. Every fold trains it again."""
-        turns = math.ceil(((self.budget.protocol.dataset.folds or 1) - 1) / self.budget.n_trainers)
-        closing = self._closing_seconds(trial) + turns * self._closing_seconds(trial, is_timed=False)
-        return (self.budget.left - closing) / (1 + turns)
-
-    def _closing_seconds(self, trial: Trial, is_timed: bool = True) -> float:
-        seconds = costs.closing_seconds([trial.workload(name) for name in self.precisions(trial)], is_timed)
-        if is_timed and trial.is_timed_in_full:
-            seconds -= costs.COSTS["benchmark"](trial.workload()).core_seconds
-        return seconds
-
-    def images(self, trial: Trial) -> float:
-        return trial.images_in(self.seconds_for(trial))
+        return sizing.sizes_for(self.budget.protocol.weights[model], base, self.data)
 
     # Rungs
 
@@ -202,7 +140,7 @@ class Search:
         for trial, goal in zip(probed, goals, strict=True):
             if score := self.budget.get(goal, ValidationScore):
                 reason = "It was compared by a probe on its frozen features."
-                trial.network.note(trial.size, val_top1=score.top1, p99_ms=_timed(trial), reason=reason)
+                trial.network.note(trial.size, val_top1=score.top1, p99_ms=trial.timed_p99_ms, reason=reason)
             else:
                 trial.network.note(trial.size, reason=f"Its probe failed: {self.budget.cause(goal)}")
             for alike in left:
@@ -210,25 +148,7 @@ class Search:
                     alike.probe, alike.has_failed = score, score is None
 
     def _forecast(self, trial: Trial) -> float:
-        """Its errors after training, up to a factor that all trials share."""
-        weights = self.budget.protocol.weights[trial.model]
-        listed = in_catalogue(weights)
-        plenty = PLENTY * min(self.data.counts["train"], 2000)
-        hurry: float = max(plenty / self.images(trial), 1) ** LEARNING_POWER
-        # On unfamiliar pictures, pretraining counts for less, and the label mostly lies in small details.
-        # Fine-tuning can find those only if the input keeps them.
-        unfamiliar = self._unfamiliarity()
-        if_familiar, if_not = listed.probe_factors if listed else (1, 1)
-        gain = math.pow(if_familiar, 1 - unfamiliar) * math.pow(if_not, unfamiliar)
-        blur = math.pow(max(trial.reduction, 1), DETAIL_POWER * unfamiliar)
-        # The nearer the probes are to guessing, the more of their differences is luck.
-        probed = math.pow(errors(trial.probe), 1 - unfamiliar / 2) if trial.probe else 1
-        return probed * hurry * gain * blur
-
-    def _unfamiliarity(self) -> float:
-        """0 where some network's frozen features tell the classes apart, and 1 where all of them guess."""
-        loss = min((trial.probe.loss for trial in self.trials if trial.probe), default=0)
-        return min(loss / math.log(max(len(self.data.classes), 2)), 1)
+        return forecast(trial, unfamiliarity(self.trials))
 
     def waiting(self) -> list[Trial]:
         """Those with no full training, most promising first."""
@@ -239,16 +159,15 @@ class Search:
     def _is_time_for_short_trainings(self) -> bool:
         """Only if a short one nearly adapts a network. Less than that favours whichever is fastest."""
         waiting = self.waiting()
-        return (
-            len(waiting) > self.budget.n_trainers
-            and SHORT_SHARE * self.images(waiting[0]) >= 0.75 * self.enough_images
-        )
+        return len(waiting) > self.budget.n_trainers and SHORT_SHARE * waiting[
+            0
+        ].images >= 0.75 * enough_images(self.data)
 
     def _train_briefly(self) -> None:
         n_trainers = self.budget.n_trainers
         while len(hopeful := self._hopeful()[: MOST_SHORT * n_trainers]) > n_trainers:
             if self._confirm(hopeful):
-                self.train(hopeful, Rung.SHORT, SHORT_SHARE * self.seconds_for(hopeful[0]))
+                self.train(hopeful, Rung.SHORT, SHORT_SHARE * hopeful[0].seconds)
                 return
 
     def _hopeful(self) -> list[Trial]:
@@ -261,17 +180,17 @@ class Search:
             trained = self.trained()
             if trained and self.budget.protocol.dataset.folds:
                 break  # what is left is for its folds
-            seconds = min(map(self.seconds_for, [waiting[0], *trained[:1]]))
+            seconds = min(trial.seconds for trial in [waiting[0], *trained[:1]])
             if trained and (
-                trained[0].training.info.ran_out or waiting[0].images_in(seconds) < self.enough_images
+                trained[0].training.info.ran_out or waiting[0].images_in(seconds) < enough_images(self.data)
             ):
                 break
             if not trained and self._wants_speed:
-                seconds = (seconds - self._closing_seconds(self._lightest())) / 2
+                seconds = (seconds - self._lightest().closing_seconds()) / 2
             rivals = waiting[: self.budget.n_trainers]
             if self._confirm(rivals):
                 if not self._wants_speed:
-                    seconds = min(map(self.seconds_for, [*rivals, *trained[:1]]))
+                    seconds = min(trial.seconds for trial in [*rivals, *trained[:1]])
                 self.train(rivals, Rung.FULL, seconds)
                 if self._wants_speed:
                     break
@@ -283,7 +202,7 @@ class Search:
         lightest = self._lightest()
         if self.price(lightest) < 0.8 * self.price(best):
             self.trials.append(lightest)
-            self.train([lightest], Rung.FULL, self.seconds_for(lightest) - self._closing_seconds(best))
+            self.train([lightest], Rung.FULL, lightest.seconds - best.closing_seconds())
 
     def _lightest(self) -> Trial:
         options = [
@@ -307,60 +226,25 @@ class Search:
         planned = {trial: n_pixels(trial.size) for trial in trials if not trial.trainings}
         for trial in planned:
             if not trial.is_timed_in_full:
-                self._confirm_speed(trial)
-                self._time_in_full(trial)
-        has_shrunk = any(n_pixels(trial.size) < NEAR * pixels for trial, pixels in planned.items())
+                self.doing = f"Timing {trial.model}, to settle its size before it is trained."
+                sizing.settle(trial)
+        has_shrunk = any(n_pixels(trial.size) < sizing.NEAR * pixels for trial, pixels in planned.items())
         if has_shrunk:
             self._probe()
         return not (has_shrunk or any(trial.has_failed for trial in trials))
 
-    def _confirm_speed(self, trial: Trial) -> None:
-        """Time a trial that is near a limit, until its size is settled. It fails if no size will do."""
-        network, build_seconds = trial.network, costs.build_seconds(self.budget.target)
-        patience = 0.07 * self.budget.seconds
-        while self._is_speed_in_doubt(trial) and (patience := patience - build_seconds) >= 0:
-            self.doing = f"Timing {trial} before it is trained."
-            if not network.time(trial.size) or (largest := self._largest(network)) is None:
-                trial.has_failed = True
-                return
-            if trial.is_held_back or n_pixels(largest.size) < n_pixels(trial.size):
-                trial.size, trial.is_held_back = largest.size, largest.is_held_back
-
-    def _is_speed_in_doubt(self, trial: Trial) -> bool:
-        network = trial.network
-        if not self._has_limits or any(
-            NEAR < n_pixels(trial.size) / timed < 2 - NEAR for timed in network.timings
-        ):
-            return False
-        is_near_limit = bool(network.speed(times(trial.size, 1.3)).fault(self.needs))
-        return trial.is_held_back or (is_near_limit and not builds_slowly(network))
-
-    def _time_in_full(self, trial: Trial) -> None:
-        """Where the limit on p99 is near, and builds are quick."""
-        limit = self.needs.limit(LATENCY) or math.inf
-        if trial.has_failed or builds_slowly(trial.network):
-            return
-        # It never becomes tiny, and grows only if it is the limit on speed that keeps it small.
-        sizes, planned = self._sizes(trial.model, trial.network.base), n_pixels(trial.size)
-        least = min(n_pixels(_small(sizes)[-1]), planned)
-        most = max(n_pixels(self._affordable(trial.network)[-1]) * trial.is_held_back, planned)
-        sizes = [size for size in sizes if least <= n_pixels(size) <= most]
-        if len(sizes) > 1 and trial.speed.p99_ms > limit / 2:
-            self.doing = f"Timing {trial.model} in full, to settle its size before it is trained."
-            settle_size(trial, sizes)
-
     def train(self, trials: Sequence[Trial], rung: Rung, seconds: float, **changes: Any) -> None:
         """Side by side, as far as there are trainers. Each gets that many seconds, all told."""
         budget = self.budget
-        configs = [self._config(trial, rung, seconds, changes) for trial in trials]
+        configs = [config_for(trial, rung, seconds, self.trials, changes) for trial in trials]
         places = [
             Place(t.model, c.name, budget.protocol.seeds[0]) for t, c in zip(trials, configs, strict=True)
         ]
         for trial, config in zip(trials, configs, strict=True):
-            budget.note(trial.model, config.name, trial.network.precision, p99_ms=_timed(trial))
+            budget.note(trial.model, config.name, trial.network.precision, p99_ms=trial.timed_p99_ms)
         length = words.minutes(60 * (configs[0].minutes or 0)) + " each" * (len(trials) > 1)
         self.doing = f"Training {words.listed(trials)} for {length}."
-        if rung == Rung.FULL and not changes and self.images(trials[0]) < self.enough_images / 4:
+        if rung == Rung.FULL and not changes and trials[0].images < enough_images(self.data) / 4:
             self.doing += " That is too short to learn much: give the search more `minutes`."
         budget.need(*(Goal("objective", place) for place in places))
         for trial, config, place in zip(trials, configs, places, strict=True):
@@ -373,52 +257,3 @@ class Search:
                 trial.has_failed = True
                 reason = f"Its training failed: {budget.cause(Goal('objective', place))}"
                 budget.note(trial.model, config.name, trial.network.precision, reason=reason)
-
-    def _config(self, trial: Trial, rung: Rung, seconds: float, changes: dict[str, Any]) -> Config:
-        protocol, base = self.budget.protocol, trial.network.at(trial.size)
-        seconds = max(seconds - costs.around_training(trial.workload()), SHORTEST_TRAINING)
-        keys: dict[str, Any] = {"minutes": min(round(seconds / 60, 2), base.minutes or math.inf)}
-        if rung == Rung.SHORT:
-            keys["qat_epochs"] = 0
-        if is_open(trial.network.base):
-            images, n_train = seconds / trial.workload().seconds_to_train_on_one, self.data.counts["train"]
-            listed = in_catalogue(protocol.weights[trial.model])
-            keys |= {
-                "lr": listed.lr if listed else "auto",
-                "batch_size": 16 if min(images, base.epochs * n_train) < 40_000 else 32,
-                # A training resumes from the end of an epoch, so one must not take all of the time.
-                "epoch_images": max(int(images / 4), 500) if images < n_train else None,
-                # Top-1 counts images, so frequent classes should keep some of their weight.
-                "balance_classes": "sqrt" if {need.metric for need in aims(protocol)} == {TOP1} else "auto",
-            }
-            if listed and listed.learns_by_heart and images >= REPEATS * n_train:
-                keys |= {"lr": listed.lr / 2, "drop_path": 0.2}
-                keys |= {"mixup": 0.4, "cutmix": 1.0} if self._may_mix(trial) else {}
-            # The first layers are worth their cost the sooner, the less the pictures are like their own.
-            familiar = max(1 - 2 * self._unfamiliarity(), 0)
-            plenty = 2 * self.enough_images ** (1 - familiar) * (PLENTY * n_train) ** familiar
-            if images > plenty or trial.workload().profile.is_on_gpu:
-                keys["frozen_layers"] = 0.0
-        name = f"{trial.network.base.name[:40]}-{size_name(trial.size)}-{rung.name.lower()}"
-        return self.budget.add_config(base, name + "-more" * bool(changes), **keys | changes)
-
-    def _may_mix(self, trial: Trial) -> bool:
-        """Mixing pictures can hide a small defect, so probes must show that labels lie in whole objects."""
-        protocol = self.budget.protocol
-        by_spots = [
-            errors(other.probe)
-            for other in self.trials
-            if other.probe and protocol.weights[other.model].pooling == "spots"
-        ]
-        if protocol.dataset.good or self._unfamiliarity() > 0.5 or not trial.probe:
-            return False
-        return errors(trial.probe) < 0.9 * min(by_spots, default=0)
-
-
-def _small(sizes: list[Size]) -> list[Size]:
-    """Those that are tried however short the time is."""
-    return [size for size in sizes if n_pixels(size) <= 1.1 * SMALL_SIDE**2] or sizes[:1]
-
-
-def _timed(trial: Trial) -> float | None:
-    return trial.speed.p99_ms if trial.speed.is_timed else None

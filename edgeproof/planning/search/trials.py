@@ -53,6 +53,10 @@ class Trial:
         return self.network.speed(self.size)
 
     @property
+    def timed_p99_ms(self) -> float | None:
+        return self.speed.p99_ms if self.speed.is_timed else None
+
+    @property
     def reduction(self) -> float:
         """How many times smaller than they are it sees the pictures."""
         return usual_side(self.data) / math.sqrt(n_pixels(self.size))
@@ -88,11 +92,43 @@ class Trial:
             budget.protocol, place, self.data.counts, network.costs(self.size), engine_seconds
         )
 
+    @property
+    def precisions(self) -> list[str]:
+        """The files to make of it. A lower precision is only ever faster or smaller."""
+        budget = self.network.budget
+        lower = budget.protocol.prefer != "accuracy" and "int8" in budget.target.precisions
+        return list(dict.fromkeys([self.network.precision, *["int8"] * lower]))
+
+    def closing_seconds(self, is_timed: bool = True) -> float:
+        """To build and judge those files."""
+        seconds = costs.closing_seconds([self.workload(name) for name in self.precisions], is_timed)
+        if is_timed and self.is_timed_in_full:
+            seconds -= costs.COSTS["benchmark"](self.workload()).core_seconds
+        return seconds
+
+    @property
+    def seconds(self) -> float:
+        """For its training, if it were the only one left on its trainer. Every fold trains it again."""
+        budget = self.network.budget
+        turns = math.ceil(((budget.protocol.dataset.folds or 1) - 1) / budget.n_trainers)
+        closing = self.closing_seconds() + turns * self.closing_seconds(is_timed=False)
+        return (budget.left - closing) / (1 + turns)
+
+    @property
+    def images(self) -> float:
+        """How many it would train on in those seconds."""
+        return self.images_in(self.seconds)
+
     def images_in(self, seconds: float) -> float:
         """How many it trains on in that time."""
         return (
             max(seconds - costs.around_training(self.workload()), 1) / self.workload().seconds_to_train_on_one
         )
+
+
+def enough_images(data: AuditInfo) -> int:
+    """A network needs about this many, repeats included, to adapt at all."""
+    return min(max(6 * data.counts["train"], 4000), 12_000)
 
 
 def usual_side(data: AuditInfo) -> float:
