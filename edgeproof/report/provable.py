@@ -21,6 +21,7 @@ from edgeproof.verdict.candidates import check
 
 def require_fitting(study: ResolvedStudy, classes: Sequence[str]) -> None:
     named = {"dataset.good": study.dataset.good, "requirements.classes": list(study.requirements.classes)}
+    named["paste_onto"] = [config.paste_onto for config in study.configs if config.paste_onto]
     for key, names in named.items():
         for name in (name for name in names if name not in classes):
             spellings = {known.casefold(): known for known in classes}

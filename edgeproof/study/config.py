@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from edgeproof.errors import InputError
+from edgeproof.study.dataset import ClassName
 from edgeproof.study.model import PreprocessingKeys, Sides, Weights
 from edgeproof.study.pixels import sides
 from edgeproof.study.preprocessing import Preprocessing, in_pixels, times
@@ -98,6 +99,8 @@ class Config(PreprocessingKeys):
     label_smoothing: Annotated[float | None, Field(ge=0, lt=1), _true_means(0.1)] = None
     train_under: list[ConditionName] = Field([])
     """Conditions that `explain` tries, such as [darker, blurred]. Half of the images get one of them."""
+    paste_onto: ClassName | None = None
+    """The class of the good parts. Training pastes the others' defects onto them. Needs `pooling: spots`."""
 
     train_size: Sides | None = None
     """The size of training's crops, where it is not `image_size`."""
@@ -135,6 +138,8 @@ class Config(PreprocessingKeys):
             )
         if self.distill_from and not self.epochs + self.qat_epochs:
             raise ValueError("With `epochs: 0` nothing learns from `distill_from`. Remove one of the two.")
+        if self.paste_onto and (self.filled().mixup or self.filled().cutmix):
+            raise ValueError("`paste_onto` needs pictures of one class each. Set `mixup` and `cutmix` to 0.")
         return self
 
     def filled(self) -> "Config":
@@ -192,6 +197,7 @@ class Config(PreprocessingKeys):
             "quantization_aware": True,
             "mixed_precision": False,
             "ema": 0.0,
+            "paste_onto": None,
         }
         second |= {"minutes": None, "fit_head": False, "frozen_layers": 0.0, "drop_path": 0.0}
         rates = {"optimizer": "adamw", "lr": "auto", "schedule": "cosine", "weight_decay": 0.0}
@@ -242,6 +248,8 @@ class Config(PreprocessingKeys):
                     f'distill_from: "{teacher[0]}" is not a model that this study trains. '
                     f"Write one of: {', '.join(teachers)}."
                 )
+        if self.paste_onto and self.trains(weights) and weights.pooling != "spots":
+            raise InputError(f"paste_onto: {model} does not say where a defect is. Give it `pooling: spots`.")
         used = self.preprocessing(weights)
         if self.resize and not used.crop_fits:
             raise InputError(

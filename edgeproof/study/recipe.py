@@ -59,6 +59,7 @@ class Recipe(BaseModel):
     freeze_backbone: bool
     frozen_layers: float
     drop_path: float
+    paste_onto: str | None
     fit_head: bool
     balance_classes: Balance
     mixed_precision: bool | Literal["auto"]

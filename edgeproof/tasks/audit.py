@@ -1,6 +1,7 @@
 """audit: look at the dataset, and write one manifest for each split."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from statistics import median_low
 from typing import Any
@@ -52,6 +53,7 @@ def _work(job: Job) -> Output:
     names = (*SPLITS, VAL_COPIES, *result.unknown_counts)
     manifests = {name: result.manifest(name).model_dump_json().encode() for name in names}
     widths, heights = zip(*(sample.size for sample in result.samples), strict=True)
+    sizes = Counter(item.label for item in result.manifest("train").images)
     return Output(
         files=manifests | result.draws | {"units": json.dumps(units).encode()},
         rows={
@@ -70,6 +72,7 @@ def _work(job: Job) -> Output:
             aspects=_spread([width / height for width, height in zip(widths, heights, strict=True)]),
             provable=list(provable.what_it_can_prove(job.protocol, result.classes, judged, units)),
             n_val_copies=len(result.val_copies),
+            majority=next((name for name, size in sizes.items() if 2 * size > sizes.total()), None),
             warnings=[str(warning) for warning in result.warnings],
         ),
     )

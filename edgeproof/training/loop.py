@@ -27,6 +27,7 @@ from edgeproof.training.feeds import DRAWING_POWERS, Feed, in_order, shuffled
 from edgeproof.training.head import offsets_for_rare_classes, top1_and_mean_recall
 from edgeproof.training.norms import is_frozen, measure_norms, norm_layers
 from edgeproof.training.optimize import follow_schedule
+from edgeproof.training.pasting import Paster
 
 NORM_BATCH, NORM_BATCHES = 64, 8
 VALIDATION_SHARE = 0.02  # of the time of a training by the clock, apart from its last validation
@@ -99,6 +100,7 @@ class Loop:
     log: Callable[[str], None]
     allowed_seconds: float | None
     last_layer: nn.Linear | None = None  # where its outputs are the logits
+    paster: Paster | None = None
 
     def __post_init__(self) -> None:
         # A schedule that ends with the clock ends at its best, and an earlier epoch could lead only by luck.
@@ -211,6 +213,8 @@ class Loop:
         for layer in filter(is_frozen, norm_layers(self.model)):
             layer.eval()
         history, draws = self.history, shuffled(self.train.labels, self.recipe, rng)
+        if self.paster:
+            self.paster.forget()  # as a resumed training would have
         n_steps, earlier = self.recipe.epochs * len(draws), history.seconds
 
         def by_the_clock() -> float:
@@ -267,7 +271,11 @@ class Loop:
                 logits: torch.Tensor = model(inputs)
             return logits.float()
 
+        if self.paster:
+            inputs, targets = self.paster.paste(inputs, targets)
         logits = logits_of(self.model)
+        if self.paster:
+            self.paster.learn(logits.detach() + self._offsets)
         loss = adjusted_loss(logits, targets, self._offsets, self.recipe.label_smoothing)
         if self.teacher is None or self.recipe.distillation is None:
             return loss

@@ -24,6 +24,7 @@ from edgeproof.training.gradients import speed_up_gradients
 from edgeproof.training.head import fit_head, head_input, pooled
 from edgeproof.training.images import Images
 from edgeproof.training.loop import Loop
+from edgeproof.training.pasting import Paster
 from edgeproof.training.qat import QuantizationAware
 from edgeproof.training.spots import fit_spot_head
 
@@ -124,6 +125,10 @@ def training_loop(
         aware = QuantizationAware(network, heads, (normalize(pixels) for pixels, _ in train.batches(draws)))
         model, own_lr = nn.Sequential(normalize, aware), {aware.log_amax: optimize.LOG_RANGE_LR}
 
+    paster = None
+    if recipe.paste_onto:
+        assert isinstance(heads[0], SpotHead)
+        paster = Paster(heads[0], data.train.classes.index(recipe.paste_onto))
     allowed = None
     if recipe.minutes:  # Getting ready counts too, but it never takes more than half.
         allowed = max(60 * recipe.minutes - (time.monotonic() - started), 30 * recipe.minutes)
@@ -143,6 +148,7 @@ def training_loop(
         log=log,
         allowed_seconds=allowed,
         last_layer=linear if leans else None,
+        paster=paster,
     )
 
 

@@ -17,6 +17,7 @@ from tests.planning.world import BOARD, Net, World
 MODELS = {"large": Net(12, 0.06), "mid": Net(2, 0.12), "small": Net(1, 0.2)}
 FAST = {"requirements": {"p99_ms": 30}}
 TIGHT_BOARD = {"targets": BOARD, "requirements": {"p99_ms": 10}}
+INSPECTION = {"dataset": {"path": "/data", "good": ["good"]}}
 SEEDS = range(3)
 
 
@@ -85,7 +86,7 @@ def test_each_of_the_catalogues_first_three_wins_where_it_suits(are_unfamiliar, 
     [
         (Net(6, 0.12), 10, {}, True, True),
         (Net(6, 0.12), 1.5, {}, False, False),
-        (Net(6, 0.12), 10, {"dataset": {"path": "/data", "good": ["good"]}}, True, False),
+        (Net(6, 0.12), 10, INSPECTION, True, False),
         (Net(6, 0.03), 10, {}, True, False),
         (None, 10, {}, True, False),
     ],
@@ -98,6 +99,25 @@ def test_a_large_network_is_kept_from_learning_by_heart_and_only_whole_objects_a
     config = run.protocol.config(run.finalists[0].config)
     assert (config.lr, config.drop_path) == ((1e-4, 0.2) if is_held_back else (2e-4, 0))
     assert bool(config.mixup) == bool(config.cutmix) == is_mixed
+
+
+@pytest.mark.parametrize(
+    ("model", "majority", "are_unfamiliar", "keys", "onto"),
+    [
+        ("convnext-t-spots", "good", True, {}, "good"),
+        ("convnext-t-spots", "good", False, {}, None),
+        ("convnext-t-spots", "good", False, INSPECTION, "good"),
+        ("convnext-t-spots", "crack", True, INSPECTION, None),
+        ("convnext-t-spots", "good", True, {"requirements": {"top1": 0.9}}, None),
+        ("convnext-t-spots", None, True, {}, None),
+        ("convnext-t", "good", True, {}, None),
+    ],
+)
+def test_defects_are_pasted_only_by_spots_and_onto_good_parts(model, majority, are_unfamiliar, keys, onto):
+    models = {model: Net(2, 0.01), "poor": Net(40, 0.4)}
+    run = World(models, majority=majority, probes_are_blind=are_unfamiliar).search(10, **keys)
+    assert run.finalists[0].model == model
+    assert run.protocol.config(run.finalists[0].config).paste_onto == onto
 
 
 def test_oblong_pictures_and_little_time_are_no_reason_for_int8():

@@ -44,6 +44,7 @@ class World:
     aspect: float = 1
     detail: int = 100  # the size below which mistakes grow
     probes_are_blind: bool = False  # frozen features are no better than guessing
+    majority: str | None = None
     broken: tuple = ()  # pairs of a kind of stage and a model
     int8_keeps: float = 1.0
     tail: float = 1.2  # a full timing's p99 over its p50
@@ -142,7 +143,7 @@ class World:
         if kind == "audit":
             sizes = [(self.side, self.side)] * 3
             facts = {"classes": ["good", "crack"], "made": [], "n_leaked": 0, "short_side": self.side}
-            return 12, facts | {"counts": COUNTS, "sizes": sizes}
+            return 12, facts | {"counts": COUNTS, "sizes": sizes, "majority": self.majority}
         if kind in ("fetch", "pack", "folds"):
             return 0.5, {}
         if kind == "objective":

@@ -5,6 +5,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 from edgeproof.data.readers import outline
+from edgeproof.db import runs
+from edgeproof.db.connect import connect
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.config import Config
 from edgeproof.study.dataset import Dataset
@@ -54,14 +56,14 @@ def machine(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("draw", "counts", "size"),
+    ("draw", "counts", "size", "majority"),
     [
-        (plate, {"good": (228, 30, 30), "spot": (12, 6, 20)}, [32, 64]),
-        (arrow, {"left": (120, 15, 25), "right": (120, 15, 25)}, 32),
+        (plate, {"good": (228, 30, 30), "spot": (12, 6, 20)}, [32, 64], "good"),
+        (arrow, {"left": (120, 15, 25), "right": (120, 15, 25)}, 32, None),
     ],
 )
 def test_a_default_study_finds_a_rare_defect_at_the_edge_and_tells_left_from_right(
-    machine, tmp_path, monkeypatch, draw, counts, size
+    machine, tmp_path, monkeypatch, draw, counts, size, majority
 ):
     monkeypatch.setenv("EDGEPROOF_HOME", str(machine[1]))
     data = draw_dataset(tmp_path / "data", draw, counts)
@@ -71,7 +73,9 @@ def test_a_default_study_finds_a_rare_defect_at_the_edge_and_tells_left_from_rig
         configs=[{"name": "default", "image_size": size}],
         targets=[{"name": "cpu", "precisions": ["fp32"], "timing": QUICK_TIMING, "threads": 1}],
     )
-    (found,) = rows(f"SELECT macro_top1 FROM results WHERE run_id = {run_study(study, machine[0])}")
+    run_id = run_study(study, machine[0])
+    (found,) = rows(f"SELECT macro_top1 FROM results WHERE run_id = {run_id}")
+    assert runs.info(connect(), run_id, "audit")["majority"] == majority
     assert found["macro_top1"] > 0.95
 
 

@@ -65,3 +65,4 @@ class AuditInfo(Info):
     aspects: list[float] = Field([])  # width over height
     provable: list[str] = Field([])  # what the test images can show of the requirements
     n_val_copies: int = 0  # validation images left out, because train has a copy
+    majority: str | None = None  # the class with more than half of the training images

@@ -47,12 +47,25 @@ def _fitted(trial: Trial, images: float, trials: Sequence[Trial]) -> dict[str, A
     if listed and listed.learns_by_heart and images >= REPEATS * n_train:
         keys |= {"lr": listed.lr / 2, "drop_path": 0.2}
         keys |= {"mixup": 0.4, "cutmix": 1.0} if _may_mix(trial, trials) else {}
+        # Pasting makes defects more frequent than they are, which would cost top-1.
+        keys["paste_onto"] = _plain_class(trial, trials) if keys["balance_classes"] == "auto" else None
     # The first layers are worth their cost the sooner, the less the pictures are like their own.
     familiar = max(1 - 2 * unfamiliarity(trials), 0)
     plenty = 2 * enough_images(trial.data) ** (1 - familiar) * (PLENTY * n_train) ** familiar
     if images > plenty or trial.workload().profile.is_on_gpu:
         keys["frozen_layers"] = 0.0
     return keys
+
+
+def _plain_class(trial: Trial, trials: Sequence[Trial]) -> str | None:
+    """The class to paste defects onto, which must have most of the pictures.
+
+    If `good` does not name it, it might be a defect itself, and pasting would cost a little. That risk is
+    taken only where there is much to gain, because frozen features see little.
+    """
+    protocol, majority = trial.network.budget.protocol, trial.data.majority
+    is_good = majority in protocol.dataset.good if protocol.dataset.good else unfamiliarity(trials) > 0.3
+    return majority if is_good and protocol.weights[trial.model].pooling == "spots" else None
 
 
 def _may_mix(trial: Trial, trials: Sequence[Trial]) -> bool:
