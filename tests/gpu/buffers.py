@@ -73,7 +73,7 @@ def check(cuda_graphs):
             images = random.random((size, *SHAPE), np.float32)
             same = np.array_equal(engine.infer(images), images.reshape(size, -1))
             assert same, f"a batch of {size} came back changed"
-        series = loops.take(loops.stepper(engine, images, 1), 300, 0, lambda last: None, capped=True)
+        series = loops.take(loops.stepper(engine, images, 1), 300, 0, lambda last: None, needed_seconds=0)
     device_ms, total_ms = np.median(series.device_ms), np.median(series.total_ms)
     # Events resolve about half a microsecond, so on a fast GPU the copy may read as no time at all.
     assert 0 <= device_ms < total_ms, f"the events gave {device_ms} ms inside a pass of {total_ms} ms"

@@ -45,8 +45,8 @@ def clock(monkeypatch):
     return loops.time
 
 
-def take(step, timings, seconds=0, capped=True):
-    return loops.take(step, timings, seconds, lambda last: None, capped=capped)
+def take(step, timings, seconds=0, needed_seconds=0):
+    return loops.take(step, timings, seconds, lambda last: None, needed_seconds=needed_seconds)
 
 
 def test_every_timing_is_kept_and_summarized(clock):
@@ -65,11 +65,11 @@ def test_every_timing_is_kept_and_summarized(clock):
 
 
 @pytest.mark.parametrize(
-    ("milliseconds", "capped", "count"),
-    [(50, True, 100), (2, True, 500), (0.1, True, 1000), (0.1, False, 10_000)],
+    ("milliseconds", "needed_seconds", "count"),
+    [(50, 0, 100), (2, 0, 500), (0.1, 0, 1000), (0.1, 0.5, 5000), (2, 3, 1500)],
 )
-def test_a_fast_engine_is_timed_for_longer(clock, milliseconds, capped, count):
-    series = take(clock.engine(itertools.repeat(milliseconds)), 100, seconds=1, capped=capped)
+def test_a_fast_engine_is_timed_for_longer(clock, milliseconds, needed_seconds, count):
+    series = take(clock.engine(itertools.repeat(milliseconds)), 100, 1, needed_seconds)
     assert len(series.total_ms) == pytest.approx(count, abs=1)
 
 
@@ -130,7 +130,9 @@ def test_a_timing_that_was_suspended_is_taken_again(measured):
 
 
 def test_a_jetson_is_timed_until_its_power_monitor_has_settled(jetson, measured):
-    assert measured(itertools.repeat(5), min_seconds=1)["n_timings"] == pytest.approx(3010 / 5, abs=1)
+    for milliseconds in (5, 0.2):
+        n_timings = measured(itertools.repeat(milliseconds), min_seconds=1)["n_timings"]
+        assert n_timings == pytest.approx(3010 / milliseconds, abs=1)
     brief = measured(itertools.repeat(5), min_seconds=0.4)
     assert (brief["n_timings"], brief["watts"], brief["joules_per_image"]) == (100, None, None)
 
@@ -142,7 +144,7 @@ def test_power_leaves_out_the_readings_that_still_hold_the_idle_board(clock):
 
     def watts(seconds):
         clock.now = 0
-        series = take(clock.engine(itertools.repeat(10)), 10, seconds, capped=False)
+        series = take(clock.engine(itertools.repeat(10)), 10, needed_seconds=seconds)
         return Measurement("tight", 1, series, True, 0, None, readings, 0.43).figures()["watts"]
 
     assert (watts(1), watts(3.1)) == (None, 12)
@@ -163,7 +165,9 @@ def test_a_camera_sets_the_pace_and_its_wait_is_not_timed(clock):
 
 
 def test_a_sustained_run_shows_when_heat_set_in(clock):
-    series = take(clock.engine(11 if clock.now < 2 else 23 for _ in itertools.count()), 10, 3.9, capped=False)
+    series = take(
+        clock.engine(11 if clock.now < 2 else 23 for _ in itertools.count()), 10, needed_seconds=3.9
+    )
     readings = [Reading(t, 918, None, 60 + 10 * t, 9, 0, t > 2.2) for t in np.arange(0.05, 4, 0.1).tolist()]
     course = list(Measurement("sustained", 1, series, True, 0, None, readings).by_second())
     assert [(row["elapsed_s"], row["p50_ms"], row["throttled_by"]) for row in course] == [

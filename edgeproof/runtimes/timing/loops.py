@@ -17,7 +17,7 @@ from edgeproof.system.memory import collector_paused
 ROUNDS = 5
 WARMUP_WINDOWS = 30  # in the longest warm-up; three that agree end it
 STEADY = 0.05
-MOST_TIMINGS = 10  # times the number asked for, however fast the engine
+MOST_TIMINGS = 10  # times the number asked for
 
 Step = Callable[[], Pass]
 
@@ -84,18 +84,22 @@ def warm_up(step: Step, max_seconds: float) -> bool:
 
 
 def take(
-    step: Step, timings: int, seconds: float, after_round: Callable[[Pass], None], *, capped: bool
+    step: Step, timings: int, seconds: float, after_round: Callable[[Pass], None], *, needed_seconds: float
 ) -> Series:
-    """At least `timings` in `ROUNDS` rounds, for at least `seconds` unless `capped` ends it sooner."""
+    """At least `timings` in `ROUNDS` rounds, for at least `needed_seconds`.
+
+    It lasts for `seconds` too, unless that takes more than `MOST_TIMINGS` times as many timings.
+    """
     fewest = math.ceil(timings / ROUNDS)
-    most = fewest * MOST_TIMINGS if capped else math.inf
+    most = fewest * MOST_TIMINGS
     total_ms, device_ms, enqueue_ms, done_at = (array("d") for _ in range(4))
     counts = []
     with collector_paused():  # Its pauses would be counted against the engine.
         started_at = time.monotonic()
         for number in range(1, ROUNDS + 1):
-            count, round_end = 0, started_at + seconds * number / ROUNDS
-            while count < fewest or (count < most and done_at[-1] < round_end):
+            count = 0
+            wanted_end, needed_end = (started_at + s * number / ROUNDS for s in (seconds, needed_seconds))
+            while count < fewest or done_at[-1] < needed_end or (count < most and done_at[-1] < wanted_end):
                 last = step()
                 total_ms.append(last.total_ms)
                 device_ms.append(last.device_ms)

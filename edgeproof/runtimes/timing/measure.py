@@ -124,15 +124,17 @@ def _measure(
     step = loops.stepper(engine, images, batch_size)
     if mode == "camera" and timing.camera_fps:
         step = loops.paced(step, timing.camera_fps)
-    seconds = 60 * timing.sustained_minutes if mode == "sustained" and timing.sustained_minutes else None
     board = Board()
     interval_s = Sensors(board).power_interval_s() if board.is_jetson() else 0
     # A timing that was asked to be brief stays brief, and gets no power figure.
-    shortest = max(timing.min_seconds, telemetry.power_seconds(interval_s) * (timing.min_seconds >= 1))
+    needed = telemetry.power_seconds(interval_s) * (timing.min_seconds >= 1)
+    seconds = timing.min_seconds
+    if mode == "sustained" and timing.sustained_minutes:
+        seconds = needed = 60 * timing.sustained_minutes
     # The recorder starts first: a pause after the warm-up would let the clocks fall again.
     with recording(board) as readings:
         warmed_up = loops.warm_up(step, timing.max_warmup_seconds)
-        series = loops.take(step, timing.timings, seconds or shortest, after_round, capped=not seconds)
+        series = loops.take(step, timing.timings, seconds, after_round, needed_seconds=needed)
     host_bytes = max(resident) - idle_bytes
     return Measurement(
         mode, batch_size, series, warmed_up, host_bytes, engine.device_bytes(), readings, interval_s
