@@ -66,7 +66,7 @@ def test_every_timing_is_kept_and_summarized(clock):
 
 @pytest.mark.parametrize(
     ("milliseconds", "needed_seconds", "count"),
-    [(50, 0, 100), (2, 0, 500), (0.1, 0, 1000), (0.1, 0.5, 5000), (2, 3, 1500)],
+    [(50, 0, 100), (2, 0, 500), (0.1, 0, 1000), (0.1, 1, 10_000), (0.1, 0.5, 5000), (2, 3, 1500)],
 )
 def test_a_fast_engine_is_timed_for_longer(clock, milliseconds, needed_seconds, count):
     series = take(clock.engine(itertools.repeat(milliseconds)), 100, 1, needed_seconds)
