@@ -198,7 +198,7 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    version=4,
+    version=5,
     scope=("model", "config", "seed"),
     work=_work,
     inputs=_inputs,

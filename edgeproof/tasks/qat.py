@@ -30,7 +30,7 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    version=2,
+    version=3,
     scope=("model", "config", "seed"),
     work=_work,
     inputs=_inputs,
