@@ -13,6 +13,7 @@ from torch import nn
 
 STAGES, LAST_BLOCKS = 3, 6  # that are kept: of the network, and of the last of those stages
 HIDDEN = 64
+DROPOUT = 0.4  # of the channels, at all spots of a picture, so that no class rests on a few of them
 # TensorRT sums the exponentials as they are, and float32 holds them only up to about 88.
 LARGEST_SCORE = 60.0
 
@@ -21,6 +22,7 @@ class SpotHead(nn.Module):
     def __init__(self, n_channels: int, n_classes: int) -> None:
         super().__init__()
         self.norm = nn.BatchNorm2d(n_channels, affine=False)  # a few channels are far louder than the rest
+        self.dropout = nn.Dropout2d(DROPOUT)
         self.hidden = nn.Conv2d(n_channels, HIDDEN, 1)
         self.fc = nn.Conv2d(HIDDEN, n_classes, 1)
 
@@ -29,7 +31,7 @@ class SpotHead(nn.Module):
         return not self.norm.num_batches_tracked
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        scores: torch.Tensor = self.fc(self.hidden(self.norm(features)).relu()).float()
+        scores: torch.Tensor = self.fc(self.hidden(self.dropout(self.norm(features))).relu()).float()
         n_spots = int(scores.shape[2]) * int(scores.shape[3])
         return scores.clamp(-LARGEST_SCORE, LARGEST_SCORE).logsumexp((2, 3)) - math.log(n_spots)
 

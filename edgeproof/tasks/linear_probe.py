@@ -63,7 +63,7 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    version=1,
+    version=2,
     scope=("model", "config"),
     work=_work,
     inputs=lambda protocol, place: {split: Input("audit", Place(), split) for split in ("train", "val")},

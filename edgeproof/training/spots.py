@@ -4,12 +4,12 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from edgeproof.models.spots import SpotHead
+from edgeproof.models.spots import DROPOUT, SpotHead
 from edgeproof.training.feeds import Feed, evenly
 from edgeproof.training.head import BATCH, head_inputs, n_head_images
 from edgeproof.training.norms import measure_norms
 
-STEPS, LR, WEIGHT_DECAY, DROPOUT, SMOOTHING = 300, 3e-3, 0.1, 0.3, 0.1
+STEPS, LR, WEIGHT_DECAY, SMOOTHING = 300, 3e-3, 0.1, 0.1
 MOST_BYTES = 1 << 29  # of features that are kept in memory
 
 
@@ -26,7 +26,7 @@ def fit_spot_head(model: nn.Module, head: SpotHead, feed: Feed, dtype: torch.dty
     for step in range(STEPS):
         optimizer.param_groups[0]["lr"] = LR * (1 - step / STEPS)
         drawn = torch.multinomial(chances, BATCH, replacement=True, generator=generator)
-        # Dropout puts some channels at their mean, the same ones at each spot of a picture.
+        # The head's own dropout is off here. This one is seeded, and gives the same on any device.
         kept = torch.rand(BATCH, len(means), 1, 1, generator=generator) > DROPOUT
         logits = head(torch.lerp(means, features[drawn].float(), kept.to(means) / (1 - DROPOUT)))
         functional.cross_entropy(logits, labels[drawn].to(means.device), label_smoothing=SMOOTHING).backward()

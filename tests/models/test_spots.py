@@ -99,6 +99,15 @@ def test_no_score_overflows_where_exponentials_are_summed_as_they_are():
     assert np.isfinite(np.log(sums)).all()
 
 
+def test_training_drops_channels_from_whole_pictures_and_inference_drops_none():
+    network, seen = spotter()[0], []
+    network.head.hidden.register_forward_pre_hook(lambda _, given: seen.append((given[0] == 0).flatten(2)))
+    torch.manual_seed(0)
+    for is_training in (True, False):
+        network.train(is_training)(torch.rand(16, 3, SIZE, SIZE))
+    assert seen[0].all(2).float().mean() == pytest.approx(0.4, abs=0.06) and not seen[1].all(2).any()
+
+
 def loop_of(root, network, **keys):
     config = small_config(image_size=SIZE, **keys)
     splits = write_split(root, "train", (20, 20, 4)), write_split(root, "val", (4, 4, 4))

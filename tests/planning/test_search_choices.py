@@ -170,10 +170,21 @@ def test_ten_minutes_probe_each_network_once_and_go_to_one_training():
     assert run.size(training) > 256
 
 
-@pytest.mark.parametrize(("are_unfamiliar", "frozen"), [(True, 0), (False, 0.3)])
-def test_the_first_layers_adapt_sooner_to_unfamiliar_pictures(are_unfamiliar, frozen):
-    world = World({"a": Net(2, 0.02), "b": Net(2, 0.03)}, side=224, probes_are_blind=are_unfamiliar)
-    run = world.search(10, **FAST)
+@pytest.mark.parametrize(
+    ("model", "are_unfamiliar", "minutes", "frozen"),
+    [
+        ("a", True, 10, 0),
+        ("a", False, 10, 0.3),
+        ("convnext-t-spots", True, 10, 0.3),
+        ("convnext-t-spots", True, 120, 0),
+    ],
+)
+def test_the_first_layers_adapt_sooner_to_unfamiliar_pictures_except_for_spots(
+    model, are_unfamiliar, minutes, frozen
+):
+    world = World({model: Net(2, 0.02), "b": Net(2, 0.03)}, side=224, probes_are_blind=are_unfamiliar)
+    run = world.search(minutes, **FAST)
+    assert run.finalists[0].model == model
     assert run.protocol.config(run.finalists[0].config).frozen_layers == frozen
 
 

@@ -52,6 +52,8 @@ def _fitted(trial: Trial, images: float, trials: Sequence[Trial]) -> dict[str, A
     # The first layers are worth their cost the sooner, the less the pictures are like their own.
     familiar = max(1 - 2 * unfamiliarity(trials), 0)
     plenty = 2 * enough_images(trial.data) ** (1 - familiar) * (PLENTY * n_train) ** familiar
+    if protocol.weights[trial.model].pooling == "spots":  # it gains more from further epochs
+        plenty = max(plenty, 2 * PLENTY * n_train)
     if images > plenty or trial.workload().profile.is_on_gpu:
         keys["frozen_layers"] = 0.0
     return keys
