@@ -26,7 +26,7 @@ def fit_spot_head(model: nn.Module, head: SpotHead, feed: Feed, dtype: torch.dty
     for step in range(STEPS):
         optimizer.param_groups[0]["lr"] = LR * (1 - step / STEPS)
         drawn = torch.multinomial(chances, BATCH, replacement=True, generator=generator)
-        # The head's own dropout is off here. This one is seeded, and gives the same on any device.
+        # Dropout puts some channels at their mean. The head's own is off here, because it is not seeded.
         kept = torch.rand(BATCH, len(means), 1, 1, generator=generator) > DROPOUT
         logits = head(torch.lerp(means, features[drawn].float(), kept.to(means) / (1 - DROPOUT)))
         functional.cross_entropy(logits, labels[drawn].to(means.device), label_smoothing=SMOOTHING).backward()
