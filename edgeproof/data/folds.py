@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from edgeproof.images.manifest import Item
@@ -22,13 +23,10 @@ def further_splits(
     `units` has, by path, a number that an image shares with its copies and its group. A search has chosen by
     the validation images, so it asks to `spare_validation`: those then validate every fold and test none.
     """
-
-    def without(items: Sequence[Item], others: Sequence[Item]) -> list[Item]:
-        barred = {units[item.path] for item in others}
-        return [item for item in items if units[item.path] not in barred]
-
-    untested = without(first.train, first.val) if spare_validation else first.train + first.val
-    for fold, test in enumerate(_deal(untested, units, n_folds - 1, seed)):
+    without = partial(_without, units)
+    for fold, test in enumerate(
+        _deal(left_to_test(first, units, spare_validation), units, n_folds - 1, seed)
+    ):
         val, spare = without(first.val, test), without(first.test, test)
         # A given test split can be far larger than a fold. With all of it, this fold's model would learn from
         # more parts than the one that ships, and flatter it.
@@ -39,6 +37,16 @@ def further_splits(
             val += piles[fold % len(piles)]
         train = without(first.train + spare, test + val)
         yield Splits(*(sorted(items, key=lambda item: item.path) for items in (train, val, test)))
+
+
+def left_to_test(first: Splits, units: Mapping[str, int], spare_validation: bool) -> list[Item]:
+    """The images that the folds after the first test between them."""
+    return _without(units, first.train, first.val) if spare_validation else first.train + first.val
+
+
+def _without(units: Mapping[str, int], items: Sequence[Item], others: Sequence[Item]) -> list[Item]:
+    barred = {units[item.path] for item in others}
+    return [item for item in items if units[item.path] not in barred]
 
 
 def _deal(items: Sequence[Item], units: Mapping[str, int], n_piles: int, seed: int) -> list[list[Item]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from edgeproof.data.folds import Splits, left_to_test
 from edgeproof.errors import InputError
 from edgeproof.images.manifest import Item
 from edgeproof.metrics import Requirement
@@ -41,20 +42,13 @@ def require_fitting(study: ResolvedStudy, classes: Sequence[str]) -> None:
 
 
 def what_it_can_prove(
-    study: ResolvedStudy,
-    classes: Sequence[str],
-    splits: Mapping[str, Sequence[Item]],
-    units: Mapping[str, int],
+    study: ResolvedStudy, classes: Sequence[str], splits: Splits, units: Mapping[str, int]
 ) -> Iterator[str]:
     """A sentence for each limit that even a perfect file could not establish. `splits` has no leaks."""
-    spared = {units.get(item.path, item.path) for item in splits["val"] if study.spares_validation}
-    others = (
-        item for item in (*splits["train"], *splits["val"]) if units.get(item.path, item.path) not in spared
-    )
-    every_fold = [*splits["test"], *others]
-    if not splits["test"]:
+    if not splits.test:
         return
-    tested = _perfect(study, classes, every_fold if study.dataset.folds else splits["test"], units)
+    every_fold = splits.test + left_to_test(splits, units, study.spares_validation)
+    tested = _perfect(study, classes, every_fold if study.dataset.folds else splits.test, units)
     where = f"in the {study.dataset.folds} folds" if study.dataset.folds else "in the test split"
     n_files = _n_files(study)
     tail = ALPHA / n_files
@@ -112,6 +106,6 @@ def _perfect(
     decisions = np.array(
         [("pass" if item.label in good else "reject") if good else "answer" for item in items]
     )
-    parts = units_of([str(units.get(item.path, "")) for item in items], [item.sha256 for item in items])
+    parts = units_of([str(units[item.path]) for item in items], [item.sha256 for item in items])
     answers, ranks = Answers(labels, decisions, np.ones(len(items))), np.ones((1, len(items)), int)
     return Observations(classes, labels, ranks, answers, parts, good, has_top5=len(classes) > 5)

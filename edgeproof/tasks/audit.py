@@ -11,6 +11,7 @@ from sqlalchemy import Table, func, select
 from edgeproof.data.audit.records import VAL_COPIES, Audit
 from edgeproof.data.audit.run import audit
 from edgeproof.data.audit.splits import StoredSplits
+from edgeproof.data.folds import Splits
 from edgeproof.data.readers.listing import SPLITS
 from edgeproof.db.tables import audit as tables
 from edgeproof.db.tables.audit import image, image_list
@@ -22,14 +23,15 @@ from edgeproof.tasks.job import Job
 from edgeproof.tasks.stage import Output, StageKind
 
 SHOWN_PAIRS = 10
+RAREST_IMAGES = 500  # of train, whose parts are counted so that a search can say which classes need more
 
 
 def _work(job: Job) -> Output:
     from edgeproof.report import provable
 
     dataset = job.protocol.dataset
-    with_units = bool(dataset.folds or dataset.good)
-    result = audit(dataset, job.progress, lambda name: _earlier_draw(job, name), _learned(job), with_units)
+    in_train = None if dataset.folds or dataset.good else RAREST_IMAGES if job.protocol.search else 0
+    result = audit(dataset, job.progress, lambda name: _earlier_draw(job, name), _learned(job), in_train)
     if dataset.on_leak == "stop":
         _stop_at_identical_images(result)
     trains = any(weights.library != "onnx" for weights in job.protocol.weights.values())
@@ -38,8 +40,8 @@ def _work(job: Job) -> Output:
             "A search chooses by validation images, and this dataset leaves none that differ from its "
             "training images. Add more photographs of each class, or remove `search` from the study."
         )
-    units, leaked = result.units or _groups(result), {leak.path for leak in result.leaks if leak.leaked}
-    judged = {split: [i for i in result.manifest(split).images if i.path not in leaked] for split in SPLITS}
+    units, leaked = result.units, {leak.path for leak in result.leaks if leak.leaked}
+    judged = Splits(*([i for i in result.manifest(split).images if i.path not in leaked] for split in SPLITS))
     provable.require_fitting(job.protocol, result.classes)
     for warning in result.warnings:
         job.log(str(warning))
@@ -76,12 +78,6 @@ def _work(job: Job) -> Output:
             warnings=[str(warning) for warning in result.warnings],
         ),
     )
-
-
-def _groups(result: Audit) -> dict[str, int]:
-    """In place of the units, where the audit did not look for every copy."""
-    numbers: dict[str, int] = {}
-    return {s.path: numbers.setdefault(s.group, len(numbers)) for s in result.samples if s.group}
 
 
 def _spread(values: Sequence[Any]) -> list[Any]:
@@ -157,7 +153,7 @@ def _stop_at_identical_images(result: Audit) -> None:
 
 
 STAGE = StageKind(
-    version=4,
+    version=5,
     work=_work,
     params=lambda protocol, place: protocol.dataset,
     libraries=("pillow",),

@@ -140,9 +140,30 @@ def test_each_split_says_where_it_comes_from(root):
 
 def test_units_join_copies_within_train_too(root):
     write(root, {"train/a/mirror.png": ImageOps.mirror(scene(0))})
-    units = audit(Dataset(path=root), with_units=True).units
+    units = audit(Dataset(path=root), most_in_train=None).units
     assert units["train/a/mirror.png"] == units["train/a/0.png"]
     assert len(set(units.values())) == len(FILES)
+
+
+@pytest.mark.parametrize(("split", "seed"), [("val", 4), ("test", 8)])
+def test_copies_among_held_out_images_are_always_one_unit(root, split, seed):
+    write(root, {f"{split}/a/mirror.png": ImageOps.mirror(scene(seed))})
+    units = audited(root).units
+    assert units[f"{split}/a/mirror.png"] == units[f"{split}/a/0.png"]
+    assert len(set(units.values())) == len(FILES)
+
+
+def test_a_limited_search_within_train_starts_with_the_rarest_class(root):
+    mirrors = {
+        "train/a/mirror.png": ImageOps.mirror(scene(0)),
+        "train/b/mirror.png": ImageOps.mirror(scene(2)),
+    }
+    write(root, mirrors | {"train/a/more.png": 50})
+    units = audit(Dataset(path=root), most_in_train=3).units
+    assert [units[f"train/{name}/mirror.png"] == units[f"train/{name}/0.png"] for name in "ab"] == [
+        False,
+        True,
+    ]
 
 
 def test_unreadable_images_are_all_listed_at_once_or_skipped_and_recorded(root):

@@ -385,7 +385,7 @@ def test_the_account_names_the_judged_file_with_one_p99_and_the_real_causes():
     run = World({"mid": Net(2, 0.3)}, side=2000).search(5, **FAST)
     (winner,), account = run.finalists, run.last.summary
     assert f"mid at {run.size(winner)} px in FP32" in account and f"p99 of {winner.p99_ms:.3g} ms" in account
-    assert "crack (at most 9)" in account and "`dataset.region`" in account
+    assert "crack (at most 9 parts)" in account and "`dataset.region`" in account
     assert run.last.ran_out and "More time would probably help" in account
 
 

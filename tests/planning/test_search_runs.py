@@ -1,18 +1,23 @@
 """A search on real stages. `test_search_choices.py` has its strategy."""
 
+import json
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
+from PIL import ImageOps
 from ruamel.yaml import YAML
+from sqlalchemy import select
 
 from edgeproof.api.runs import write_winner
 from edgeproof.cli.app import main
 from edgeproof.cli.outcome import conclude
 from edgeproof.db import runs, stages
 from edgeproof.db.connect import connect
+from edgeproof.db.tables import core
+from edgeproof.db.tables.search import ValidationScore
 from edgeproof.flows.summary import closing_words, publish_artifacts
 from edgeproof.queries.verdicts import load_verdict
 from edgeproof.scheduler.advance import advance
@@ -21,6 +26,7 @@ from edgeproof.scheduler.drive import drive
 from edgeproof.scheduler.execute import execute_stage
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.load import load_study
+from tests.data.images import scene, write
 from tests.support import (
     CLASSES,
     QUICK_TIMING,
@@ -29,6 +35,7 @@ from tests.support import (
     rows,
     run_study,
     start_run,
+    tiny_study,
     write_study,
 )
 from tests.trapping import Traps
@@ -213,3 +220,28 @@ def test_the_ui_gets_the_winners_study_and_the_next_command(searched):
     (winner,) = (artifact for artifact in created if artifact.key.endswith("-winner"))
     assert YAML(typ="safe").load(winner.data)["only"] == ["net/few-32px-full"]
     assert f"edgeproof export {searched[1]} --to" in closing_words(connect(), searched[1])[2]
+
+
+def test_two_photographs_of_a_part_count_once_with_no_setting(tmp_path):
+    names = [
+        f"{split}/{label}/{at}" for split in ("train", "val", "test") for label in "ab" for at in range(8)
+    ]
+    parts = {name: scene(seed) for seed, name in enumerate(names)}
+    data = write(tmp_path / "data", {f"{name}.png": part for name, part in parts.items()})
+    write(data, {f"{name}-again.png": ImageOps.mirror(part) for name, part in parts.items()})
+    keys = {
+        "dataset": {"path": str(data), "min_val_images": 0},
+        "models": KEYS["models"][1:],
+        "targets": [KEYS["targets"][0] | {"precisions": ["fp32"]}],
+    }
+    study = tmp_path / "study.yaml"
+    study.write_text(json.dumps(tiny_study(data, **KEYS) | keys))
+    with Machine() as machine:
+        run_study(study, machine)
+    objectives = select(core.stage.c.result_id).where(core.stage.c.kind == "objective")
+    with connect().read() as connection:
+        info = connection.scalar(select(core.result.c.info).where(core.result.c.result_id.in_(objectives)))
+    score = ValidationScore.model_validate(info)
+    assert score.training_parts == {"a": 8, "b": 8}
+    of_unrelated_images = (score.top1 * (1 - score.top1) / 32) ** 0.5
+    assert score.error > 1.15 * of_unrelated_images

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from scipy.stats import beta, binom
 
 from benchmarks import inspection as simulation
+from edgeproof.data.folds import Splits
 from edgeproof.errors import InputError
 from edgeproof.images.manifest import Item
 from edgeproof.metrics.decision import decide
@@ -205,9 +206,8 @@ def proof(needs, models=("net",), moved=0, **dataset):
     splits["val"] += [splits["train"].pop(0) for _ in range(moved)]
     study = make_protocol(models, dataset={"path": "/tiles", "good": "free", **dataset}, requirements=needs)
     provable.require_fitting(study, TILES)
-    return " ".join(
-        provable.what_it_can_prove(study, TILES, splits, {path: at // 2 for at, path in enumerate(paths)})
-    )
+    units = {path: at // 2 for at, path in enumerate(paths)}
+    return " ".join(provable.what_it_can_prove(study, TILES, Splits(**splits), units))
 
 
 def test_before_training_it_says_what_the_parts_can_prove():

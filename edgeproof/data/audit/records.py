@@ -103,7 +103,7 @@ class Audit:
     val_copies: list[DatasetImage]  # left out of `samples`, because train has a copy of each
     dropped: list[DatasetImage]  # left out by `on_leak: drop`
     near_duplicates_sought: bool
-    units: dict[str, int]  # by path, if asked for: copies and the images of one group share a number
+    units: dict[str, int]  # by path: the copies that were found and the images of one group share a number
     unknown: Sequence[DatasetImage] = ()  # their paths start from `dataset.unknown`
 
     def manifest(self, split: str) -> Manifest:

@@ -19,12 +19,12 @@ def audit(
     progress: Progress = lambda fraction, text: None,
     history: History = lambda name: None,
     learned: Collection[str] = (),
-    with_units: bool = False,
+    most_in_train: int | None = 0,
 ) -> Audit:
     """Identical images across splits are reported, or dropped. Stopping for them is up to the caller.
 
     `learned` has the hashes of the files that a warm start was trained on. They are unfit for validation.
-    `with_units` also looks for copies within train, which takes several times as long.
+    Looking for copies within train is slow, so it is done for `most_in_train` images. None means all.
     """
     listing = list_dataset(dataset)
     class_names(listing.entries, dataset.classes)  # refuses a wrong class before the slow part
@@ -58,9 +58,9 @@ def audit(
         if dataset.split_by in ("time", "name"):
             samples = fixed_camera.blocks_within_splits(samples, as_listed)
         pairs = leaks.pair_up(samples, finder)
-        joined = units.all_units(samples, finder, given, dataset.split_seed) if with_units else []
+        joined = units.all_units(samples, finder, given, dataset.split_seed, most_in_train)
         unit_of = {pixels: number for number, unit in enumerate(joined) for pixels in unit}
-        numbers = {sample.path: unit_of[sample.pixels] for sample in samples if with_units}
+        numbers = {sample.path: unit_of[sample.pixels] for sample in samples}
         drawn = shortcuts.sample([sample for sample in samples if sample.split == "train"])
         previews = fingerprints.previews([sample.pixels for sample in drawn])
         formats = [files[sample.path].format for sample in drawn]

@@ -1,7 +1,7 @@
 """Images that belong together, as copies or as one `group`, form a unit. No split may divide a unit."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from edgeproof.data.audit.finder import CopyFinder
@@ -50,9 +50,19 @@ def labels_by_picture(samples: Sequence[DatasetImage]) -> dict[str, list[str]]:
 
 
 def all_units(
-    samples: Sequence[DatasetImage], finder: CopyFinder, splits: Iterable[str], seed: int
+    samples: Sequence[DatasetImage],
+    finder: CopyFinder,
+    splits: Iterable[str],
+    seed: int,
+    most_in_train: int | None = None,
 ) -> list[list[str]]:
-    """Every picture's copies are looked for, in those of the finder's `splits`."""
+    """Each picture's copies are looked for in the finder's `splits`.
+
+    Of the training images, that is done for `most_in_train`, from the rarest class up. None means all.
+    """
+    sizes = Counter(sample.label for sample in samples if sample.split == "train")
+    train = sorted((sizes[s.label], s.label, s.pixels) for s in samples if s.split == "train")
+    queries = {s.pixels for s in samples if s.split != "train"} | {row[-1] for row in train[:most_in_train]}
     pictures = {sample.pixels for sample in samples}
-    links = [(query, match) for split in splits for query, match, _ in finder.copies(pictures, split)]
+    links = [(query, match) for split in splits for query, match, _ in finder.copies(queries, split)]
     return joined(pictures, [*links, *group_links(samples, pictures)], seed)

@@ -125,7 +125,8 @@ def _advice(search: Search, best: Finalist, more_time: bool) -> Iterator[str]:
         key=score.recalls.__getitem__,
     )
     if scarce := [name for name in weak if score.training_parts.get(name, 0) < FEW_PARTS][:MOST_CLASSES]:
-        counts = words.listed([f"{name} (at most {score.training_parts.get(name, 0)})" for name in scarce])
+        parts = {name: words.count(score.training_parts.get(name, 0), "part") for name in scarce}
+        counts = words.listed([f"{name} (at most {count})" for name, count in parts.items()])
         yield f"Photographs of more parts would help. It is weak on classes with few to learn from: {counts}."
     if (shrunk := best.trial.reduction) >= 2:
         cure = " A looser limit on speed would also allow a larger input." * best.trial.is_held_back
