@@ -153,13 +153,13 @@ def test_copies_among_held_out_images_are_always_one_unit(root, split, seed):
     assert len(set(units.values())) == len(FILES)
 
 
-def test_a_limited_search_within_train_starts_with_the_rarest_class(root):
+def test_a_limited_search_within_train_takes_the_rarest_classes(root):
     mirrors = {
         "train/a/mirror.png": ImageOps.mirror(scene(0)),
         "train/b/mirror.png": ImageOps.mirror(scene(2)),
     }
     write(root, mirrors | {"train/a/more.png": 50})
-    units = audit(Dataset(path=root), most_in_train=3).units
+    units = audit(Dataset(path=root), most_in_train=6).units
     assert [units[f"train/{name}/mirror.png"] == units[f"train/{name}/0.png"] for name in "ab"] == [
         False,
         True,

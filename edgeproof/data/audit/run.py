@@ -24,7 +24,7 @@ def audit(
     """Identical images across splits are reported, or dropped. Stopping for them is up to the caller.
 
     `learned` has the hashes of the files that a warm start was trained on. They are unfit for validation.
-    Looking for copies within train is slow, so it is done for `most_in_train` images. None means all.
+    Looking for copies within train is slow, so `most_in_train` limits the images. None is no limit.
     """
     listing = list_dataset(dataset)
     class_names(listing.entries, dataset.classes)  # refuses a wrong class before the slow part
@@ -58,7 +58,8 @@ def audit(
         if dataset.split_by in ("time", "name"):
             samples = fixed_camera.blocks_within_splits(samples, as_listed)
         pairs = leaks.pair_up(samples, finder)
-        joined = units.all_units(samples, finder, given, dataset.split_seed, most_in_train)
+        queries = units.worth_searching(samples, given, most_in_train)
+        joined = units.all_units(samples, finder, queries, dataset.split_seed)
         unit_of = {pixels: number for number, unit in enumerate(joined) for pixels in unit}
         numbers = {sample.path: unit_of[sample.pixels] for sample in samples}
         drawn = shortcuts.sample([sample for sample in samples if sample.split == "train"])

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 
 from edgeproof.data.audit.finder import CopyFinder
 from edgeproof.data.audit.records import DatasetImage
@@ -49,20 +50,27 @@ def labels_by_picture(samples: Sequence[DatasetImage]) -> dict[str, list[str]]:
     return dict(labels)
 
 
-def all_units(
-    samples: Sequence[DatasetImage],
-    finder: CopyFinder,
-    splits: Iterable[str],
-    seed: int,
-    most_in_train: int | None = None,
-) -> list[list[str]]:
-    """Each picture's copies are looked for in the finder's `splits`.
+def worth_searching(
+    samples: Sequence[DatasetImage], given: Mapping[str, set[str]], most_in_train: int | None
+) -> dict[str, set[str]]:
+    """For each of the `given` splits, the pictures whose copies to look for in it.
 
-    Of the training images, that is done for `most_in_train`, from the rarest class up. None means all.
+    With no limit, that is every picture. Otherwise a picture is looked for only in the split that it came in:
+    the held-out ones, and those of the rarest classes that together have `most_in_train` training images.
     """
+    if most_in_train is None:
+        return {split: {sample.pixels for sample in samples} for split in given}
     sizes = Counter(sample.label for sample in samples if sample.split == "train")
-    train = sorted((sizes[s.label], s.label, s.pixels) for s in samples if s.split == "train")
-    queries = {s.pixels for s in samples if s.split != "train"} | {row[-1] for row in train[:most_in_train]}
+    rarest = sorted(sizes, key=lambda label: (sizes[label], label))
+    totals = dict(zip(rarest, accumulate(sizes[label] for label in rarest), strict=True))
+    wanted = {s.pixels for s in samples if s.split != "train" or totals[s.label] <= most_in_train}
+    return {split: wanted & pictures for split, pictures in given.items()}
+
+
+def all_units(
+    samples: Sequence[DatasetImage], finder: CopyFinder, queries: Mapping[str, set[str]], seed: int
+) -> list[list[str]]:
+    """`queries` has, for some of the finder's splits, the pictures whose copies are looked for there."""
     pictures = {sample.pixels for sample in samples}
-    links = [(query, match) for split in splits for query, match, _ in finder.copies(queries, split)]
+    links = [(query, match) for split in queries for query, match, _ in finder.copies(queries[split], split)]
     return joined(pictures, [*links, *group_links(samples, pictures)], seed)

@@ -66,7 +66,7 @@ def audit_unknown(
             kept = [s._replace(group=at[1] if (at := FRAME_NAME.fullmatch(s.path)) else "") for s in kept]
         if dataset.split_by in ("time", "name"):
             kept = fixed_camera.with_groups(kept, dataset, folder)[0]
-        together = all_units(kept, finder, ["unknown"], dataset.split_seed)
+        together = all_units(kept, finder, {"unknown": {s.pixels for s in kept}}, dataset.split_seed)
 
     findings = [
         Finding(str(folder / sample.path), "not_unknown", f"a copy of {paths[copies[sample.pixels]]}")
