@@ -75,6 +75,7 @@ def _work(job: Job) -> Output:
             provable=list(provable.what_it_can_prove(job.protocol, result.classes, judged, units)),
             n_val_copies=len(result.val_copies),
             majority=next((name for name, size in sizes.items() if 2 * size > sizes.total()), None),
+            has_one_layout=result.has_one_layout,
             warnings=[str(warning) for warning in result.warnings],
         ),
     )

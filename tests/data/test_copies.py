@@ -162,4 +162,4 @@ def test_parts_of_one_template_are_no_copies_and_two_shots_of_one_part_are(tmp_p
         ("test/a/again.png", "train/a/1.png"),
         ("test/a/mirror.jpg", "train/a/2.png"),
     ]
-    assert "look much alike" in result.warnings[0]
+    assert "look much alike" in result.warnings[0] and result.has_one_layout

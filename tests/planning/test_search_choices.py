@@ -120,6 +120,13 @@ def test_defects_are_pasted_only_by_spots_and_onto_good_parts(model, majority, a
     assert run.protocol.config(run.finalists[0].config).paste_onto == onto
 
 
+def test_nothing_is_pasted_onto_parts_that_share_one_layout():
+    models = {"convnext-t-spots": Net(2, 0.01), "poor": Net(40, 0.4)}
+    run = World(models, majority="good", has_one_layout=True).search(10, **INSPECTION)
+    assert run.finalists[0].model == "convnext-t-spots"
+    assert run.protocol.config(run.finalists[0].config).paste_onto is None
+
+
 def test_oblong_pictures_and_little_time_are_no_reason_for_int8():
     run = World({"large": Net(40, 0.1)}, aspect=1.41).search(3, requirements={"p99_ms": 900})
     assert {candidate.precision for candidate in run.candidates.values()} == {"fp32"} and run.finalists

@@ -45,6 +45,7 @@ class World:
     detail: int = 100  # the size below which mistakes grow
     probes_are_blind: bool = False  # frozen features are no better than guessing
     majority: str | None = None
+    has_one_layout: bool = False
     broken: tuple = ()  # pairs of a kind of stage and a model
     int8_keeps: float = 1.0
     tail: float = 1.2  # a full timing's p99 over its p50
@@ -143,7 +144,8 @@ class World:
         if kind == "audit":
             sizes = [(self.side, self.side)] * 3
             facts = {"classes": ["good", "crack"], "made": [], "n_leaked": 0, "short_side": self.side}
-            return 12, facts | {"counts": COUNTS, "sizes": sizes, "majority": self.majority}
+            facts |= {"majority": self.majority, "has_one_layout": self.has_one_layout}
+            return 12, facts | {"counts": COUNTS, "sizes": sizes}
         if kind in ("fetch", "pack", "folds"):
             return 0.5, {}
         if kind == "objective":

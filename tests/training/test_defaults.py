@@ -10,6 +10,7 @@ from edgeproof.db.connect import connect
 from edgeproof.scheduler.machine import Machine
 from edgeproof.study.config import Config
 from edgeproof.study.dataset import Dataset
+from tests.data.images import solar_cell
 from tests.support import QUICK_TIMING, rows, run_study, write_study
 from tests.training.helpers import random_weights
 
@@ -26,6 +27,10 @@ def plate(label, rng):
         x, y = rng.choice([6, 122]) + rng.integers(-2, 3), rng.integers(6, 50)
         ImageDraw.Draw(image).ellipse((x - 5, y - 5, x + 5, y + 5), fill=(10, 10, 10))
     return image
+
+
+def cell(label, rng):
+    return solar_cell(int(rng.integers(2**31)))
 
 
 def arrow(label, rng):
@@ -77,6 +82,17 @@ def test_a_default_study_finds_a_rare_defect_at_the_edge_and_tells_left_from_rig
     (found,) = rows(f"SELECT macro_top1 FROM results WHERE run_id = {run_id}")
     assert runs.info(connect(), run_id, "audit")["majority"] == majority
     assert found["macro_top1"] > 0.95
+
+
+@pytest.mark.parametrize(("draw", "has_one_layout"), [(cell, True), (plate, False)])
+def test_a_run_records_whether_the_parts_share_one_layout(
+    machine, tmp_path, monkeypatch, draw, has_one_layout
+):
+    monkeypatch.setenv("EDGEPROOF_HOME", str(machine[1]))
+    data = draw_dataset(tmp_path / "data", draw, {"good": (16, 2, 2), "spot": (8, 2, 2)})
+    targets = [{"name": "cpu", "precisions": ["fp32"], "timing": QUICK_TIMING, "threads": 1}]
+    run_id = run_study(write_study(tmp_path, data, targets=targets), machine[0])
+    assert runs.info(connect(), run_id, "audit")["has_one_layout"] == has_one_layout
 
 
 def test_the_input_has_the_shape_of_the_pictures_or_of_the_region(tmp_path):

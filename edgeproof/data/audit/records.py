@@ -104,6 +104,7 @@ class Audit:
     dropped: list[DatasetImage]  # left out by `on_leak: drop`
     near_duplicates_sought: bool
     units: dict[str, int]  # by path: the copies that were found and the images of one group share a number
+    has_one_layout: bool  # the pictures agree in their detail, as parts in a fixture do
     unknown: Sequence[DatasetImage] = ()  # their paths start from `dataset.unknown`
 
     def manifest(self, split: str) -> Manifest:

@@ -77,8 +77,8 @@ def audit(
     chosen = scan.choose_camera(dataset, samples, files)
     warnings += scan.camera_notes(chosen, {sample.path: files[sample.path] for sample in samples})
     warnings += [shortcut.warning for shortcut in cues]
-    is_ungrouped = finder.by_look and not any(sample.group for sample in samples)
-    if is_ungrouped and drawn and shortcuts.share_a_template(previews):
+    has_one_layout = bool(drawn) and shortcuts.share_a_template(previews)
+    if has_one_layout and finder.by_look and not any(sample.group for sample in samples):
         warnings.append(fixed_camera.LOOK_ALIKE)
     findings += checks.label_conflicts(samples)
     dropped = leaks.outranked(samples) if dataset.on_leak == "drop" else {}
@@ -115,6 +115,7 @@ def audit(
         dropped=list(dropped),
         near_duplicates_sought=finder.by_look,
         units=numbers,
+        has_one_layout=has_one_layout,
         unknown=objects.samples,
     )
 

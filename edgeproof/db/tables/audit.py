@@ -66,3 +66,4 @@ class AuditInfo(Info):
     provable: list[str] = Field([])  # what the test images can show of the requirements
     n_val_copies: int = 0  # validation images left out, because train has a copy
     majority: str | None = None  # the class with more than half of the training images
+    has_one_layout: bool = False  # the pictures agree in their detail, as parts in a fixture do

@@ -64,7 +64,11 @@ def _plain_class(trial: Trial, trials: Sequence[Trial]) -> str | None:
 
     If `good` does not name it, it might be a defect itself, and pasting would cost a little. That risk is
     taken only where there is much to gain, because frozen features see little.
+
+    Where parts share one layout, a patch from a flipped or shifted part breaks it, as a defect would.
     """
+    if trial.data.has_one_layout:
+        return None
     protocol, majority = trial.network.budget.protocol, trial.data.majority
     is_good = majority in protocol.dataset.good if protocol.dataset.good else unfamiliarity(trials) > 0.3
     return majority if is_good and protocol.weights[trial.model].pooling == "spots" else None
