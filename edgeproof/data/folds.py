@@ -24,9 +24,8 @@ def further_splits(
     the validation images, so it asks to `spare_validation`: those then validate every fold and test none.
     """
     without = partial(_without, units)
-    for fold, test in enumerate(
-        _deal(left_to_test(first, units, spare_validation), units, n_folds - 1, seed)
-    ):
+    untested = left_to_test(first, units, spare_validation)
+    for fold, test in enumerate(_deal(untested, units, n_folds - 1, seed)):
         val, spare = without(first.val, test), without(first.test, test)
         # A given test split can be far larger than a fold. With all of it, this fold's model would learn from
         # more parts than the one that ships, and flatter it.

@@ -40,7 +40,7 @@ def _work(job: Job) -> Output:
             "A search chooses by validation images, and this dataset leaves none that differ from its "
             "training images. Add more photographs of each class, or remove `search` from the study."
         )
-    units, leaked = result.units, {leak.path for leak in result.leaks if leak.leaked}
+    leaked = {leak.path for leak in result.leaks if leak.leaked}
     judged = Splits(*([i for i in result.manifest(split).images if i.path not in leaked] for split in SPLITS))
     provable.require_fitting(job.protocol, result.classes)
     for warning in result.warnings:
@@ -54,6 +54,7 @@ def _work(job: Job) -> Output:
     )
     names = (*SPLITS, VAL_COPIES, *result.unknown_counts)
     manifests = {name: result.manifest(name).model_dump_json().encode() for name in names}
+    units = result.units if in_train is None else _units_outside_test(result)
     widths, heights = zip(*(sample.size for sample in result.samples), strict=True)
     sizes = Counter(item.label for item in result.manifest("train").images)
     return Output(
@@ -72,13 +73,20 @@ def _work(job: Job) -> Output:
             short_side=median_low(min(sample.size) for sample in result.samples),
             sizes=list(zip(_spread(widths), _spread(heights), strict=True)),
             aspects=_spread([width / height for width, height in zip(widths, heights, strict=True)]),
-            provable=list(provable.what_it_can_prove(job.protocol, result.classes, judged, units)),
+            provable=list(provable.what_it_can_prove(job.protocol, result.classes, judged, result.units)),
             n_val_copies=len(result.val_copies),
             majority=next((name for name, size in sizes.items() if 2 * size > sizes.total()), None),
             has_one_layout=result.has_one_layout,
             warnings=[str(warning) for warning in result.warnings],
         ),
     )
+
+
+def _units_outside_test(result: Audit) -> dict[str, int]:
+    """Numbered afresh, so that no change to the test split reaches the stages that choose by them."""
+    numbers: dict[int, int] = {}
+    paths = sorted(sample.path for sample in result.samples if sample.split != "test")
+    return {path: numbers.setdefault(result.units[path], len(numbers)) for path in paths}
 
 
 def _spread(values: Sequence[Any]) -> list[Any]:

@@ -41,7 +41,7 @@ def _work(job: Job) -> Output:
 
 
 STAGE = StageKind(
-    version=3,
+    version=4,
     work=_work,
     inputs=lambda protocol, place: {name: Input("audit", place, name) for name in (*SPLITS, "units")},
     params=lambda protocol, place: {

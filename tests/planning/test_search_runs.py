@@ -222,7 +222,7 @@ def test_the_ui_gets_the_winners_study_and_the_next_command(searched):
     assert f"edgeproof export {searched[1]} --to" in closing_words(connect(), searched[1])[2]
 
 
-def test_two_photographs_of_a_part_count_once_with_no_setting(tmp_path):
+def test_two_photographs_of_a_part_count_once_with_no_setting(home, tmp_path):
     names = [
         f"{split}/{label}/{at}" for split in ("train", "val", "test") for label in "ab" for at in range(8)
     ]
