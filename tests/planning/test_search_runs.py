@@ -236,8 +236,7 @@ def test_two_photographs_of_a_part_count_once_with_no_setting(home, tmp_path):
     }
     study = tmp_path / "study.yaml"
     study.write_text(json.dumps(tiny_study(data, **KEYS) | keys))
-    with Machine() as machine:
-        run_study(study, machine)
+    run_study(study)
     objectives = select(core.stage.c.result_id).where(core.stage.c.kind == "objective")
     with connect().read() as connection:
         info = connection.scalar(select(core.result.c.info).where(core.result.c.result_id.in_(objectives)))
